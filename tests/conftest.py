@@ -50,6 +50,7 @@ def home(tmp_path, monkeypatch):
             "STATELAB_REDIS_URL",
         ):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("STATELAB_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
 
@@ -103,7 +104,10 @@ def chromium(need):
 
 @pytest.fixture
 def mock_server():
-    """Start a loopback server whose `answer(request)` returns a status and a body. Gives its URL and its hits."""
+    """Start a loopback server whose `answer(request)` returns a status, a body and perhaps headers.
+
+    Gives its URL and its hits.
+    """
     servers = []
 
     def start(answer):
@@ -113,8 +117,10 @@ def mock_server():
             def do_GET(self):
                 self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 hits.append(self)
-                status, body = answer(self)
+                status, body, *headers = answer(self)
                 self.send_response(status)
+                for name, value in dict(*headers).items():
+                    self.send_header(name, value)
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
                 self.wfile.write(body)

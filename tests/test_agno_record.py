@@ -112,7 +112,9 @@ def test_every_call_is_recorded_as_the_endpoint_got_it(way):
     }
     assert statelab.growth("run").summaries.tolist() == [1, 1]
     assert column("thread_id || status") == ["sdone", "sdone"]
-    assert json.loads(column("context")[0]) == {"api_key": "[redacted]", "a": 1, "user_id": "alice"}
+    context = json.loads(column("context")[0])
+    assert context.pop("api_key").startswith("[redacted")
+    assert context == {"a": 1, "user_id": "alice"}
     assert json.loads(column("config")[0]) == {"session_id": "s", "user_id": "alice"}
     assert column("name", "tool_calls").count("look_up_order") == 1
     states = [[m["role"] for m in messages] for _, messages in replayed("run", "snapshots")]

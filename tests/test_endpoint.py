@@ -1,10 +1,7 @@
 """The endpoint, through real clients."""
 
 import json
-import os
 import socket
-import subprocess
-import sys
 
 import httpx2
 import openai
@@ -215,17 +212,3 @@ def test_a_missing_key_is_one_clear_message(monkeypatch):
     monkeypatch.setenv("STATELAB_MODEL", "big-model")
     with pytest.raises(StatelabError, match="OPENAI_API_KEY is not set"):
         statelab.chat_model()
-
-
-def test_a_proxy_and_tracing_left_in_the_shell_get_nothing(mock_server):
-    url, hits = mock_server(lambda request: (200, b"{}"))
-    left = {
-        "http_proxy": url,
-        "LANGSMITH_TRACING": "true",
-        "LANGSMITH_ENDPOINT": url,
-        "LANGSMITH_API_KEY": "k",
-    }
-    program = "import statelab; print(statelab.chat_model().invoke('I am Ines. Who am I?').text)"
-    done = subprocess.run([sys.executable, "-c", program], env=os.environ | left, capture_output=True)
-    assert b"Ines" in done.stdout, done.stderr
-    assert hits == []

@@ -1,6 +1,7 @@
 """Each archive in stores/ holds a store and an unfolded journal of an older format, and what that release read."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -22,3 +23,4 @@ def test_an_older_store_opens_whole(version, home):
         assert statelab.requests(run)["messages"].tolist() == messages
         assert statelab.plot_growth(run).alt
     assert list(home.glob("runs.journals/*.jsonl")) == []
+    assert os.name == "nt" or not any(path.stat().st_mode & 0o077 for path in home.iterdir())

@@ -11,7 +11,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 import statelab
 from statelab.drills.worker import command_for
 from statelab.services import programs
-from statelab.store import database, recording
+from statelab.store import database, writer
 from statelab.store.journal import Journal
 
 
@@ -23,7 +23,7 @@ def test_turns_keep_their_order_within_one_tick_of_the_clock(monkeypatch):
         def now(cls, tz=None):
             return tick
 
-    monkeypatch.setattr(recording, "datetime", Stopped)
+    monkeypatch.setattr(writer, "datetime", Stopped)
     agent = create_agent(statelab.chat_model(script=["Noted."] * 8), checkpointer=InMemorySaver())
     agent = statelab.record(agent, name="quick")
     for _ in range(8):

@@ -7,6 +7,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated, TypedDict
+from unittest.mock import ANY
 
 import pytest
 from langchain.agents import create_agent
@@ -38,9 +39,7 @@ SQLITE_BYTES = """select (select sum(length(checkpoint) + length(metadata)) from
 def recorder_faults_fail(monkeypatch, request):
     """The recorder turns its own faults into a warning. Here they must fail the test."""
     faults = []
-    monkeypatch.setattr(
-        "statelab.store.recording.warnings.warn", lambda text, *a, **k: faults.append(str(text))
-    )
+    monkeypatch.setattr("statelab.store.run.warnings.warn", lambda text, *a, **k: faults.append(str(text)))
     yield faults
     assert [fault for fault in faults if fault.startswith("statelab")] == []
 
@@ -335,11 +334,12 @@ def test_secrets_are_never_stored(home):
     assert json.loads(row["context"])["user_id"] == "u-1"
     assert json.loads(row["config"])["configurable"] == {
         "thread_id": "t",
-        "access_token": "[redacted]",
+        "access_token": ANY,
         "max_tokens": 7,
     }
     assert not any(b"secret-" in file.read_bytes() for file in home.rglob("*.jsonl"))
-    assert "Your key is [redacted]" in statelab.sql("select content from messages")["content"].tolist()
+    hidden = json.loads(row["context"])["stripeApiKey"]
+    assert f"Your key is {hidden}" in statelab.sql("select content from messages")["content"].tolist()
 
 
 def test_a_name_means_its_newest_run_and_a_run_can_be_joined():

@@ -6,7 +6,7 @@ import pytest
 from langchain_core.messages import AIMessage
 
 from statelab.frameworks.items import Items
-from statelab.store.recording import Run
+from statelab.store.run import Run
 from statelab.store.secrets import REDACTED, Redactor
 
 PREFIXES = "sk- rk- sk_ ghp_ github_pat_ hf_ gsk_ lsv2_ npm_ whsec_ xoxb- glpat- AKIA ASIA AIza"

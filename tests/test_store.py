@@ -14,8 +14,10 @@ from hypothesis import strategies as st
 
 import statelab
 from statelab import StatelabError
+from statelab.store import folding
 from statelab.store.deltas import diff, patch
-from statelab.store.recording import Invocation, Request, Run
+from statelab.store.recording import Invocation, Request
+from statelab.store.run import Run
 
 WRITER = """
 import itertools, sys
@@ -275,3 +277,18 @@ print(duckdb.__version__, db.execute("select sent_tokens from growth").fetchall(
     ]
     done = subprocess.run([*command, home / "runs.duckdb"], capture_output=True, text=True, cwd=home)
     assert done.stdout == "1.1.3 [(2,)]\n", done.stderr
+
+
+def test_a_journal_is_folded_a_batch_at_a_time(monkeypatch):
+    sizes, commit = [], folding._commit
+    monkeypatch.setattr(folding, "_BATCH", 20_000)
+    monkeypatch.setattr(
+        folding,
+        "_commit",
+        lambda db, lines, *at: (sizes.append(len(b"".join(lines))), commit(db, lines, *at)),
+    )
+    run, texts = Run("x", "test"), [f"{number} {'word ' * 1000}" for number in range(20)]
+    for text in texts:
+        say(run, text)
+    assert contents("x") == [[text] for text in texts]
+    assert max(sizes) < 30_000 < sum(sizes) / 3

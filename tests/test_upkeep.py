@@ -16,11 +16,13 @@ from test_store import contents, say
 
 import statelab
 from statelab import StatelabError
-from statelab.store import recording
+from statelab.store import writer
 from statelab.store.deleting import delete
 from statelab.store.deltas import patch
 from statelab.store.exporting import export
-from statelab.store.recording import Invocation, Request, Run, Stopwatch, append, now
+from statelab.store.recording import Invocation, Request, Stopwatch
+from statelab.store.run import Run
+from statelab.store.writer import append, now
 
 # DuckDB leaves a string this long, and a column's least and greatest values, uncompressed.
 PADDING = random.Random(0).randbytes(3000).hex()
@@ -103,7 +105,8 @@ def test_an_unknown_name_deletes_nothing(names):
 
 def test_another_process_goes_on_recording(home):
     program = """
-from statelab.store.recording import Invocation, Request, Run
+from statelab.store.recording import Invocation, Request
+from statelab.store.run import Run
 calls = {name: Invocation(Run(name, "test"), "input") for name in "ab"}
 for line in sys.stdin:
     name, *texts = line.split()
@@ -140,7 +143,7 @@ def test_a_step_that_is_being_written_during_a_delete(home, monkeypatch, deleted
         invocation.call(Request([run.message({"role": "user", "content": t}) for t in texts], {}, "m"), None)
 
     call("one")
-    journal = recording._journal(home)
+    journal = writer.journal_in(home)
     write = journal.append
     monkeypatch.setattr(journal, "append", lambda rows: (delete(deleted), write(rows)))
     call("one", "zebra")
@@ -239,7 +242,8 @@ def test_an_export_holds_the_named_runs_and_their_requests(tmp_path, format):
     for texts in (["one"], ["one", "two"], ["two", "three"]):
         say(run, *texts)
     files = {path.stem: read(path) for path in export(tmp_path / "Zoë's = {runs}", "x", format=format)}
-    assert set(files) == {*statelab.sql("show tables")["name"], "requests", "options"}
+    details = {"requests", "options", "states", "fields", "tool_starts", "answers"}
+    assert set(files) == {*statelab.sql("show tables")["name"], *details}
     assert "zebra" not in str(files)
     assert "kept-option" in str(files["options"])
     content = {row["message_id"]: row["content"] for row in files["messages"]}
@@ -323,7 +327,9 @@ def overwrite(path, at):
         file.write(b"garbage!" * 4)
 
 
-TWO_CHANGES = "insert into raw.answers values ('a', 'first'); insert into raw.answers values ('b', 'second')"
+TWO_CHANGES = (
+    "insert into raw.answers values ('a', 'first', 'c'); insert into raw.answers values ('b', 'second', 'c')"
+)
 SPOILT = {
     "newer": lambda path: duckdb.connect(path).execute("insert into raw.version values (99)").close(),
     "newer, in the log": lambda path: logged(path, "insert into raw.version values (99)"),
@@ -360,9 +366,7 @@ def test_a_newer_or_damaged_store_is_reported_and_never_written(home, tmp_path, 
     ):
         with pytest.raises(StatelabError, match=says):
             use()
-    with python(
-        "from statelab.store.recording import Run; Run('z', 'test')", stderr=subprocess.PIPE
-    ) as child:
+    with python("from statelab.store.run import Run; Run('z', 'test')", stderr=subprocess.PIPE) as child:
         complaint = child.stderr.read()
     assert says in complaint
     assert "Traceback" not in complaint
@@ -378,3 +382,40 @@ def test_a_log_that_a_kill_cut_short_is_not_damage(home, cut):
     log = logged(home / "runs.duckdb", TWO_CHANGES)
     os.truncate(log, log.stat().st_size - cut)
     assert statelab.sql("from raw.answers")["answer"].tolist() == ["first"]
+
+
+@pytest.mark.parametrize("format", ["parquet", "csv"])
+def test_an_export_holds_all_that_a_delete_of_that_name_removes(tmp_path, format):
+    everywhere("prod", "older"), everywhere("prod", "newer")
+    exported = str([read(path) for path in export(tmp_path / "out", "prod", format=format)])
+    assert [
+        text for word in ("older", "newer") for place in PLACES if (text := f"{word}-{place}") not in exported
+    ] == []
+
+
+def test_an_export_never_destroys_what_an_earlier_one_saved(home):
+    out, live = home / "out", Run("a", "test")
+    say(live, "first")
+    export(out, "a")
+    say(live, "second")
+    export(out, "a")  # it holds all that the last one did
+    assert not (out / "earlier-1").exists()
+    with pytest.warns(UserWarning, match="out holds an export of it"):
+        delete("a")
+    say(live, "third")
+    say(Run("b", "test"), "fourth")
+    for name in "ab":
+        with pytest.warns(UserWarning, match="earlier export"):
+            export(out, name)
+    held = [
+        {row["content"] for row in read(out / f / "messages.parquet")} for f in ("earlier-1", "earlier-2", "")
+    ]
+    assert held == [{"first", "second"}, {"third"}, {"fourth"}]
+
+
+def test_delete_does_not_claim_an_export_of_what_was_never_exported(home):
+    say(old := Run("x", "test"), "one")
+    export(home / "out", "x")
+    say(Run("x", "test"), "two")
+    with pytest.warns(UserWarning, match=f"out holds an export of only {old.id}"):
+        delete("x")

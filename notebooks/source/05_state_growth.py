@@ -53,6 +53,7 @@ for turn in play.turns():
 # %% [markdown]
 # The log is a DuckDB database. Its `growth` view has a row for each turn: the tokens **sent** to the model in that
 # turn, the tokens in the thread's **state** at its end, and the bytes **stored** so far. Here are the last three.
+# (If the recorder fails, as on a full disk, it stores a **gap**: the turn's figures are then unknown, never zero.)
 
 # %%
 statelab.sql("""

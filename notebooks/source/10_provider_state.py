@@ -496,13 +496,13 @@ last_call("langchain, chained")
 
 # %% [markdown]
 # All of them. The middleware did trim the list, but the last reply's id brought back everything before it.
-# The run that `statelab.record` made inside the agent lists only what LangChain handed to `ChatOpenAI`. So trust the
-# endpoint's record, or the reply's `usage_metadata`.
+# Nothing in the agent's own code shows this. `statelab.record` follows the chain, so its record from inside the agent
+# agrees with the endpoint's, and with the reply's `usage_metadata`.
 
 # %%
 for run in ["langchain, inside", "langchain, chained"]:
     seen = statelab.requests(run).iloc[-1]
-    print(f"{run}: {len(seen['messages'])} messages")
+    print(f"{run}: {len(seen['wire'])} message sent, {len(seen['messages'])} seen")
 assert reply.usage_metadata["input_tokens"] == seen["tokens"]
 
 # %% [markdown]

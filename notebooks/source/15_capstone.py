@@ -123,7 +123,7 @@ findings
 sorted(monday.metadata["chat-3"])
 
 # %% [markdown]
-# There it is. The inspector showed `[redacted]` because statelab hides secrets in its own records. The desk's database does not.
+# There it is. The inspector showed a `[redacted]` placeholder because statelab hides secrets in its own records. The desk's database does not.
 #
 # ## What the diagnosis cannot see
 #

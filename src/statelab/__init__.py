@@ -6,6 +6,8 @@ The names in `__all__` are public, and later releases keep them working. Everyth
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from statelab.telemetry import silence_course_kernel
+
 if TYPE_CHECKING:
     from statelab.analysis.compare import compare, lost
     from statelab.analysis.diagnosis.diagnose import diagnose
@@ -85,6 +87,8 @@ __all__ = [
     "sql",
     "strategy_lab",
 ]
+
+silence_course_kernel()
 
 
 def __getattr__(name: str) -> Any:

@@ -16,12 +16,18 @@ def cache() -> Path:
     return Path(os.environ.get("STATELAB_CACHE") or platformdirs.user_cache_dir("statelab")).expanduser()
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_whole(path: Path, data: bytes, private: bool = False) -> None:
     """All or nothing, so that half a file is never taken for a whole or an edited one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
+    partial.touch(0o600 if private else 0o666)
     partial.write_bytes(data)
     partial.replace(path)
+
+
+def for_owner(path: str, flags: int) -> int:
+    """An `opener` for open(), which creates the file for its owner only."""
+    return os.open(path, flags, 0o600)
 
 
 def bundled(folder: str) -> Path:

@@ -184,12 +184,12 @@ def say(agent, texts):
     return [agent.invoke({"messages": [("user", text)]}, THREAD) for text in texts][-1]["messages"]
 
 
-def test_chaining_in_chat_openai_undoes_trimming_unseen_by_record():
+def test_chaining_in_chat_openai_undoes_trimming():
     _, model = chat_openai(use_previous_response_id=True)
     agent = create_agent(model, middleware=[statelab.middleware("last:3")], checkpointer=InMemorySaver())
     messages = say(statelab.record(agent, "inside"), "abcd")
     assert (last()[::2], last("wire")) == (list("abcd"), ["d"])
-    assert len(last(run="inside")) == 3
+    assert last(run="inside")[::2] == list("abcd")
     assert messages[-1].usage_metadata["input_tokens"] == statelab.requests("provider")["tokens"].iloc[-1]
 
 

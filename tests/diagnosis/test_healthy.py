@@ -221,12 +221,12 @@ def test_a_chain_of_responses_that_began_in_another_process():
     paused = worker().run("Refund ORD-9001.")
     paused.requirements[0].confirm()
     assert statelab.record(worker()).continue_run(paused).content == "Done."
-    assert found() == []
+    assert found() == [("recording-gap", "warning", "thread 1, turn 1")]
 
 
 def test_empty_and_odd_runs():
     agent = desk([])
-    assert found() == []
+    assert found() == [("not-examined", "warning", "the whole run")]
     for given, config in [({"messages": "Hi"}, None), (None, thread()), ({"messages": 7}, thread("2"))]:
         with pytest.raises(Exception):  # noqa: B017
             agent.invoke(given, config)

@@ -81,6 +81,8 @@ def test_the_command(saved, capsys):
 
 
 TAUGHT = {
+    "recording-gap": "a **gap**",
+    "not-examined": "`statelab.record` returns the same agent",
     "orphan-tool-result": "start_on",
     "unanswered-tool-call": "`unanswered-tool-call`",
     "duplicated-history": "Send only the new message",

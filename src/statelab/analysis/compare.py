@@ -13,12 +13,14 @@ from statelab.analysis.scoring import MEASURES, Case, cases
 from statelab.conversation.messages import Conversation
 from statelab.conversation.tokens import tokenizer_named
 from statelab.errors import StatelabError
+from statelab.frameworks.paid_calls import CallBudget
 from statelab.frameworks.specs import Spec, strategy
-from statelab.frameworks.summarizers import Purse, summarizer_for
+from statelab.frameworks.summarizers import summarizer_for
+from statelab.frameworks.untraced import untraced
 from statelab.readers.load import load
 from statelab.store.queries import sql
-from statelab.store.recording import append, new_id, now
 from statelab.store.secrets import Redactor
+from statelab.store.writer import append, new_id, now
 from statelab.strategies.history import Embeddings, Strategy
 
 DEFAULT_STRATEGIES = (
@@ -58,12 +60,17 @@ def compare(
         raise StatelabError(
             f"The cache discount is a share from 0 to 1, such as 0.9, not {cache_discount!r}."
         )
-    chosen, count, purse = named(strategies), tokenizer_named(tokenizer), Purse(max_calls)
+    comparison_id = new_id()
+    chosen, count, purse = (
+        named(strategies),
+        tokenizer_named(tokenizer),
+        CallBudget(max_calls, comparison_id, str(name)),
+    )
     setup = Setup(count, summarizer_for(summarizer, count, purse.ask), embeddings, ask and purse.ask(ask))
     prepared = cases(as_conversations(conversations), count)
     if purse.in_use:
         purse.rehearsing = True
-        _tallies(prepared, [s for s in chosen if s.summarizes or ask], setup, "Counting model calls")
+        _tallies(prepared, [s for s in chosen if s.summarizes or ask], setup, purse, "Counting model calls")
         purse.rehearsing = False
         if (calls := len(purse.foreseen)) > max_calls:
             enough = calls + calls // 4  # a real model's summaries fill the budget at their own pace
@@ -71,10 +78,10 @@ def compare(
                 f"This would make about {calls:,} calls to the model, which may be paid. "
                 f"To go ahead, pass max_calls={enough} (on the command line, --max-calls {enough})."
             )
-    tallies = _tallies(prepared, chosen, setup, "Comparing")
+    tallies = _tallies(prepared, chosen, setup, purse, "Comparing")
     rows = [row_of(label, tally, price, cache_discount, ask is not None) for label, tally in tallies.items()]
     settings = {"tokenizer": tokenizer, "price": price, "cache_discount": cache_discount}
-    _store(name, {**settings, "conversations": len(prepared)}, rows, tallies)
+    _store(comparison_id, name, {**settings, "conversations": len(prepared)}, rows, tallies)
     return pd.DataFrame(rows)
 
 
@@ -103,12 +110,18 @@ def named(specs: Spec | Sequence[Spec]) -> list[Strategy]:
     return chosen
 
 
-def _tallies(prepared: list[Case], chosen: list[Strategy], setup: Setup, doing: str) -> dict[str, Tally]:
+def _tallies(
+    prepared: list[Case], chosen: list[Strategy], setup: Setup, purse: CallBudget, doing: str
+) -> dict[str, Tally]:
     tallies = {each.name: Tally() for each in chosen}
     total = len(chosen) * sum(len(case.calls) for case in prepared)
-    with tqdm(total=total, desc=doing, unit=" calls", delay=2, leave=False, disable=None) as progress:
+    with (
+        tqdm(total=total, desc=doing, unit=" calls", delay=2, leave=False, disable=None) as progress,
+        untraced(),
+    ):
         for each in chosen:
             for case in prepared:
+                purse.conversation = case.conversation
                 replay = Replay(case, each, setup, tallies[each.name])
                 for _ in replay.calls():
                     progress.update()
@@ -137,9 +150,13 @@ def row_of(
 
 
 def _store(
-    name: str, settings: dict[str, Any], rows: list[dict[str, Any]], tallies: dict[str, Tally]
+    comparison_id: str,
+    name: str,
+    settings: dict[str, Any],
+    rows: list[dict[str, Any]],
+    tallies: dict[str, Tally],
 ) -> None:
-    key, redactor, settings = {"comparison_id": new_id()}, Redactor(), {**settings, "compared_at": now()}
+    key, redactor, settings = {"comparison_id": comparison_id}, Redactor(), {**settings, "compared_at": now()}
     stored = [("comparisons", {**key, "name": str(name), **settings, **row}) for row in rows]
     for label, tally in tallies.items():
         stored += [

@@ -4,12 +4,20 @@ import pandas as pd
 
 from statelab.store.queries import of_runs
 
+_WHOLE = """turn NOT IN (
+    SELECT turn FROM gaps WHERE run_id = calls.run_id AND missing IN ('everything', 'calls', 'sent'))"""
+
+
+def gap_turns(*runs: str) -> list[int]:
+    """The turns at which the recording of any of these runs has a gap."""
+    return sorted(set(of_runs("SELECT DISTINCT turn FROM gaps WHERE run_id = ?", runs)["turn"]))
+
 
 def composition(run: str) -> pd.DataFrame:
     """The parts of each turn's largest request."""
-    query = """
+    query = f"""
         SELECT run, turn, system_tokens, schema_tokens, summary_tokens, dialogue_tokens, tool_tokens
-        FROM calls WHERE run_id = ? AND purpose = 'agent'
+        FROM calls WHERE run_id = ? AND purpose = 'agent' AND {_WHOLE}
         QUALIFY row_number() OVER (PARTITION BY turn ORDER BY tokens DESC) = 1 ORDER BY turn
     """
     return of_runs(query, [run])
@@ -17,12 +25,12 @@ def composition(run: str) -> pd.DataFrame:
 
 def summaries(run: str) -> pd.DataFrame:
     """For each turn, the largest request, and the tokens that the summarizer read and wrote."""
-    query = """
+    query = f"""
         SELECT run, turn, coalesce(max(tokens) FILTER (purpose = 'agent'), 0) AS sent_peak,
                coalesce(sum(tokens) FILTER (purpose = 'summary'), 0)::BIGINT AS read,
                coalesce(sum(reply_tokens) FILTER (purpose = 'summary'), 0)::BIGINT AS written,
                count(*) FILTER (purpose = 'summary') AS summaries
-        FROM calls WHERE run_id = ? GROUP BY run, turn ORDER BY turn
+        FROM calls WHERE run_id = ? AND {_WHOLE} GROUP BY run, turn ORDER BY turn
     """
     return of_runs(query, [run])
 
@@ -31,8 +39,9 @@ def trends(*runs: str) -> pd.DataFrame:
     """The growth table, with each thread's running total of tokens sent, the summarizer's included."""
     query = """
         SELECT *,
-               sum(sent_tokens + summary_tokens) OVER (PARTITION BY thread_id ORDER BY turn) AS total_tokens
-        FROM growth WHERE run_id = ? ORDER BY thread_id, turn
+               CASE WHEN count(sent_tokens) OVER so_far = count(*) OVER so_far
+                    THEN sum(sent_tokens + summary_tokens) OVER so_far END AS total_tokens
+        FROM growth WHERE run_id = ? WINDOW so_far AS (PARTITION BY thread_id ORDER BY turn) ORDER BY thread_id, turn
     """
     return of_runs(query, runs)
 

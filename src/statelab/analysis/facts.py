@@ -1,11 +1,15 @@
 """Which of a conversation's facts the model could see at each turn of a run."""
 
+import re
+from collections.abc import Callable, Iterable
+
 import pandas as pd
 
 from statelab.conversation.messages import Conversation, text_of
 from statelab.conversation.probes import probes_of, turn_numbers
 from statelab.errors import StatelabError
 from statelab.store.queries import is_agents, replayed
+from statelab.store.secret_forms import PLACEHOLDER
 
 _COLUMNS = ["run", "thread_id", "fact", "turn", "visible", "needed"]
 
@@ -30,12 +34,16 @@ def kept(conversation: Conversation, *runs: str) -> pd.DataFrame:
     for run in runs:
         shown: dict[int, set[int]] = {}  # by message: most of them are sent again and again
         seen = set()
-        for call, messages in replayed(run):
+        calls = list(replayed(run))
+        restore = _restorer(
+            conversation, {id(m): text_of(m) for _, messages in calls for m in messages}.values()
+        )
+        for call, messages in calls:
             if not is_agents(call) or (place := (call["thread_id"], call["turn"])) in seen:
                 continue
             seen.add(place)
             for message in (message for message in messages if id(message) not in shown):
-                text = text_of(message)
+                text = restore(text_of(message))
                 shown[id(message)] = {n for n, probe in enumerate(probes) if probe.visible_in(text)}
             visible = set[int]().union(*(shown[id(message)] for message in messages))
             rows += [
@@ -44,3 +52,18 @@ def kept(conversation: Conversation, *runs: str) -> pd.DataFrame:
                 if call["turn"] >= given.get(n, probes[n].turn)
             ]
     return pd.DataFrame(rows, columns=_COLUMNS).astype({"turn": int, "visible": bool, "needed": bool})
+
+
+def _restorer(conversation: Conversation, recorded: Iterable[str]) -> Callable[[str], str]:
+    """A function that puts back the values which the recorder redacted, as far as the conversation has them."""
+    originals = [text_of(message) for message in conversation.messages]
+    values: dict[str, str] = {}
+    for text in recorded:
+        if set(found := PLACEHOLDER.findall(text)) - values.keys():
+            # Redacted JSON is written again, perhaps with other spaces.
+            first, *rest = (r"\s*".join(map(re.escape, part.split())) for part in PLACEHOLDER.split(text))
+            rest[-1] += r"\Z"
+            pattern = re.compile(first + "".join(rf"\s*(?>(.+?)\s*{part})" for part in rest), re.S)
+            if match := next(filter(None, map(pattern.match, originals)), None):
+                values |= zip(found, match.groups(), strict=True)
+    return lambda text: PLACEHOLDER.sub(lambda found: values.get(found[0], found[0]), text)

@@ -8,7 +8,7 @@ from typing import Any
 from statelab.analysis.scoring import Call, Case, is_met
 from statelab.conversation.messages import SYSTEM_ROLES, Message, content_of, pairing_problem, text_of
 from statelab.conversation.text import words
-from statelab.conversation.tokens import Tokenizer
+from statelab.conversation.tokens import Tokenizer, message_tokens
 from statelab.frameworks.summarizers import Ask
 from statelab.strategies.history import Embeddings, History, Memo, Strategy, Summarizer, Tools
 
@@ -76,7 +76,7 @@ class Replay:
             query = "" if call.asked_at is None else content_of(log.messages[call.asked_at])
             sent, cost = self._choose(call.length, query)
             request = [*call.system, *sent]
-            sizes = [known.get(id(message)) or count(text_of(message)) for message in request]
+            sizes = [known.get(id(message)) or message_tokens(message, count) for message in request]
             shared = 0
             for old, new in zip(previous, request, strict=False):
                 if old is not new and old != new:

@@ -30,6 +30,7 @@ _QUERIES = {
         FROM store_ops WHERE run_id = ? ORDER BY "at" """,
     "checkpoints": """SELECT invocation_id, checkpoint_id, parent_id FROM raw.saves s {run}
         AND s.kind = 'checkpoint' AND namespace = '' ORDER BY checkpoint_id""",
+    "gaps": "SELECT invocation_id, missing, why FROM gaps WHERE run_id = ? ORDER BY happened_at",
     "bytes": "SELECT invocation_id, sum(bytes) AS bytes FROM raw.saves {run} GROUP BY invocation_id",
 }
 _OF_RUN = "JOIN raw.invocations USING (invocation_id) WHERE run_id = ?"
@@ -68,6 +69,10 @@ class Invocation:
 
     def json(self, column: str) -> Any:
         return json.loads(self.row[column] or "null")
+
+    def lacks(self, what: str) -> bool:
+        """Whether a gap in the recording left this out."""
+        return any(gap["missing"] in (what, "everything") for gap in self.parts["gaps"])
 
     @property
     def travels(self) -> bool:

@@ -9,6 +9,7 @@ from statelab.analysis.scoring import cases
 from statelab.conversation.messages import Conversation, Message
 from statelab.conversation.tokens import o200k
 from statelab.frameworks.summarizers import Summarizer
+from statelab.frameworks.untraced import untraced
 from statelab.strategies.history import Strategy
 
 
@@ -31,9 +32,10 @@ class Sweep:
         if strategy.name not in self._traces:
             replay = Replay(self._case, strategy, Setup(o200k, Summarizer(o200k)), tally := Tally())
             requests: dict[int, tuple[int, list[Message]]] = {}
-            for call, sent in replay.calls():
-                requests.setdefault(call.turn, (call.length, sent))
-            replay.questions()
+            with untraced():
+                for call, sent in replay.calls():
+                    requests.setdefault(call.turn, (call.length, sent))
+                replay.questions()
             row = row_of(strategy.name, tally, PRICE, CACHE_DISCOUNT)
             self._traces[strategy.name] = Trace(row, tally.losses, requests)
         return self._traces[strategy.name]

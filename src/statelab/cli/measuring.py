@@ -75,6 +75,8 @@ def _print_table(table: Any) -> None:
 def _diagnose(args: argparse.Namespace) -> None:
     table = statelab.diagnose(args.source)
     print(table.to_json(orient="records") if args.json else printable(repr(table)))
+    if args.json:
+        print(table.attrs["examined"], file=sys.stderr)
 
 
 def _drill(args: argparse.Namespace) -> None:

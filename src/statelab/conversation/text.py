@@ -2,13 +2,14 @@
 
 import json
 import re
-import threading
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 from Stemmer import Stemmer
+
+from statelab.locks import Lock
 
 _FILLER = """
 a about actually after again all already also am an and any anything are as at be been before but by can
@@ -39,7 +40,7 @@ _SENTENCE_END = re.compile(
     r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Sr|No|Av)\.)(?<!\b(?:Mrs|Sra|Dra|e\.g|i\.e)\.)\s+|\n+"
 )
 _STEMMERS = Stemmer("english"), Stemmer("spanish")
-_STEMMING = threading.Lock()  # a stemmer works in place
+_STEMMING = Lock()  # a stemmer works in place
 
 
 def fold(text: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import toktok
 
+from statelab.conversation.attachments import part_tokens
 from statelab.conversation.messages import Message, text_of
 from statelab.errors import StatelabError
 
@@ -42,9 +43,19 @@ def shorten(text: str, budget: int, count: Tokenizer) -> str:
     return short
 
 
+def message_tokens(message: Message, count: Tokenizer = o200k) -> int:
+    """Tokens in a message: text, calls, images, files and thinking. A provider adds a few for its own framing."""
+    tokens = count(text_of(message))
+    for key in ("content", "provider_items"):
+        if isinstance(parts := message.get(key), list):
+            tokens += sum(part_tokens(part, count) for part in parts)
+    return (
+        tokens + count(thinking) if isinstance(thinking := message.get("reasoning_content"), str) else tokens
+    )
+
+
 def count(messages: Iterable[Message]) -> int:
-    """Tokens in the messages' text. A provider adds a few per message for its own framing."""
-    return sum(o200k(text_of(message)) for message in messages)
+    return sum(map(message_tokens, messages))
 
 
 def count_schemas(tools: Any) -> int:

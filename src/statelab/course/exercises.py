@@ -13,7 +13,7 @@ from typing import Any
 
 from statelab import paths
 from statelab.errors import StatelabError
-from statelab.store.recording import append, now
+from statelab.store.writer import append, now
 
 # Read without jupytext, whose import takes seconds that a learner would wait for.
 _SOLUTION_CELL = re.compile(r'^# %% solution="([\w-]+)"\n(.*?)(?=^# %%|\Z)', re.M | re.S)

@@ -19,9 +19,10 @@ from statelab.course.exercises import solutions
 from statelab.course.kernels import OwnKernel, scratch_course
 from statelab.errors import StatelabError
 from statelab.services.leases import end_tree
-from statelab.services.programs import NO_TELEMETRY
 from statelab.store.database import opened
-from statelab.store.secrets import Redactor, is_secret_name
+from statelab.store.secret_forms import is_secret_name
+from statelab.store.secrets import Redactor
+from statelab.telemetry import NO_TELEMETRY
 
 _CHECKED = re.compile(r"""exercise\(\s*["']([\w-]+)["']""")
 _GRACE = 5  # seconds for an interrupted cell to stop, before its kernel is killed

@@ -12,6 +12,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
 from statelab.course.copying import copy_course
+from statelab.telemetry import NO_TELEMETRY
 
 
 class OwnKernel(AsyncKernelManager):
@@ -27,6 +28,6 @@ def scratch_course() -> Iterator[tuple[Path, dict[str, str]]]:
     folder = Path(tempfile.mkdtemp(prefix="statelab-"))
     try:
         copy_course(folder)
-        yield folder, {**os.environ, "STATELAB_MODEL": "", "STATELAB_HOME": str(folder)}
+        yield folder, {**os.environ, **NO_TELEMETRY, "STATELAB_MODEL": "", "STATELAB_HOME": str(folder)}
     finally:
         shutil.rmtree(folder, ignore_errors=True)

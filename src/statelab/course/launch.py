@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from statelab import paths
-from statelab.services.programs import NO_TELEMETRY
+from statelab.telemetry import NO_TELEMETRY
 
 FIRST_LESSON = "00_start_here.ipynb"
 

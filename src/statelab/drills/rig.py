@@ -16,8 +16,9 @@ from statelab.model.protocol import Json
 from statelab.model.server import serve
 from statelab.services.servers import postgres
 from statelab.store.endpoint import recorded
-from statelab.store.recording import Run, now
+from statelab.store.run import Run
 from statelab.store.secrets import Redactor
+from statelab.store.writer import now
 
 
 class NotOffered(Exception):

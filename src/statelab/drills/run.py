@@ -14,7 +14,7 @@ from statelab.drills.scenarios import DRILLS
 from statelab.drills.worker import DESK, Command, command_for
 from statelab.errors import StatelabError
 from statelab.store.queries import of_runs
-from statelab.store.recording import Run
+from statelab.store.run import Run
 from statelab.store.secrets import Redactor
 
 

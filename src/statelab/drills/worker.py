@@ -18,8 +18,8 @@ from statelab import paths
 from statelab.errors import StatelabError
 from statelab.services import node
 from statelab.services.leases import end_tree
-from statelab.services.programs import NO_TELEMETRY
 from statelab.store.secrets import Redactor
+from statelab.telemetry import NO_TELEMETRY
 
 Command = str | os.PathLike[str] | Sequence[str]
 Reply = dict[str, Any]

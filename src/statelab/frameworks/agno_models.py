@@ -15,6 +15,7 @@ from agno.models.openai import OpenAIChat, OpenAIResponses
 from statelab.conversation.messages import Message
 from statelab.frameworks.agno_responses import Client
 from statelab.frameworks.agno_watch import WATCH, to_openai
+from statelab.model.outcome import CUT_SHORT, ProviderError
 from statelab.store.recording import Request, Stopwatch
 
 # The parts of an agent that have a model of their own, and the node that its calls are recorded under.
@@ -71,7 +72,7 @@ class _Tap:
     def create_function_call_result(self, function_call: Any, *args: Any, **kwargs: Any) -> Any:
         result = self._agno.create_function_call_result(function_call, *args, **kwargs)
         if (watch := WATCH.get()) and (timer := kwargs.get("timer")):  # a call that was refused has no timer
-            with watch.recording.run.guard():
+            with watch.invocation.guard("tools"):
                 now = time.perf_counter()
                 began = datetime.now(UTC) - timedelta(seconds=now - timer.start_time)
                 watch.invocation.tool_call(
@@ -79,7 +80,7 @@ class _Tap:
                     function_call.function.name,
                     function_call.arguments or {},
                     Stopwatch(began.isoformat()[:-6], now - timer.elapsed),
-                    watch.recording.maker.message(to_openai(vars(result))),
+                    watch.recording.items.message(to_openai(vars(result))),
                     ToolError(result.content) if result.tool_call_error else None,
                 )
         return result
@@ -96,6 +97,13 @@ class _ResponsesTap(_Tap):
 
 
 class _InvokeTap(_Tap):
+    def _parse_provider_response_delta(self, chunk: Any, *args: Any, **kwargs: Any) -> Any:
+        """Agno drops the finish reason, which tells a whole stream from one that was cut off."""
+        part = self._agno._parse_provider_response_delta(chunk, *args, **kwargs)
+        if isinstance(self, OpenAIChat) and any(choice.finish_reason for choice in chunk.choices or ()):
+            part.is_last = True
+        return part
+
     def invoke(self, *args: Any, **kwargs: Any) -> Any:
         with _call(self, args, kwargs) as parts:
             parts.append(self._agno.invoke(*args, **kwargs))
@@ -129,9 +137,9 @@ def _call(model: Any, args: Any, given: dict[str, Any], streamed: bool = False) 
     parts: list[Any] = []
     request, failure = None, None
     if watch := WATCH.get():
-        with watch.recording.run.guard():
+        with watch.invocation.guard("calls"):
             messages, options = _sent(model, given.get("messages") or args[0], given)
-            items = [watch.recording.maker.message(message) for message in messages]
+            items = [watch.recording.items.message(message) for message in messages]
             request = Request(items, options, model.id, model._purpose, model._node)
             if isinstance(model, OpenAIChat):
                 request = replace(request, api="chat", held=())
@@ -142,10 +150,12 @@ def _call(model: Any, args: Any, given: dict[str, Any], streamed: bool = False) 
         raise
     finally:
         if watch and request:
-            with watch.recording.run.guard():
-                reply = watch.recording.maker.message(_reply(model, parts, streamed)) if parts else None
+            with watch.invocation.guard("calls"):
+                reply = watch.recording.items.message(_reply(model, parts, streamed)) if parts else None
                 usage = next((part.response_usage for part in reversed(parts) if part.response_usage), None)
                 counts = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens) if usage else ()
+                if streamed and request.api == "chat" and not any(hasattr(p, "is_last") for p in parts):
+                    failure = failure or ProviderError(CUT_SHORT)
                 watch.invocation.call(request, reply, counts, failure)
 
 
@@ -166,6 +176,7 @@ def _reply(model: Any, parts: list[Any], streamed: bool) -> Message:
         {
             "role": "assistant",
             "content": "".join(str(part.content) for part in parts if part.content),
+            "reasoning_content": "".join(part.reasoning_content or "" for part in parts),
             "tool_calls": model.parse_tool_calls(calls) if streamed and calls else calls,
         }
     )

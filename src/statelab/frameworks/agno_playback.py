@@ -2,21 +2,34 @@
 
 from typing import Any
 
+import httpx2
 from agno.models.openai import OpenAIChat
 from agno.tools.function import Function
+from openai import AsyncOpenAI, OpenAI
 
 from statelab.conversation.messages import Conversation, Message
 from statelab.frameworks.playback import Playback
 from statelab.model import offline
 from statelab.model.backends import backend
 from statelab.model.protocol import Json
-from statelab.model.server import serve
+from statelab.model.server import DIRECT, serve
 
 _ASIDE = {"playback": "aside"}
 
 
 class _Model(OpenAIChat):
     """Agno lends an agent's model to its summarizer and memory manager, whose calls belong to no run."""
+
+    def get_client(self) -> OpenAI:
+        self.client = self.client or OpenAI(**self._get_client_params(), http_client=httpx2.Client(**DIRECT))
+        return super().get_client()
+
+    def get_async_client(self) -> AsyncOpenAI:
+        if not self.async_client:
+            self.async_client = AsyncOpenAI(
+                **self._get_client_params(), http_client=httpx2.AsyncClient(**DIRECT)
+            )
+        return super().get_async_client()
 
     def get_request_params(self, *args: Any, **kwargs: Any) -> Json:
         aside = {} if kwargs.get("run_response") else {"metadata": _ASIDE}

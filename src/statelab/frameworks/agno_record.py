@@ -67,8 +67,12 @@ class _Recorded:
 
     def initialize_agent(self, *args: Any, **kwargs: Any) -> None:
         self._agno.initialize_agent(*args, **kwargs)
-        with self._recording.run.guard():
+        try:
             tap_models(self)
+        except Exception as error:
+            self._recording.run.warn(error)
+            if watch := WATCH.get():
+                watch.invocation.failed("calls", error)
 
     def get_tools(self, *args: Any, **kwargs: Any) -> Any:
         self._meet(kwargs)

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from statelab.frameworks.agno_watch import WATCH, Watch
 from statelab.model.held import Held
-from statelab.model.items import reply_of
+from statelab.model.outcome import outcome_of
 from statelab.model.protocol import Json
 from statelab.store.recording import Request, Stopwatch
 
@@ -72,13 +72,13 @@ class _Call:
     def _stream(self, events: Any) -> Iterator[Any]:
         with self.failing():
             yield from map(self._see, events)
-        self._log(None, RuntimeError("no reply"))
+        self._log(None)
 
     async def _astream(self, events: Any) -> AsyncIterator[Any]:
         with self.failing():
             async for event in events:
                 yield self._see(event)
-        self._log(None, RuntimeError("no reply"))
+        self._log(None)
 
     def _see(self, event: Any) -> Any:
         if getattr(event, "type", None) in ("response.completed", "response.incomplete", "response.failed"):
@@ -88,31 +88,28 @@ class _Call:
     def _log(self, response: Any, error: BaseException | None = None) -> None:
         if self._logged:
             return
-        self._logged, model, maker = True, self._model, self._watch.recording.maker
-        with self._watch.recording.run.guard():
+        self._logged, model, items = True, self._model, self._watch.recording.items
+        with self._watch.invocation.guard("calls"):
             lost = getattr(error, "code", None) == "previous_response_not_found"
             body = to_jsonable_python(self._body, exclude_none=True, fallback=lambda value: None)
             asked = (Held() if lost else _held).resolve(body, strict=False)
-            items = [maker.message(message) for message in asked["messages"]]
-            options = {key: value for key, value in asked.items() if key != "messages"}
             request = Request(
-                items,
-                options,
+                [items.message(message) for message in asked["messages"]],
+                {key: value for key, value in asked.items() if key != "messages"},
                 model.id,
                 model._purpose,
                 model._node,
                 self._stopwatch,
                 "responses",
                 asked.held,
+                asked.whole,
             )
-            whole = response.to_dict(mode="json", warnings=False) if response else {}
-            if whole:
-                _held.remember(asked, whole)
-            if whole.get("error"):
-                error = RuntimeError(whole["error"].get("message"))
-            usage = whole.get("usage") or {}
-            cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
-            counts = usage.get("input_tokens"), usage.get("output_tokens"), cached
+            replies = (
+                [{**response.to_dict(mode="json", warnings=False), "object": "response"}] if response else []
+            )
+            reply, usage, failure = outcome_of(replies)
+            if not failure:
+                _held.remember(asked, replies[0])
             self._watch.invocation.call(
-                request, maker.message(reply_of(whole)) if whole else None, counts, error
+                request, items.message(reply) if reply else None, usage, error or failure
             )

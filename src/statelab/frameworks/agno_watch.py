@@ -1,6 +1,6 @@
 """Watching one run of an Agno agent: its session before and after, and how it ended."""
 
-import threading
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,8 +13,10 @@ from agno.run.agent import RunOutput
 from agno.run.base import RunStatus
 
 from statelab.conversation.messages import SYSTEM_ROLES, Message
-from statelab.frameworks.maker import Maker
-from statelab.store.recording import Invocation, Run
+from statelab.locks import Lock
+from statelab.store.item_cache import ItemCache
+from statelab.store.recording import Invocation
+from statelab.store.run import Run
 
 Session = dict[str, Any]  # as the database has it, with its runs; empty if there is none
 Sizes = dict[tuple[str, str], int]  # the bytes in each row, by the row's kind and id
@@ -22,6 +24,7 @@ Sizes = dict[tuple[str, str], int]  # the bytes in each row, by the row's kind a
 WATCH: ContextVar["Watch | None"] = ContextVar("statelab_watch", default=None)
 _JSON_COLUMNS = ("session_data", "agent_data", "metadata", "summary")
 _CONFIG = ("session_id", "user_id", "metadata", "knowledge_filters", "run_id")
+_MEDIA = {"images": "image", "files": "file", "audio": "audio", "videos": "video"}
 _ENDINGS = {RunStatus.paused: "interrupted", RunStatus.error: "error", RunStatus.cancelled: "abandoned"}
 _EVENTS = {"RunPaused": RunStatus.paused, "RunError": RunStatus.error, "RunCancelled": RunStatus.cancelled}
 
@@ -38,8 +41,21 @@ def watching(watch: "Watch | None") -> Iterator[None]:
 
 def to_openai(message: dict[str, Any]) -> Message:
     """One of Agno's messages, without what Agno notes about it."""
-    plain = {key: message[key] for key in ("name", "tool_call_id", "tool_calls") if message.get(key)}
-    return {"role": message["role"], "content": message.get("content") or "", **plain}
+    kept = ("name", "tool_call_id", "tool_calls", "reasoning_content")
+    plain, content = {key: message[key] for key in kept if message.get(key)}, message.get("content") or ""
+    attached = [_part(kind, media) for key, kind in _MEDIA.items() for media in message.get(key) or ()]
+    if attached and isinstance(content, str):
+        content = [{"type": "text", "text": content}, *attached]
+    return {"role": message["role"], "content": content, **plain}
+
+
+def _part(kind: str, media: Any) -> dict[str, Any]:
+    fields = media if isinstance(media, dict) else vars(media)
+    data = fields.get("content")
+    part = {key: str(fields[key]) for key in ("url", "filepath", "mime_type", "detail") if fields.get(key)}
+    if data:
+        part["base64"] = b64encode(data).decode() if isinstance(data, bytes) else str(data)
+    return {"type": kind, **part}
 
 
 class Recording:
@@ -47,7 +63,7 @@ class Recording:
 
     def __init__(self, name: str, run_id: str | None, user_field: str) -> None:
         self.run, self.shared = Run(name, "agno", run_id, user_field), run_id is not None
-        self.maker, self.lock = Maker(self.run), threading.Lock()
+        self.items, self.lock = ItemCache(self.run), Lock()
         self.counted: dict[str, Sizes] = {}
 
 
@@ -64,6 +80,7 @@ class Watch:
         self._ending: tuple[Any, Any] | None = None
         self._memories: dict[str, str] = {}
         self._run_ids = {given.get("run_id")}
+        self._unreadable: Exception | None = None
 
     def _read(self) -> Any:
         if self._db is None:
@@ -72,40 +89,48 @@ class Watch:
 
     def stored(self) -> Session | None:
         """The session as it is now, or None if it cannot be read."""
-        with self.recording.run.guard():
+        try:
             return None if isinstance(self._db, AsyncBaseDb) else dict(self._read())
-        return None
+        except Exception as error:
+            self._unreadable = error
+            return None
 
     async def astored(self) -> Session | None:
-        with self.recording.run.guard():
+        try:
             return dict((await found if isawaitable(found := self._read()) else found) or {})
-        return None
+        except Exception as error:
+            self._unreadable = error
+            return None
+
+    def _given(self) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        """The run's config, its context, and the part of the config that Agno saves."""
+        agent, given = self.agent, self.given
+        config = {key: given[key] for key in _CONFIG if given.get(key) is not None}
+        if metadata := {**(agent.metadata or {}), **config.get("metadata", {})}:
+            config["metadata"] = metadata
+        passed = given.get("dependencies") or getattr(given.get("run_context"), "dependencies", None)
+        context = {**(agent.dependencies or {}), **(passed or {}), "user_id": given["user_id"]}
+        return config, context, metadata if self._db is not None else {}
 
     def begin(self, session: Session | None) -> None:
-        agent, given = self.agent, self.given
-        with self.recording.run.guard():
-            config = {key: given[key] for key in _CONFIG if given.get(key) is not None}
-            if metadata := {**(agent.metadata or {}), **config.get("metadata", {})}:
-                config["metadata"] = metadata
-            passed = given.get("dependencies") or getattr(given.get("run_context"), "dependencies", None)
-            context = {**(agent.dependencies or {}), **(passed or {}), "user_id": given["user_id"]}
-            thread_id = None if self._id is None else str(self._id)
-            stores = self._db is not None
-            self.invocation = Invocation(
-                self.recording.run,
-                self._kind,
-                thread_id,
-                stores,
-                config,
-                context,
-                metadata if stores else None,
-            )
-            if session is not None:
+        about = (
+            self.recording.run,
+            self._kind,
+            None if self._id is None else str(self._id),
+            self._db is not None,
+        )
+        try:
+            self.invocation = Invocation(*about, *self._given())
+        except Exception as error:
+            self.invocation = Invocation(*about)
+            self.invocation.failed("config", error)
+        if session is not None:
+            with self.invocation.guard("state"):
                 self._snapshot(0, "model", session)
-                with self.recording.lock:
-                    # Another process may have written, and counted, what this one has not seen.
-                    if self.recording.shared and self._db is not None:
-                        self.recording.counted[self._id] = _sizes(session)
+            with self.invocation.guard("stored"), self.recording.lock:
+                # Another process may have written, and counted, what this one has not seen.
+                if self.recording.shared and self._db is not None:
+                    self.recording.counted[self._id] = _sizes(session)
 
     def see(self, result: Any) -> Any:
         """Note the run's output, or an event that says how it ended. A stream may carry other agents' too."""
@@ -122,30 +147,42 @@ class Watch:
         return self.output is not None and self.output.status not in (RunStatus.pending, RunStatus.running)
 
     def finish(self, session: Session | None, error: BaseException | None = None) -> None:
-        with self.recording.run.guard():
+        if not hasattr(self, "invocation"):  # it was cancelled before it began
+            return
+        invocation, waiting = self.invocation, []
+        with invocation.guard("config"):
             if self.output:
                 self._run_ids.add(self.output.run_id)
                 self._ending = self._ending or (self.output.status, self.output.content)
-            if session is not None:
+                waiting = [
+                    {"name": t.tool_name, "args": t.tool_args}
+                    for t in self.output.tools_requiring_confirmation
+                ]
+        with invocation.guard("calls"):
+            metrics = self.output and self.output.metrics
+            if self._kind == "input" and not invocation.calls and metrics and metrics.input_tokens:
+                invocation.gap("calls", "Agno counted tokens, but the recorder saw no model call.")
+        if session is not None:
+            with invocation.guard("state"):
                 self._snapshot(1, None, session)
+            with invocation.guard("stored"):
                 self._count(session)
-        with self.recording.run.guard():
-            status, said = self._ending or (None, None)
-            ending = _ENDINGS.get(status, "done")  # type: ignore[arg-type]
-            if isinstance(error, GeneratorExit):  # a caller may well stop reading at a pause
-                self.invocation.end("abandoned" if ending == "done" else ending)
-            elif error or ending == "error":
-                self.invocation.end("error", error or RunError(said))
-            else:
-                waiting = self.output.tools_requiring_confirmation if self.output else ()
-                self.invocation.end(
-                    ending, waiting=[{"name": t.tool_name, "args": t.tool_args} for t in waiting]
-                )
+        if self._unreadable:
+            invocation.failed("state", self._unreadable)
+            invocation.failed("stored", self._unreadable)
+        status, said = self._ending or (None, None)
+        ending = _ENDINGS.get(status, "done")  # type: ignore[arg-type]
+        if isinstance(error, GeneratorExit):  # a caller may well stop reading at a pause
+            invocation.end("abandoned" if ending == "done" else ending)
+        elif error or ending == "error":
+            invocation.end("error", error or RunError(said))
+        else:
+            invocation.end(ending, waiting=waiting)
 
     def _snapshot(self, step: int, next_node: str | None, session: Session) -> None:
-        maker = self.recording.maker
+        items = self.recording.items
         messages = [
-            maker.message(to_openai(message))
+            items.message(to_openai(message))
             for run in session.get("runs") or ()
             for message in run.get("messages") or ()
             if message["role"] not in SYSTEM_ROLES and not message.get("from_history")
@@ -154,8 +191,9 @@ class Watch:
             "session_state": (session.get("session_data") or {}).get("session_state"),
             "summary": (session.get("summary") or {}).get("summary"),
         }
-        fields = [item for name, value in state.items() if value for item in maker.field(name, value)]
-        self._note_memories("put" if step else "read")
+        fields = [item for name, value in state.items() if value for item in items.field(name, value)]
+        with self.invocation.guard("store"):
+            self._note_memories("put" if step else "read")
         self.invocation.snapshot(step, next_node, messages, fields)
 
     def _note_memories(self, op: str) -> None:

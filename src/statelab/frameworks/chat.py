@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any, TypeVar
 
-import langsmith
+import httpx2
 from langchain_core.outputs import ChatResult
 from langchain_openai import ChatOpenAI
 from pydantic import PrivateAttr, SecretStr
 
-from statelab.model.backends import backend
+from statelab.model.backends import api
 from statelab.model.protocol import Backend, Refusal
+from statelab.model.routes import Api
 from statelab.model.script import Script
-from statelab.model.server import serve
+from statelab.model.server import DIRECT, serve_api
 
 Model = TypeVar("Model", bound=ChatOpenAI)
 
@@ -25,7 +25,7 @@ def chat_model(script: Sequence[Any] | None = None, *, context_limit: int | None
     reply's text, a tool call `{"name": ..., "args": {...}}`, or a list of calls to make at once.
     Requests over `context_limit` tokens are refused as a provider would refuse them.
     """
-    return _client(ChatOpenAI, *backend(None if script is None else Script(script), context_limit))
+    return _client(ChatOpenAI, api(None if script is None else Script(script), context_limit))
 
 
 class _ShortCircuit(ChatOpenAI):
@@ -44,15 +44,14 @@ class _ShortCircuit(ChatOpenAI):
 
 
 def replay_model(script: Script) -> ChatOpenAI:
-    name, answer = backend(script, context_limit=2**31)
-    model = _client(_ShortCircuit, name, answer)
-    model._backend = answer
+    served = api(script, context_limit=2**31)
+    model = _client(_ShortCircuit, served)
+    model._backend = served.backend
     return model
 
 
-def _client(kind: type[Model], name: str, answer: Backend) -> Model:
-    _stop_tracing()
-    endpoint = serve(name, answer)
+def _client(kind: type[Model], served: Api) -> Model:
+    endpoint = serve_api(served)
     return kind(
         model=endpoint.model,
         base_url=endpoint.base_url,
@@ -60,10 +59,6 @@ def _client(kind: type[Model], name: str, answer: Backend) -> Model:
         stream_usage=True,
         use_responses_api=False,
         openai_proxy=None,
+        http_client=httpx2.Client(**DIRECT),
+        http_async_client=httpx2.AsyncClient(**DIRECT),
     )
-
-
-@cache
-def _stop_tracing() -> None:
-    """A LANGSMITH_TRACING left in the learner's shell must not upload the lessons' conversations."""
-    langsmith.configure(enabled=False)

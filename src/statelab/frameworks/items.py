@@ -10,8 +10,9 @@ from langchain_core.messages.tool import invalid_tool_call
 
 from statelab.conversation.messages import Message, calls_of, tool_call
 from statelab.conversation.text import parsed
-from statelab.frameworks.maker import Maker
-from statelab.store.recording import Item
+from statelab.frameworks.chains import Chains
+from statelab.store.item_cache import ItemCache
+from statelab.store.run import Item, Run
 
 _ROLES = {"human": "user", "ai": "assistant", "HumanMessageChunk": "user", "SystemMessageChunk": "system"}
 
@@ -30,6 +31,8 @@ def to_openai(message: BaseMessage) -> Message:
         plain["name"] = message.name
     if isinstance(message, AIMessage):
         plain["role"] = "assistant"
+        if thinking := message.additional_kwargs.get("reasoning_content"):
+            plain["reasoning_content"] = thinking
         calls = [(c, json.dumps(c["args"], ensure_ascii=False, default=str)) for c in message.tool_calls]
         broken = [(c, c["args"] or "") for c in message.invalid_tool_calls]
         if made := [tool_call(c["id"] or "", c["name"] or "", spelt) for c, spelt in [*calls, *broken]]:
@@ -53,9 +56,13 @@ def from_openai(message: Message, id: str | None = None) -> Any:
     return made
 
 
-class Items(Maker):
+class Items(ItemCache):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.chains = Chains()
+
     def messages(self, messages: Iterable[BaseMessage]) -> list[Item]:
-        made, items = self._remembered(), []
+        made, items = self._made, []
         for message in messages:
             # By value: a checkpointer hands back new objects, and a node may change one in place.
             own = message.__dict__
@@ -68,9 +75,10 @@ class Items(Maker):
                 own.get("tool_call_id") or own.get("role"),
                 _frozen((calls, broken)) if calls or broken else None,
                 source := extra.get("lc_source") if extra else None,
+                extra.get("reasoning_content") if extra else None,
             )
             if (item := made.get(key)) is None:
-                item = made[key] = self._run.message(to_openai(message), source == "summarization")
+                item = self._keep(key, self._run.message(to_openai(message), source == "summarization"))
             items.append(item)
         return items
 
@@ -107,6 +115,15 @@ def _messages_in(name: str, value: Any) -> list[BaseMessage]:
     if all(issubclass(kind, BaseMessage) for kind in set(map(type, value))):
         return list(value)
     try:  # a reducer such as operator.add leaves dicts and tuples as they came
-        return convert_to_messages(value) if name == "messages" else []
+        return convert_to_messages(value) if name == "messages" or all(map(_is_message, value)) else []
     except (ValueError, NotImplementedError):
         return []
+
+
+def _is_message(value: Any) -> bool:
+    match value:
+        case BaseMessage() | {"role": str(), "content": _} | {"type": "human" | "ai" | "tool", "content": _}:
+            return True
+        case ["user" | "human" | "assistant" | "ai" | "system", str()]:
+            return True
+    return False

@@ -14,7 +14,8 @@ from statelab.frameworks.items import Items
 from statelab.frameworks.observer import Observer
 from statelab.frameworks.saver_tap import tapped
 from statelab.frameworks.store_tap import TappedStore
-from statelab.store.recording import Invocation, Run
+from statelab.store.recording import Invocation
+from statelab.store.run import Run
 
 
 def recorded(agent: Any, name: str, run_id: str | None, user_field: str) -> Any:
@@ -70,23 +71,31 @@ def _kind(input: Any) -> str:
 @contextmanager
 def _observed(agent: Any, kind: str, config: RunnableConfig | None, context: Any) -> Iterator[Any]:
     """A throwaway copy of the graph, wired to an observer of its own. Invocations share nothing."""
-    graph = _copy_as(agent._unrecorded, agent)
-    observer = None
-    with agent._run.guard():
+    run, graph, given, saved, unread = agent._run, _copy_as(agent._unrecorded, agent), None, None, None
+    has_saver = isinstance(getattr(agent, "checkpointer", None), BaseCheckpointSaver)
+    try:
         given = _given(agent.config, config)
-        thread = given["configurable"].get("thread_id", given.get("thread_id"))
-        has_saver = isinstance(agent.checkpointer, BaseCheckpointSaver)
-        thread_id = None if thread is None else str(thread)
         # LangGraph moves the keys that it does not know into `configurable`, and then saves the scalars there.
         saved = get_checkpoint_metadata(ensure_config(agent.config, config), {}) if has_saver else None
-        invocation = Invocation(agent._run, kind, thread_id, has_saver, given, context, saved)
-        observer = Observer(invocation, agent._items)
-        graph.channels = observer.watch(agent.channels, list(agent.stream_channels_list))
+    except Exception as error:
+        unread = error
+    thread = given and given["configurable"].get("thread_id", given.get("thread_id"))
+    invocation = Invocation(
+        run, kind, None if thread is None else str(thread), has_saver, given, context, saved
+    )
+    if unread:
+        invocation.failed("config", unread)
+    observer = Observer(invocation, agent._items)
+    with invocation.guard("everything"):
         own = agent.config or {}
         callbacks = merge_configs({"callbacks": own.get("callbacks")}, {"callbacks": [observer]})["callbacks"]
         graph.config = {**own, "callbacks": callbacks}
+    with invocation.guard("state"):
+        graph.channels = observer.watch(agent.channels, list(agent.stream_channels_list))
+    with invocation.guard("stored"):
         if has_saver:
             graph.checkpointer = tapped(agent.checkpointer, invocation)
+    with invocation.guard("store"):
         if agent.store is not None:
             graph.store = TappedStore(agent.store, invocation)
     failure = None
@@ -96,8 +105,7 @@ def _observed(agent: Any, kind: str, config: RunnableConfig | None, context: Any
         failure = error
         raise
     finally:
-        if observer:
-            observer.finish(failure)
+        observer.finish(failure, runs_nodes=kind != "update")
 
 
 def _given(*configs: RunnableConfig | None) -> dict[str, Any]:

@@ -103,7 +103,7 @@ def _measuring(
     finally:
         _meter.reset(token)
     invocation, where = tap._statelab_invocation, config["configurable"]
-    with invocation.run.guard():
+    with invocation.guard("stored"):
         namespace, previous = where.get("checkpoint_ns", ""), where.get("checkpoint_id")
         if checkpoint is None:
             size = meter.size or sum(len(tap.serde.dumps_typed(value)[1]) for _, value in writes)

@@ -34,14 +34,14 @@ class TappedStore:
         return repr(self._store)
 
     def _read(self, found: Any) -> Any:
-        with self._invocation.run.guard():
+        with self._invocation.guard("store"):
             for item in found if isinstance(found, list) else [found]:
                 if isinstance(item, Item):
                     self._invocation.store_op("read", item.namespace, item.key, item.value)
         return found
 
     def _wrote(self, namespace: Any, key: Any, value: Any) -> None:
-        with self._invocation.run.guard():
+        with self._invocation.guard("store"):
             self._invocation.store_op("delete" if value is None else "put", namespace, key, value)
 
     def _did(self, ops: list[Any], results: list[Any]) -> list[Any]:

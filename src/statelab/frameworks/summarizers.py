@@ -1,20 +1,14 @@
-"""The three kinds of summarizer: the offline one, a function, and a chat model whose calls may cost money."""
+"""The three kinds of summarizer: the offline one, a function and a chat model."""
 
-import hashlib
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from statelab import paths
 from statelab.conversation.messages import Message, calls_of, content_of, text_of
 from statelab.conversation.summary import summarize
 from statelab.conversation.tokens import Tokenizer
 from statelab.errors import StatelabError
 from statelab.model import offline
-from statelab.model.backends import OFFLINE_MODEL
-from statelab.store.recording import append
-from statelab.store.secrets import Redactor
 
 Ask = Callable[[list[Message]], str]
 
@@ -72,52 +66,3 @@ def summarizer_for(given: Any, count: Tokenizer, ask: Callable[[Any], Ask]) -> S
     raise StatelabError(
         f"A summarizer is a LangChain chat model or a function from text to text, not {given!r:.60}."
     )
-
-
-class Purse:
-    """Caches a model's answers in the store, and stops before more calls than were allowed."""
-
-    def __init__(self, allowed: int) -> None:
-        self.allowed, self.rehearsing = allowed, False
-        self.foreseen: set[str] = set()
-        self._spent = 0
-        self._answers: dict[str, str] | None = None
-
-    @property
-    def in_use(self) -> bool:
-        return self._answers is not None
-
-    def ask(self, model: Any) -> Ask:
-        if not hasattr(model, "invoke"):
-            raise StatelabError(f"Expected a LangChain chat model, not {model!r:.60}.")
-        if getattr(model, "model_name", None) == OFFLINE_MODEL:
-            return asking(model)
-        if self._answers is None:
-            from statelab.store.database import opened
-
-            with opened(paths.home()) as db:
-                self._answers = dict(db.execute("SELECT request, answer FROM raw.answers").fetchall())
-        answers, redactor = self._answers, Redactor()
-        settings = redactor.plain(getattr(model, "_identifying_params", None) or repr(model))
-
-        def cached(messages: list[Message]) -> str:
-            key = hashlib.sha256(json.dumps([type(model).__name__, settings, messages]).encode()).hexdigest()
-            if key in answers:
-                return answers[key]
-            if self.rehearsing:  # the offline model stands in, to count the calls
-                self.foreseen.add(key)
-                return ask_offline(messages)
-            if self._spent >= self.allowed:
-                raise StatelabError(
-                    f"Stopped after the {self.allowed} model calls that max_calls allows. Their answers are "
-                    "cached, so running this again goes on from here."
-                )
-            self._spent += 1
-            try:
-                answers[key] = redactor.text(asking(model)(messages))
-            except Exception as error:
-                raise StatelabError(f"The model call failed: {redactor.text(str(error))}") from error
-            append(("answers", {"request": key, "answer": answers[key]}))
-            return answers[key]
-
-        return cached

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from statelab.conversation.messages import Message
 from statelab.errors import StatelabError
 from statelab.model import offline
-from statelab.model.protocol import Backend, Json, Refusal, check_content, chunks, completion
+from statelab.model.protocol import Backend, Json, Refusal, check_content, check_size, chunks, completion
 from statelab.model.provider import chosen_provider
 from statelab.model.routes import Api
 
@@ -37,7 +37,7 @@ def api(
     def forward(request: Json) -> Iterator[Json]:
         assert provider
         if context_limit and request.get("truncation") != "auto":
-            check_content(request, context_limit)
+            check_size(request, context_limit)
         yield from provider(request)
 
     def answer(request: Json) -> Iterator[Json]:

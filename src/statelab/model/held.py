@@ -4,8 +4,12 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from statelab.model.items import chat_options, items_in, messages_of, new_id
+from statelab.model.items import chat_options, items_in, messages_of, new_id, since_compaction
 from statelab.model.protocol import Asked, Json, Refusal
+
+
+def _compacts(items: list[Json]) -> bool:
+    return any(item["type"] == "compaction" for item in items)
 
 
 @dataclass(frozen=True)
@@ -15,11 +19,18 @@ class Stored:
     response: Json
     given: list[Json]
     before: "Stored | None"
+    whole: bool = True  # False if the chain began where it could not be seen
+
+    def context(self) -> list[Json]:
+        """What the provider puts ahead of a request that follows this response."""
+        output = self.response["output"]
+        return since_compaction(output) if _compacts(output) else [*self.inputs(), *output]
 
     def inputs(self) -> list[Json]:
         chain, link = [self.given], self.before
-        while link:
-            chain += [link.response["output"], link.given]
+        while link and not _compacts(chain[-1]):
+            chain.append(since_compaction(link.response["output"]))
+            chain += [] if _compacts(chain[-1]) else [link.given]
             link = link.before
         return [item for items in reversed(chain) for item in items]
 
@@ -96,10 +107,16 @@ class Held:
         if strict and previous_id and not before:
             message = f"Previous response with id '{previous_id}' not found."
             raise Refusal(message, param="previous_response_id", code="previous_response_not_found")
-        earlier = [*before.inputs(), *before.response["output"]] if before else []
+        earlier, whole = (before.context(), before.whole) if before else ([], not previous_id)
         if conversation_id is not None and (strict or conversation_id in self.conversations):
-            earlier = list(self.conversation(conversation_id).items)
+            earlier = since_compaction(self.conversation(conversation_id).items)
+        elif conversation_id is not None:
+            whole = False
         given = self.looked_up(body.get("input"), strict=strict)
+        if _compacts([item for item, _ in given]):
+            earlier, whole = [], True
+        if isinstance(body.get("input"), list) and len(given) < len(body["input"]):  # an unknown reference
+            whole = False
         # Instructions belong to one request. They are not held for the next.
         told = body.get("instructions")
         told = items_in([{"role": "system", "content": told}] if told else None, "instructions")
@@ -107,6 +124,7 @@ class Held:
         asked = Asked(chat_options(body), messages=[message for message, _ in pairs])
         asked.held = tuple(at for at, (_, held) in enumerate(pairs) if held)
         asked.original, asked.given, asked.thread = body, [item for item, _ in given], conversation_id
+        asked.route, asked.whole = "responses", whole
         return asked
 
     def remember(self, asked: Asked, response: Json) -> None:
@@ -114,9 +132,9 @@ class Held:
         output = response["output"] = response.get("output") or []
         given = list(asked.given)
         if conversation := self.conversations.get(conversation_in(body) or ""):
-            given = [*conversation.items, *given]
+            given = [*since_compaction(conversation.items), *given]
             conversation.items += [*asked.given, *output]
         if body.get("store") is not False:
             before = self.responses.get(str(body.get("previous_response_id")))
-            self.responses[response["id"]] = Stored(response, given, before)
+            self.responses[response["id"]] = Stored(response, given, before, asked.whole or _compacts(output))
             self._items.update({item["id"]: item for item in output if "id" in item})

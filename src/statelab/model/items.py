@@ -1,13 +1,16 @@
 """Translating between the Responses API's items and Chat Completions messages."""
 
+import json
 import secrets
 from collections.abc import Iterable
 from typing import Any
 
 from statelab.conversation.messages import ROLES, Message, calls_of, content_of, tool_call
+from statelab.model.item_types import CALLS, RESULTS, STEPS
 from statelab.model.protocol import Json, Refusal
 
 _PREFIXES = {"message": "msg", "function_call": "fc", "function_call_output": "fco"}
+_LABELS = ("type", "id", "call_id", "status", "name", "created_by", "approval_request_id")
 _TEXTS = ("input_text", "output_text", "text")
 
 
@@ -70,26 +73,74 @@ def _content(parts: Any) -> Any:
     return parts
 
 
+def _without_labels(item: Json) -> Json:
+    return {key: value for key, value in item.items() if key not in _LABELS and value not in (None, [])}
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _call(item: Json) -> Json:
+    arguments = item.get(CALLS[item["type"]], _without_labels(item))
+    return tool_call(item.get("call_id") or item["id"], item.get("name") or item["type"], _as_text(arguments))
+
+
+def _result(item: Json) -> Message:
+    output = item.get("output", item.get("result", _without_labels(item)))
+    parts = [output] if isinstance(output, dict) else output
+    are_parts = isinstance(parts, list) and all(isinstance(part, dict) and "type" in part for part in parts)
+    call_id = item.get("call_id") or item.get("approval_request_id") or item["id"]
+    return {
+        "role": "tool",
+        "content": _content(parts) if are_parts else _as_text(output),
+        "tool_call_id": call_id,
+    }
+
+
 def messages_of(items: Iterable[tuple[Json, bool]]) -> list[tuple[Message, bool]]:
-    """Messages from items, each with its item's flag. Reasoning and hosted tools have no message."""
+    """Messages from items, each with its item's flag. What a message has no field for is in `provider_items`."""
     groups: list[list[tuple[Message, bool]]] = []  # a message, then the results of its calls
     callers: dict[str, list[tuple[Message, bool]]] = {}
+
+    def reply(flag: bool, with_text: bool = True) -> Message:
+        """The assistant's message in hand, or a new one."""
+        last = groups[-1][-1][0] if groups else {}
+        if last.get("role") != "assistant" or not (
+            with_text or (last["content"] is None and not calls_of(last))
+        ):
+            groups.append([({"role": "assistant", "content": None}, flag)])
+        return groups[-1][0][0]
+
     for item, flag in items:
-        if item["type"] == "message":
+        kind = item["type"]
+        other = {"type": kind, **_without_labels(item)}
+        if kind == "message" and item["role"] == "assistant":
+            reply(flag, with_text=False)["content"] = _content(item["content"])
+        elif kind == "message":
             groups.append([({"role": item["role"], "content": _content(item["content"])}, flag)])
-        elif item["type"] == "function_call":
-            if not groups or groups[-1][-1][0]["role"] != "assistant":
-                groups.append([({"role": "assistant", "content": None}, flag)])
-            made = tool_call(item["call_id"], item["name"], item["arguments"])
-            groups[-1][0][0].setdefault("tool_calls", []).append(made)
-            callers[item["call_id"]] = groups[-1]
-        elif item["type"] == "function_call_output":
-            result = {"role": "tool", "content": _content(item["output"]), "tool_call_id": item["call_id"]}
-            if caller := callers.pop(item["call_id"], None):  # this API lets a result come late
+        elif kind in CALLS:
+            reply(flag).setdefault("tool_calls", []).append(call := _call(item))
+            callers[call["id"]] = groups[-1]
+        elif kind in RESULTS:
+            if caller := callers.pop(
+                (result := _result(item))["tool_call_id"], None
+            ):  # a result may come late
                 caller.append((result, flag))
             else:
                 groups.append([(result, flag)])
+        elif kind in STEPS:
+            if len(other) > 1:
+                reply(flag).setdefault("provider_items", []).append(other)
+        elif kind != "compaction_trigger":
+            role = "user" if kind == "compaction" else "developer"
+            groups.append([({"role": role, "content": "", "provider_items": [other]}, flag)])
     return [pair for group in groups for pair in group]
+
+
+def since_compaction(items: list[Json]) -> list[Json]:
+    """A compaction item takes the place of all that the provider held before it."""
+    return items[max((at for at, item in enumerate(items) if item["type"] == "compaction"), default=0) :]
 
 
 def output_of(reply: Message) -> list[Json]:
@@ -100,11 +151,18 @@ def output_of(reply: Message) -> list[Json]:
 
 def reply_of(response: Json) -> Message:
     """A response's output as one assistant message."""
-    said = [message for message, _ in messages_of((item, False) for item in response.get("output") or ())]
-    text, calls = "".join(map(content_of, said)), [call for message in said for call in calls_of(message)]
-    if calls:
-        return {"role": "assistant", "content": text or None, "tool_calls": calls}
-    return {"role": "assistant", "content": text}
+    output = response.get("output") or []
+    if response.get("object") == "response.compaction":  # the rest are messages that were kept as they were
+        output = [item for item in output if item["type"] == "compaction"]
+    else:  # it is counted with the next request, as the summary that it is
+        output = [item for item in output if item["type"] != "compaction"]
+    said = [message for message, _ in messages_of((item, False) for item in output)]
+    text = "".join(content_of(message) for message in said if message["role"] == "assistant")
+    reply: Message = {"role": "assistant", "content": text}
+    for key in ("tool_calls", "provider_items"):
+        if found := [part for message in said for part in message.get(key, ())]:
+            reply |= {"content": text or None, key: found}
+    return reply
 
 
 def chat_options(body: Json) -> Json:

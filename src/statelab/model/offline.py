@@ -36,7 +36,8 @@ def respond(request: dict[str, Any]) -> Message:
     asked, since = content_of(messages[start]), messages[start + 1 :]
     known = statements(messages)
     choice = request.get("tool_choice")
-    tools = [Tool.offered(tool) for tool in request.get("tools") or () if choice != "none"]
+    offered = [tool for tool in request.get("tools") or () if tool["type"] != "custom"]
+    tools = [Tool.offered(tool) for tool in offered if choice != "none"]
     if isinstance(choice, dict):
         tools = [tool for tool in tools if tool.name == choice["function"]["name"]]
 

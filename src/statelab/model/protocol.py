@@ -3,7 +3,8 @@
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import toktok
@@ -23,15 +24,27 @@ Json = dict[str, Any]
 Backend = Callable[[Json], Iterator[Json]]
 
 
+@dataclass
+class Headers:
+    """The client's HTTP headers, and those that the provider answered with."""
+
+    request: Mapping[str, str] = field(default_factory=dict)
+    reply: dict[str, str] = field(default_factory=dict)
+
+
 class Asked(Json):
     """A request as the model sees it, with what else is known of how it came."""
 
     thread: str | None = None
     user: str | None = None
     purpose: str | None = None
-    original: Json | None = None  # the body, if it came through the Responses API
-    given: Sequence[Json] = ()  # that body's items
+    route = "chat/completions"
+    headers: Headers | None = None
+    original: Json | None = None  # the body as the client sent it
+    given: Sequence[Json] = ()  # a Responses request's items
     held: tuple[int, ...] = ()  # the places of the messages that the provider added
+    whole = True  # False if the provider also holds a part that never passed through here
+    unreadable: "Refusal | None" = None  # why there are no messages, if it is forwarded all the same
 
 
 class Refusal(Exception):
@@ -44,6 +57,28 @@ class Refusal(Exception):
         self.status = status
         kind = "invalid_request_error" if status < 500 else "server_error"
         self.body = {"error": {"message": message, "type": kind, "param": param, "code": code}}
+
+
+def as_function_call(call: Any) -> Any:
+    """A custom tool takes free text. Its call is read as a function's, with that text as the arguments."""
+    match call:
+        case {"custom": dict(custom), **rest}:
+            return {**rest, "function": {"name": custom.get("name"), "arguments": custom.get("input")}}
+    return call
+
+
+def chat_request(body: Json) -> Asked:
+    asked = Asked(body)
+    asked.original = body
+    if isinstance(body.get("messages"), list):
+        asked["messages"] = [
+            {**message, "tool_calls": [*map(as_function_call, message["tool_calls"])]}
+            if isinstance(message, dict) and isinstance(message.get("tool_calls"), list)
+            else message
+            for message in body["messages"]
+        ]
+    check_shape(asked)
+    return asked
 
 
 def check_shape(request: Any) -> None:
@@ -62,11 +97,15 @@ def check_content(request: Json, context_limit: int) -> None:
         raise Refusal(f"Invalid message {problem[0]}: {problem[1]}.", param=f"messages.[{problem[0]}].role")
     for index, tool in enumerate(request.get("tools") or ()):
         match tool:
-            case {"type": "function", "function": {"name": str()}}:
+            case {"type": "function", "function": {"name": str()}} | {"type": "custom"}:
                 continue
         raise Refusal('A tool needs "type": "function" and a \'function.name\'.', param=f"tools[{index}]")
     if request.get("n") not in (None, 1):
         raise Refusal("The offline model gives one choice, so 'n' must be 1.", param="n")
+    check_size(request, context_limit)
+
+
+def check_size(request: Json, context_limit: int) -> None:
     if (size := prompt_tokens(request)) > context_limit:
         raise Refusal(
             # LangChain knows an overflow by its first six words.
@@ -121,23 +160,3 @@ def chunks(whole: Json, with_usage: bool) -> Iterator[Json]:
     yield head | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
     if with_usage:
         yield head | {"choices": [], "usage": whole["usage"]}
-
-
-def assembled(stream: Sequence[Json]) -> tuple[Message, Json]:
-    """The first choice's message, and the usage, that a completion or its chunks add up to."""
-    content = ""
-    usage: Json = {}
-    calls: dict[int, Json] = {}
-    for chunk in stream:
-        usage = chunk.get("usage") or usage
-        for choice in (c for c in chunk.get("choices") or () if not c.get("index")):
-            delta = choice.get("delta") or choice.get("message") or {}
-            content += content_of(delta)
-            for position, part in enumerate(calls_of(delta)):
-                call = calls.setdefault(part.get("index", position), tool_call("", "", ""))
-                call["id"] = part.get("id") or call["id"]
-                for key in ("name", "arguments"):
-                    call["function"][key] += (part.get("function") or {}).get(key) or ""
-    if calls:
-        return {"role": "assistant", "content": content or None, "tool_calls": list(calls.values())}, usage
-    return {"role": "assistant", "content": content}, usage

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,10 +11,19 @@ from urllib.parse import urlencode, urlsplit
 import httpx2
 
 from statelab.errors import StatelabError
-from statelab.model.protocol import Json, Refusal
+from statelab.model.protocol import Asked, Headers, Json, Refusal
 
 _OPENAI = "https://api.openai.com/v1"
 _OFFLINE = "or unset STATELAB_MODEL to use the offline model"
+# Headers pass both ways, except those about one connection or body, the keys, and those meant for statelab.
+_NOT_PASSED = re.compile(
+    r"host|connection|keep-alive|te|trailer|upgrade|expect|transfer-encoding|(content|proxy|access-control)-.*"
+    r"|accept-encoding|date|server|alt-svc|authorization|(x-)?api-key|(set-)?cookie|x-(thread-id|user-id|purpose)"
+)
+
+
+def _passes(header: str) -> bool:
+    return not _NOT_PASSED.fullmatch(header.lower())
 
 
 @dataclass(frozen=True)
@@ -24,19 +34,22 @@ class Provider:
 
     def __call__(self, request: Json) -> Iterator[Json]:
         """The provider's reply, or its stream, from the API that the client used."""
-        original = getattr(request, "original", None)
-        path, body = ("chat/completions", request) if original is None else ("responses", original)
-        return self._replies("POST", path, {**body, "model": self.model})
+        asked = request if isinstance(request, Asked) else Asked(request)
+        return self._replies(
+            "POST", asked.route, {**(asked.original or asked), "model": self.model}, asked.headers
+        )
 
-    def call(self, method: str, path: str, body: Json | None = None) -> Json:
-        return next(iter(list(self._replies(method, path, body))), {})
+    def call(self, method: str, path: str, body: Json | None = None, headers: Headers | None = None) -> Json:
+        return next(iter(list(self._replies(method, path, body, headers))), {})
 
-    def listed(self, path: str) -> list[Json]:
+    def listed(self, path: str, headers: Headers) -> list[Json]:
         """All the pages of a list, oldest first."""
         items: list[Json] = []
         while True:
             after = {"after": items[-1]["id"]} if items else {}
-            page = self.call("GET", f"{path}?{urlencode({'order': 'asc', 'limit': 100, **after})}")
+            page = self.call(
+                "GET", f"{path}?{urlencode({'order': 'asc', 'limit': 100, **after})}", None, headers
+            )
             items += page.get("data") or []
             if not (page.get("has_more") and page.get("data")):
                 return items
@@ -52,16 +65,22 @@ class Provider:
                     return False
         return True
 
-    def _replies(self, method: str, path: str, body: Json | None) -> Iterator[Json]:
-        content = None if body is None else json.dumps(body)
+    def _replies(self, method: str, path: str, body: Json | None, headers: Headers | None) -> Iterator[Json]:
+        content, headers = None if body is None else json.dumps(body), headers or Headers()
+        sent = {k.encode(): v.encode("latin-1") for k, v in headers.request.items() if _passes(k)}
         try:
-            with _client(self).stream(method, path, content=content) as response:
+            with _client(self).stream(method, path, content=content, headers=sent) as response:
+                answered = ((name.decode(), value.decode("latin-1")) for name, value in response.headers.raw)
+                headers.reply = {name: value for name, value in answered if _passes(name)}
                 if response.is_error:
                     response.read()
                     raise self._refusal(response)
                 if not (body or {}).get("stream"):
                     yield json.loads(response.read())
                     return
+                if "json" in response.headers.get("Content-Type", ""):  # an error, in place of a stream
+                    response.read()
+                    raise self._refusal(response)
                 for line in response.iter_lines():
                     if line.startswith("data:") and line[5:].strip() != "[DONE]":
                         yield json.loads(line[5:])
@@ -86,14 +105,15 @@ class Provider:
         if response.status_code == 401:  # the provider's own words would quote part of the key
             message = f"{self._host} did not accept the key in OPENAI_API_KEY. Set a valid one, {_OFFLINE}."
             return Refusal(message, status=401, code="invalid_api_key")
+        status = response.status_code if response.is_error else 502
         text = response.text.replace(self.key, "[redacted]") if self.key else response.text
         try:
             error = json.loads(text)["error"]
-            return Refusal(error["message"], response.status_code, error.get("param"), error.get("code"))
+            refusal = Refusal(error["message"], status)
+            refusal.body["error"] |= error
+            return refusal
         except (ValueError, KeyError, TypeError):
-            return Refusal(
-                f"{self._host} answered {response.status_code}: {text[:300]}", response.status_code
-            )
+            return Refusal(f"{self._host} answered {response.status_code}: {text[:300]}", status)
 
 
 @cache

@@ -77,6 +77,6 @@ def _steps(whole: Json) -> Iterator[tuple[str, Json]]:
 
 def finished(reply: Json) -> Json | None:
     """The whole response, if this is one or is the event that ends its stream."""
-    if reply.get("type") in ("response.completed", "response.incomplete"):
+    if reply.get("type") in ("response.completed", "response.incomplete", "response.failed"):
         return reply.get("response")
-    return reply if reply.get("object") == "response" else None
+    return reply if reply.get("object") in ("response", "response.compaction") else None

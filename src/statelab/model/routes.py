@@ -1,15 +1,16 @@
 """What one key's requests mean: the routes of OpenAI's API that the endpoint serves."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from urllib.parse import quote, urlencode
 
 from statelab.conversation.messages import SYSTEM_ROLES
 from statelab.model import responses
 from statelab.model.embeddings import embeddings
 from statelab.model.held import Conversation, Held, conversation_in
-from statelab.model.protocol import Asked, Backend, Json, Refusal, check_shape, prompt_tokens
+from statelab.model.protocol import Asked, Backend, Headers, Json, Refusal, chat_request, prompt_tokens
 from statelab.model.provider import Provider
 
 _SERVED = "/v1/chat/completions, /v1/responses, /v1/conversations, /v1/embeddings, /v1/models and /v1/forget"
@@ -21,7 +22,7 @@ class Incoming:
     method: str
     path: list[str]  # the parts after /v1
     query: dict[str, str]
-    headers: Mapping[str, str]
+    headers: Headers
     body: Json
 
 
@@ -34,7 +35,8 @@ class Api:
     provider: Provider | None = None
     context_limit: int | None = None
     held: Held = field(default_factory=Held)
-    _made: list[str] = field(default_factory=list)  # the paths of what the provider keeps for this key
+    # The paths of what the provider keeps for this key, with the headers that name its project.
+    _made: list[tuple[str, Headers]] = field(default_factory=list)
 
     def __call__(self, request: Incoming) -> Json | Iterator[Json]:
         """One reply, or a stream of them."""
@@ -48,11 +50,11 @@ class Api:
                 self.forget()
                 return {"forgotten": True}
             case "POST", ["chat", "completions"]:
-                check_shape(request.body)
-                replies = self.backend(_labelled(Asked(request.body), request.headers))
+                replies = self.backend(self._read(request, chat_request))
+            case "POST", ["responses"] | ["responses", "compact"] if self.provider:
+                replies = self._forwarded(request)
             case "POST", ["responses"]:
-                respond = self._forwarded if self.provider else self._offline
-                replies = respond(request)
+                replies = self._offline(request)
             case _, ["responses" | "conversations", *_] if self.provider:
                 return self._passed_on(request)
             case _:
@@ -66,18 +68,33 @@ class Api:
     def forget(self) -> None:
         while self.provider and self._made:
             try:
-                self.provider.call("DELETE", self._made[-1])
+                self.provider.call("DELETE", self._made[-1][0], None, self._made[-1][1])
             except Refusal as refusal:
                 if refusal.status != 404:
                     raise
             self._made.pop()
         self.held.forget()
 
+    def _read(self, request: Incoming, reader: Callable[[Json], Asked]) -> Asked:
+        """A real provider may understand what statelab does not, so it gets every request."""
+        try:
+            asked = reader(request.body)
+        except Refusal as refusal:
+            if not self.provider:
+                raise
+            asked = Asked(messages=[])
+            asked.original, asked.unreadable, asked.whole = request.body, refusal, False
+        given = request.headers.request
+        asked.route, asked.headers = "/".join(request.path), request.headers
+        asked.thread = given.get("X-Thread-Id") or asked.thread
+        asked.user, asked.purpose = given.get("X-User-Id"), given.get("X-Purpose")
+        return asked
+
     def _offline(self, request: Incoming) -> Iterator[Json]:
         body = request.body
         for option in filter(body.get, _NOT_OFFLINE):
             raise Refusal(f"The offline model does not offer '{option}'.", param=option)
-        asked = _labelled(self.held.resolve(body), request.headers)
+        asked = self._read(request, self.held.resolve)
         if not asked["messages"]:
             raise Refusal("'input' must hold at least one message.", param="input")
         asked.pop("stream", None)
@@ -95,13 +112,14 @@ class Api:
     def _forwarded(self, request: Incoming) -> Iterator[Json]:
         assert self.provider
         if (named := conversation_in(request.body)) is not None:  # other clients may have added to it
-            items = self.provider.listed(f"conversations/{quote(named, safe='')}/items")
+            items = self.provider.listed(f"conversations/{quote(named, safe='')}/items", request.headers)
             self.held.conversations[named] = Conversation(items, id=named)
-        asked = _labelled(self.held.resolve(request.body, strict=False), request.headers)
+        asked = self._read(request, partial(self.held.resolve, strict=False))
         for reply in self.backend(asked):
-            if whole := responses.finished(reply):
+            if (whole := responses.finished(reply)) and whole.get("id") and request.path == ["responses"]:
                 self.held.remember(asked, whole)
-                self._made += [f"responses/{whole['id']}"] if whole["id"] in self.held.responses else []
+                if whole["id"] in self.held.responses:
+                    self._made.append((f"responses/{whole['id']}", request.headers))
             yield reply
 
     def _passed_on(self, request: Incoming) -> Json:
@@ -109,10 +127,11 @@ class Api:
         if not all(part.replace("_", "").replace("-", "").isalnum() for part in request.path):
             raise Refusal("An id holds only letters, digits, '_' and '-'.", 404)
         path = "/".join(request.path) + (f"?{urlencode(request.query)}" if request.query else "")
-        reply = self.provider.call(request.method, path, request.body if request.method == "POST" else None)
+        body = request.body if request.method == "POST" else None
+        reply = self.provider.call(request.method, path, body, request.headers)
         match request.method, request.path:
             case "POST", ["conversations"]:
-                self._made.append(f"conversations/{reply.get('id')}")
+                self._made.append((f"conversations/{reply.get('id')}", request.headers))
             case "DELETE", ["responses", id]:
                 with suppress(Refusal):
                     self.held.delete(id)
@@ -159,12 +178,6 @@ class Api:
                 del conversation.items[_place(conversation.items, id)]
                 return conversation.shown()
         return None
-
-
-def _labelled(asked: Asked, headers: Mapping[str, str]) -> Asked:
-    asked.thread = headers.get("X-Thread-Id") or asked.thread
-    asked.user, asked.purpose = headers.get("X-User-Id"), headers.get("X-Purpose")
-    return asked
 
 
 def _truncate(asked: Asked, limit: int) -> None:

@@ -1,12 +1,12 @@
 """A model that gives prepared replies in turn."""
 
 import json
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 from statelab.conversation.messages import Message, shape_problem
 from statelab.errors import StatelabError
+from statelab.locks import Lock
 from statelab.model.offline import new_call
 from statelab.model.protocol import Refusal
 
@@ -15,7 +15,7 @@ class Script:
     """A step is a reply's text, a tool call `{"name", "args"}`, a list of calls, or a whole message."""
 
     def __init__(self, steps: Sequence[Any] = ()) -> None:
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self.cue(steps)
 
     def cue(self, steps: Sequence[Any]) -> None:

@@ -15,11 +15,14 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from statelab.errors import StatelabError
-from statelab.model.protocol import Backend, Json, Refusal
+from statelab.model.protocol import Backend, Headers, Json, Refusal
 from statelab.model.routes import Api, Incoming
 
 _MAX_BODY = 256 * 2**20
 _HOST = "127.0.0.1"
+# Settings for statelab's own clients of the endpoint: no proxy, and no certificates to load for plain HTTP.
+DIRECT: Json = {"trust_env": False, "verify": False, "timeout": 600}
+_KEY_PREFIX = "sk-statelab-"
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
 
     def do_POST(self) -> None:
+        self._passing = Headers({name.title(): value for name, value in self.headers.items()})
         try:
             api, request = self._read()
             reply = api(request)
@@ -103,12 +107,18 @@ class _Handler(BaseHTTPRequestHandler):
             raise Refusal("The request's body must be a JSON object.")
         path, _, query = self.path.partition("?")
         parts = path.removeprefix("/v1/").split("/")
-        headers = {name.title(): value for name, value in self.headers.items()}
-        return self.server.apis[key], Incoming(self.command, parts, dict(parse_qsl(query)), headers, body)
+        return self.server.apis[key], Incoming(
+            self.command, parts, dict(parse_qsl(query)), self._passing, body
+        )
+
+    def _begin(self, status: int) -> None:
+        self.send_response(status)
+        for name, value in self._passing.reply.items():
+            self.send_header(name, value)
 
     def _send(self, status: int, body: Json) -> None:
         data = json.dumps(body).encode()
-        self.send_response(status)
+        self._begin(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(data)))
         if status >= 400:
@@ -118,7 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _stream(self, replies: Iterator[Json], named: bool) -> None:
         """The Responses API names each event. Chat Completions marks the end instead."""
-        self.send_response(200)
+        self._begin(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Connection", "close")
         self.end_headers()
@@ -139,11 +149,6 @@ class _Handler(BaseHTTPRequestHandler):
 @cache
 def _server(pid: int, port: int) -> _Server:
     """This process's server. A forked child has no thread serving its parent's, so it starts its own."""
-    # Clients obey HTTP_PROXY even for loopback, and an office's proxy cannot reach this machine's.
-    if any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
-        exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-        if exempt != "*":
-            os.environ["no_proxy"] = f"{exempt},{_HOST}" if exempt else _HOST
     try:
         server = _Server(port)
     except OSError as error:
@@ -152,12 +157,29 @@ def _server(pid: int, port: int) -> _Server:
     return server
 
 
+def exempt_from_proxy() -> None:
+    """Other people's clients obey HTTP_PROXY even for loopback, and would send the conversation to the proxy.
+
+    The environment is the only way to tell them not to. Every other address goes where it went before.
+    """
+    if any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
+        exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+        if exempt != "*" and _HOST not in exempt.split(","):
+            os.environ["no_proxy"] = f"{exempt},{_HOST}" if exempt else _HOST
+
+
+def provider_behind(key: str) -> str | None:
+    """The address that this process's endpoint forwards to, for requests with this key."""
+    api = _server(os.getpid(), 0).apis.get(key) if key.startswith(_KEY_PREFIX) else None
+    return api.provider.base_url if api and api.provider else None
+
+
 def serve(model: str, backend: Backend) -> Endpoint:
     """Put a backend that needs no provider behind a new random key."""
     return serve_api(Api(model, backend))
 
 
 def serve_api(api: Api, port: int = 0) -> Endpoint:
-    server, key = _server(os.getpid(), port), f"sk-statelab-{secrets.token_hex(16)}"
+    server, key = _server(os.getpid(), port), _KEY_PREFIX + secrets.token_hex(16)
     server.apis[key] = api
     return Endpoint(f"http://{_HOST}:{server.server_address[1]}/v1", key, api.model, api)

@@ -9,7 +9,7 @@ from typing import Any
 
 from statelab import paths
 from statelab.conversation.messages import SYSTEM_ROLES, Conversation
-from statelab.errors import StatelabError
+from statelab.errors import StatelabError, without_passwords
 from statelab.readers.builder import at
 from statelab.readers.documents import conversations_in
 from statelab.readers.files import read_file
@@ -95,6 +95,7 @@ def _run(name: str | os.PathLike[str]) -> list[Conversation]:
         return read_run(str(name))
     problem = "is a folder" if os.path.isdir(name) else "does not exist"  # noqa: PTH112
     names = ", ".join([*samples(), *DATA_SETS])
+    shown = without_passwords(str(name))[:200]
     raise StatelabError(
-        f"{str(name)[:200]} {problem}. Give a transcript's path, a recorded run's name, or one of: {names}."
+        f"{shown} {problem}. Give a transcript's path, a recorded run's name, or one of: {names}."
     )

@@ -13,10 +13,13 @@ def read_run(run: str) -> list[Conversation]:
     calls = [(call, sent) for call, sent in replayed(run) if is_agents(call)]
     threads = _from_state(run) or _from_calls(calls)
     prompts = {call["thread_id"]: sent for call, sent in reversed(calls)}  # a system prompt is never in state
+    query = "SELECT DISTINCT thread_id, turn FROM gaps WHERE ? IN (run, run_id)"
+    gaps = Counter(id_ if isinstance(id_, str) else None for id_ in sql(query, [run])["thread_id"])
     found = []
     for thread, messages in threads.items():
         system = [m for m in prompts.get(thread, ()) if m["role"] in SYSTEM_ROLES and m not in messages]
         read_messages(out := Builder(), [*system, *messages])
+        out.skipped.update(["turn with a gap in its recording"] * gaps[thread])
         found.append(out.conversation(run if thread is None else thread))
     return found
 

@@ -15,7 +15,6 @@ from statelab import paths
 from statelab.errors import StatelabError
 
 # For the environment of each program that we start and that may load an agent framework.
-NO_TELEMETRY = {"LANGSMITH_TRACING": "false", "LANGSMITH_TRACING_V2": "false", "AGNO_TELEMETRY": "false"}
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import secrets
 import socket
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,6 +19,7 @@ from psycopg import sql
 from redis import Redis, RedisError
 
 from statelab.errors import StatelabError
+from statelab.locks import Lock
 from statelab.services import vectors
 from statelab.services.leases import Lease, sweep
 from statelab.services.programs import PGVECTOR, POSTGRES, REDIS, Program, find, identity
@@ -41,7 +41,7 @@ class Service:
 
 
 _running: dict[tuple[str, str, bool], Service] = {}
-_starting = threading.Lock()
+_starting = Lock()
 
 
 def postgres(*, pgvector: bool = False) -> Service:

@@ -1,10 +1,9 @@
-"""Opening runs.duckdb for a moment, and folding the journals into it."""
+"""Opening runs.duckdb for a moment: creating, checking and migrating it."""
 
-import json
 import re
+import stat
 import sys
-import warnings
-from collections import defaultdict
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -14,21 +13,18 @@ import duckdb
 from filelock import FileLock, Timeout
 
 from statelab.errors import StatelabError
-from statelab.store.journal import (
-    blank,
-    folder_in,
-    is_finished,
-    is_readable,
-    notice_of,
-    whole_lines,
-    without_deleted,
-)
+from statelab.store.folding import fold, prepare_log, wal_of
+from statelab.store.journal import folder_in, make_folder
 from statelab.store.schema import MIGRATIONS, VERSION
+from statelab.store.writer import write_eventually
 
 Connection = duckdb.DuckDBPyConnection
-_SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "storage_compatibility_version": "v1.0.0"}
-# Every run journals the messages that it uses, and an invocation is repeated in a new journal. Each is stored once.
-_ONCE = {"items": "item_id", "invocations": "invocation_id"}
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "storage_compatibility_version": "v1.0.0",
+    "wal_autocheckpoint": "1TB",  # folding checkpoints by itself, because it has to create each new log
+}
+_FIRST_PRIVATE_FORMAT = 3
 _LOG_HEADER = bytes.fromhex("640062650002ffff")
 _PATIENCE = 120  # seconds to wait for other statelab processes, which hold the store only briefly
 
@@ -58,8 +54,9 @@ def fold_at_exit(home: Path) -> None:
 def locked(home: Path, patience: float = _PATIENCE) -> AbstractContextManager[object]:
     """Keeps every other statelab out of the store."""
     try:
-        folder_in(home).mkdir(parents=True, exist_ok=True)
-        return FileLock(folder_in(home) / "store.lock").acquire(timeout=patience, poll_interval=0.01)
+        return FileLock(make_folder(home) / "store.lock", mode=0o600).acquire(
+            timeout=patience, poll_interval=0.01
+        )
     except Timeout:
         path = home / "runs.duckdb"
         raise StatelabError(f"Another statelab process has been using {path} for {patience:g} s.") from None
@@ -78,15 +75,16 @@ def connected(home: Path) -> Iterator[Connection]:
             f"DuckDB cannot write to {path.resolve()}, because of the question mark. "
             "Move the folder to a path without one, or set STATELAB_HOME elsewhere."
         )
+    write_eventually(home)
     try:
         was = seal.read_bytes() if seal.exists() else None
-        if path.exists() and _fingerprint(path) != was:  # it is not as statelab last left it
+        if not path.exists():
+            _create(path)
+        elif _fingerprint(path) != was:  # it is not as statelab last left it
             _check(path)
         with _connect(path) as db:
-            for number in range(_version(db, path), VERSION):
-                db.execute(
-                    f"BEGIN; {MIGRATIONS[number]}; INSERT INTO raw.version VALUES ({number + 1}); COMMIT"
-                )
+            db.execute("SET temp_directory = ?", [str(folder_in(home) / "spill")])
+            _migrate(db, path)
             fold(db, home)
             yield db
     except (duckdb.OperationalError, duckdb.FatalException, duckdb.InternalError, OSError) as error:
@@ -95,11 +93,27 @@ def connected(home: Path) -> Iterator[Connection]:
         raise StatelabError(f"Could not use {path}, and nothing in it has been removed: {error}") from None
     with suppress(OSError):
         if not wal_of(path).exists() and (now := _fingerprint(path)) != was:
+            seal.touch(0o600)
             seal.write_bytes(now)
 
 
-def wal_of(path: Path) -> Path:
-    return Path(f"{path.resolve()}.wal")
+def _create(path: Path) -> None:
+    """DuckDB lets everyone read a new file, so it is made in a private folder and then moved."""
+    with tempfile.TemporaryDirectory(prefix=".statelab-", dir=path.resolve().parent) as folder:
+        _connect(new := Path(folder, path.name)).close()
+        new.chmod(0o600)
+        new.replace(path.resolve())
+
+
+def _migrate(db: Connection, path: Path) -> None:
+    version = _version(db, path)
+    if 0 < version < _FIRST_PRIVATE_FORMAT:
+        for old in (path, wal_of(path), folder_in(path.parent)):
+            with suppress(OSError):  # it may be another user's
+                old.chmod(old.stat().st_mode & stat.S_IRWXU)
+    for number in range(version, VERSION):
+        prepare_log(path)
+        db.execute(f"BEGIN; {MIGRATIONS[number]}; INSERT INTO raw.version VALUES ({number + 1}); COMMIT")
 
 
 def _fingerprint(path: Path) -> bytes:
@@ -109,7 +123,7 @@ def _fingerprint(path: Path) -> bytes:
 
 
 def _check(path: Path) -> None:
-    """Read it all, with no leave to write. DuckDB tests a block's checksum only when it reads the block."""
+    """Scan the file read-only, to find damage before we write to it. DuckDB checks only the blocks it reads."""
     with _connect(path, read_only=True) as db:
         if wal_of(path).exists() and not _is_log(wal_of(path).read_bytes()):
             raise _damaged(path, f"{wal_of(path).name} is not a log of DuckDB's.")
@@ -178,80 +192,3 @@ def _version(db: Connection, path: Path) -> int:
     if version > VERSION:
         raise UnusableStore(f"{path} was written by a newer statelab (format {version}). Upgrade to open it.")
     return version
-
-
-def fold(db: Connection, home: Path) -> None:
-    for journal in sorted(folder_in(home).glob("*.jsonl")):
-        if is_readable(journal):
-            _fold(db, journal)
-        else:
-            warnings.warn(f"{journal} is from a newer statelab, and is left for that to read.", stacklevel=1)
-
-
-def folded_bytes(db: Connection, journal: Path) -> int:
-    query = "SELECT coalesce(max(folded_bytes), 0) FROM raw.journals WHERE journal = ?"
-    return int(db.execute(query, [journal.name]).fetchall()[0][0])
-
-
-def _fold(db: Connection, journal: Path) -> None:
-    """Move a journal's new lines into the store. How far it got commits with them, so none goes in twice."""
-    finished = is_finished(journal)  # asked first: a writer that is alive now may still add lines
-    start = folded_bytes(db, journal)
-    if lines := whole_lines(journal, start):
-        retired = notice_of(journal).exists()
-        _fold_lines(db, without_deleted(journal, lines) if retired else lines, journal, start)
-        if retired:
-            blank(journal, start, start + sum(map(len, lines)))
-    if finished:
-        # Windows refuses while, say, a virus scanner has it open. The next fold tries again.
-        with suppress(PermissionError):
-            journal.unlink()
-            journal.with_suffix(".lock").unlink(missing_ok=True)
-            notice_of(journal).unlink(missing_ok=True)
-            db.execute("DELETE FROM raw.journals WHERE journal = ?", [journal.name])
-
-
-def _fold_lines(db: Connection, lines: list[bytes], journal: Path, start: int) -> None:
-    """Fold the lines at once or, if some are damaged, by halves, setting those aside."""
-    end = start + sum(map(len, lines))
-    try:
-        _commit(db, lines, journal, end)
-    except (ValueError, TypeError, duckdb.DataError, duckdb.ProgrammingError):
-        if len(lines) > 1:
-            first, second = lines[: len(lines) // 2], lines[len(lines) // 2 :]
-            _fold_lines(db, first, journal, start)
-            _fold_lines(db, second, journal, end - sum(map(len, second)))
-            return
-        with (aside := journal.with_suffix(".damaged")).open("ab") as file:
-            file.write(lines[0])
-        _commit(db, [], journal, end)
-        warnings.warn(f"A recorded step could not be read. It has been kept in {aside}.", stacklevel=1)
-
-
-def _commit(db: Connection, lines: list[bytes], journal: Path, end: int) -> None:
-    tables: dict[str, list[Any]] = defaultdict(list)
-    for line in lines:
-        for table, row in () if line.isspace() else json.loads(line):
-            tables[table].append(row)
-    db.begin()
-    try:
-        for table, rows in tables.items():
-            _insert(db, table, rows)
-        db.execute("DELETE FROM raw.journals WHERE journal = ?", [journal.name])
-        db.execute("INSERT INTO raw.journals VALUES (?, ?)", [journal.name, end])
-    except BaseException:
-        db.rollback()
-        raise
-    db.commit()
-
-
-def _insert(db: Connection, table: str, rows: list[Any]) -> None:
-    """Rows go in as one JSON document, which is far quicker than executemany and needs no pandas."""
-    if not str(table).isidentifier():
-        raise ValueError(table)
-    columns = {name: kind for name, kind, *_ in db.execute(f"DESCRIBE raw.{table}").fetchall()}
-    source = f"SELECT r.* FROM (SELECT unnest(from_json(?, '{json.dumps([columns])}')) AS r)"
-    if key := _ONCE.get(table):
-        source = f"SELECT DISTINCT ON ({key}) * FROM ({source}) ANTI JOIN raw.{table} USING ({key})"
-        source += " ORDER BY started_at" if table == "invocations" else ""
-    db.execute(f"INSERT INTO raw.{table} {source}", [json.dumps(rows, ensure_ascii=False)])

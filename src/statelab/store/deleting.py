@@ -13,24 +13,24 @@ from pathlib import Path
 from statelab import paths
 from statelab.errors import StatelabError
 from statelab.store import journal
-from statelab.store.database import (
-    Connection,
-    connected,
-    fold,
-    folded_bytes,
-    locked,
-    quoted,
-    tables_in,
-    wal_of,
-)
-from statelab.store.exporting import receipt_in
+from statelab.store.answers import choose_answers
+from statelab.store.database import Connection, connected, locked, quoted, tables_in
+from statelab.store.exporting import exports_near
+from statelab.store.folding import fold, folded_bytes, wal_of
 from statelab.store.subset import among, belonging, choose, everything, named
+
+# Messages are copied 32 MB at a time, since one may hold an image and DuckDB batches by rows.
+_ITEMS_BY_SIZE = """
+    SELECT min(place), max(place) FROM (
+        SELECT place, sum(size) OVER (ORDER BY place) // 32000000 AS piece
+        FROM (SELECT rowid AS place, strlen(body) AS size FROM raw.items))
+    GROUP BY piece ORDER BY piece"""
 
 
 def delete(*names: str) -> list[str]:
     """Delete every run and comparison of these names, or those with these ids. Returns the ids deleted.
 
-    The cache of real models' answers is emptied too, since nothing says which conversation an answer is about.
+    Real models' cached answers about their conversations go too.
     A warning names any place where some of the text has to stay.
     """
     if not names:
@@ -41,7 +41,7 @@ def delete(*names: str) -> list[str]:
     with locked(home):
         try:
             with connected(home) as db:
-                named(db, names, older_too=True)  # an unknown name stops it before anything has changed
+                named(db, names, "deleted")  # an unknown name stops it before anything has changed
                 ids, remains = _prepare(db, home, names)
                 shutil.rmtree(aside, ignore_errors=True)  # left by a kill
                 aside.mkdir(mode=0o700)
@@ -68,7 +68,7 @@ def _prepare(db: Connection, home: Path, names: tuple[str, ...]) -> tuple[list[s
         if journal.is_readable(path):
             journal.retire(path)
     fold(db, home)
-    doomed = named(db, names, older_too=True)
+    doomed = named(db, names, "deleted")
     choose(db, doomed, "doomed")
     choose(db, set(everything(db)) - set(doomed))
     owners = [id_ for (id_,) in db.execute("SELECT id FROM doomed WHERE kind <> 'item_id'").fetchall()]
@@ -103,18 +103,21 @@ def _shared(db: Connection) -> list[str]:
 
 
 def _copy_chosen(db: Connection, path: Path) -> None:
-    tables = tables_in(db)
+    tables, answers = tables_in(db), choose_answers(db, "doomed")
     [(old,)] = db.execute("SELECT current_database()").fetchall()
     literal = str(path).replace("'", "''")
     db.execute(f"ATTACH '{literal}' AS rewritten (STORAGE_VERSION 'v1.0.0')")
     db.execute(f"COPY FROM DATABASE {quoted(old)} TO rewritten (SCHEMA)")
-    db.begin()
     for schema, table in tables:
-        if (schema, table) != ("raw", "answers"):
-            name = quoted(schema, table)
-            stays = belonging(db.sql(f"FROM {name}").columns) if schema == "raw" else None
-            db.execute(f"INSERT INTO rewritten.{name} FROM {name} WHERE {stays or 'true'} ORDER BY rowid")
-    db.commit()
+        name = quoted(schema, table)
+        stays = belonging(db.sql(f"FROM {name}").columns) if schema == "raw" else None
+        stays = f"NOT ({answers})" if (schema, table) == ("raw", "answers") else stays
+        pieces = db.execute(_ITEMS_BY_SIZE).fetchall() if name == '"raw"."items"' else []
+        copy = f"INSERT INTO rewritten.{name} FROM {name} WHERE ({stays or 'true'})"
+        for first, last in pieces if len(pieces) > 1 else ():
+            db.execute(f"{copy} AND rowid BETWEEN {first} AND {last}; CHECKPOINT rewritten")
+        if len(pieces) <= 1:
+            db.execute(f"{copy} ORDER BY rowid")
     db.execute("CHECKPOINT rewritten; DETACH rewritten; CHECKPOINT")
 
 
@@ -136,11 +139,7 @@ def _replace(store: Path, new: Path) -> None:
 def _exports_with(ids: list[str], home: Path) -> list[str]:
     """Exports are the user's own files, so those that are beside the store are only pointed out."""
     return [
-        f"{folder} holds an export of it"
-        for folder in (home, *sorted(home.glob("*/")))
-        if any(
-            (folder / name).exists() and set(ids).intersection(held)
-            for name, digests in receipt_in(folder).items()
-            for held in digests.values()
-        )
+        f"{folder} holds an export of {'it' if len(held) == len(ids) else 'only ' + ', '.join(held)}"
+        for folder, exported in exports_near(home)
+        if (held := [id_ for id_ in ids if id_ in exported])
     ]

@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from statelab.conversation.messages import Message
+from statelab.conversation.messages import SYSTEM_ROLES, Message
 from statelab.model.backends import api
-from statelab.model.items import reply_of
-from statelab.model.protocol import Asked, Backend, Json, assembled
-from statelab.model.responses import finished
+from statelab.model.outcome import outcome_of
+from statelab.model.protocol import Asked, Backend, Json
 from statelab.model.script import Script
-from statelab.model.server import Endpoint, serve_api
-from statelab.store.recording import Invocation, Item, Request, Run
+from statelab.model.server import Endpoint, exempt_from_proxy, serve_api
+from statelab.store.item_cache import ItemCache
+from statelab.store.recording import Invocation, Request
+from statelab.store.run import Run
 
 
 def endpoint(
@@ -31,32 +32,38 @@ def endpoint(
     served = api(None if script is None else Script(script), context_limit, responses)
     if record is not None:
         served.backend = recorded(served.backend, served.model, Run(record, "endpoint", run_id))
+    exempt_from_proxy()
     return serve_api(served, port)
 
 
 def recorded(answer: Backend, model: str, run: Run, thread_id: str | None = None) -> Backend:
-    failed: dict[str | None, list[Item]] = {}  # each thread's last message, if that request failed
+    items = ItemCache(run)
+    failed: dict[str | None, list[Message]] = {}  # each thread's last message, if that request failed
 
     def recording(request: Json) -> Iterator[Json]:
-        invocation, replies, failure = None, [], None
-        with run.guard():
-            asked = request if isinstance(request, Asked) else Asked(request)
-            purpose, node = _purpose(asked)
+        asked = request if isinstance(request, Asked) else Asked(request)
+        (purpose, node), thread = _purpose(asked), thread_id or asked.thread
+        last = [message for message in asked["messages"] if message["role"] not in SYSTEM_ROLES][-1:]
+        # Seen from outside, a request that ends in tool results goes on with the same turn.
+        goes_on = purpose == "summary" or node or any(message["role"] == "tool" for message in last)
+        again = not goes_on and failed.pop(thread, None) == last
+        context = {"user_id": asked.user} if asked.user else None
+        invocation = Invocation(run, "resume" if goes_on or again else "input", thread, context=context)
+        sent, replies = None, []
+        failure: BaseException | None = None
+        with invocation.guard("calls"):
+            if asked.unreadable:
+                raise asked.unreadable
             sent = Request(
-                [run.message(message) for message in asked["messages"]],
+                [items.message(message) for message in asked["messages"]],
                 {key: value for key, value in asked.items() if key != "messages"},
                 model,
                 purpose,
                 node,
-                api="chat" if asked.original is None else "responses",
+                api="chat" if asked.route == "chat/completions" else "responses",
                 held=asked.held,
+                whole=asked.whole,
             )
-            # Seen from outside, a request that ends in tool results goes on with the same turn.
-            goes_on = purpose == "summary" or node or any(m["role"] == "tool" for m in asked["messages"][-1:])
-            thread, last = thread_id or asked.thread, sent.messages[-1:]
-            again = not goes_on and failed.pop(thread, None) == last
-            context = {"user_id": asked.user} if asked.user else None
-            invocation = Invocation(run, "resume" if goes_on or again else "input", thread, context=context)
         try:
             for reply in answer(request):
                 replies.append(reply)
@@ -65,13 +72,14 @@ def recorded(answer: Backend, model: str, run: Run, thread_id: str | None = None
             failure = error
             raise
         finally:
-            with run.guard():
-                if invocation:
-                    if isinstance(failure, Exception) and not goes_on:
-                        failed[thread] = last
-                    message, counts = _outcome(replies)
-                    invocation.call(sent, run.message(message) if replies else None, counts, failure)
-                    invocation.end("error" if failure else "done", failure)
+            with invocation.guard("calls"):
+                message, usage, problem = outcome_of(replies)
+                failure = failure or problem
+                if sent:
+                    invocation.call(sent, items.message(message) if message else None, usage, failure)
+            if isinstance(failure, Exception) and not goes_on:
+                failed[thread] = last
+            invocation.end("error" if failure else "done", failure)
 
     return recording
 
@@ -86,7 +94,10 @@ def _purpose(asked: Asked) -> tuple[str, str | None]:
             "add_memory" in (names := {_name(tool) for tool in tools}) and names <= _MEMORY_TOOLS
         ):
             return "agent", "memory manager"
-    return "summary" if asked.purpose == "summary" else "agent", None
+    compacts = asked.route == "responses/compact" or any(
+        i["type"] == "compaction_trigger" for i in asked.given
+    )
+    return "summary" if compacts or asked.purpose == "summary" else "agent", None
 
 
 _MEMORY_TOOLS = {"add_memory", "update_memory", "delete_memory", "clear_memory"}
@@ -97,13 +108,3 @@ def _name(tool: Any) -> str | None:
         case {"function": {"name": str(name)}}:
             return name
     return None
-
-
-def _outcome(replies: list[Json]) -> tuple[Message, tuple[int | None, ...]]:
-    """The reply, and the provider's count of input, output and cached tokens."""
-    if replies and (whole := finished(replies[-1])):
-        message, usage, (read, written) = reply_of(whole), whole.get("usage") or {}, ("input", "output")
-    else:
-        (message, usage), (read, written) = assembled(replies), ("prompt", "completion")
-    cached = (usage.get(f"{read}_tokens_details") or {}).get("cached_tokens")
-    return message, (usage.get(f"{read}_tokens"), usage.get(f"{written}_tokens"), cached)

@@ -4,13 +4,14 @@ import hashlib
 import json
 import os
 import secrets
-import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from statelab.locks import Lock
+from statelab.paths import for_owner
 from statelab.store.schema import VERSION
 
 Row = tuple[str, dict[str, Any]]  # a table's name, and the values of its columns
@@ -20,23 +21,33 @@ def folder_in(home: Path) -> Path:
     return home / "runs.journals"
 
 
+def make_folder(home: Path) -> Path:
+    folder_in(home).mkdir(0o700, parents=True, exist_ok=True)
+    return folder_in(home)
+
+
+def gap_marker(home: Path, run_id: str) -> Path:
+    """An empty file, which says that the run has steps that could not be written."""
+    return folder_in(home) / f"{_mark(run_id)}.gap"
+
+
 def _life_sign(journal: Path) -> FileLock:
     """The writer holds this lock while it lives. The system lets it go however the writer dies."""
-    return FileLock(journal.with_suffix(".lock"), timeout=0, thread_local=False)
+    return FileLock(journal.with_suffix(".lock"), timeout=0, mode=0o600, thread_local=False)
 
 
 class Journal:
     """Each line is one step: a JSON list of rows, which reach the store together or not at all."""
 
     def __init__(self, home: Path) -> None:
-        folder_in(home).mkdir(parents=True, exist_ok=True)
         self.pid = os.getpid()
-        self.path = folder_in(home) / f"{self.pid}-{secrets.token_hex(6)}.v{VERSION}.jsonl"
+        self.path = make_folder(home) / f"{self.pid}-{secrets.token_hex(6)}.v{VERSION}.jsonl"
         self._names = str(self.path), str(notice_of(self.path))
         self._alive = _life_sign(self.path)
         self._alive.acquire()
-        self._file = self.path.open("xb")
-        self._writing = threading.Lock()
+        # Unbuffered: a forked child would write a buffer's contents again, or wait for ever on its lock.
+        self._file = open(self.path, "xb", buffering=0, opener=for_owner)  # noqa: SIM115
+        self._writing = Lock()
 
     def usable(self) -> bool:
         """False in a forked child, after a failed write, and once the file has been deleted or retired."""
@@ -49,11 +60,17 @@ class Journal:
         data = line.encode("utf-8", "replace") + b"\n"  # DuckDB rejects a lone surrogate
         with self._writing:
             try:
-                self._file.write(data)
-                self._file.flush()
+                while data:
+                    data = data[self._file.write(data) :]
             except OSError:  # the line may be torn, so nothing more may follow it
+                is_empty = not self._file.tell()
                 self.close()
+                if is_empty:  # or a full disk would gain two files at every step
+                    self.path.unlink()
+                    self.path.with_suffix(".lock").unlink(missing_ok=True)
                 raise
+            except ValueError:
+                raise OSError("the journal was closed after another thread's write failed") from None
 
     def close(self) -> None:
         try:
@@ -77,11 +94,11 @@ def notice_of(journal: Path) -> Path:
 
 
 def retire(journal: Path, deleted: Iterable[str] = ()) -> None:
-    """Have the writer start a new journal, whose lines lean on nothing before them.
+    """Tell the writer to start a new journal. Its first entries are stored whole, not as deltas.
 
     It may be adding a line just now. That is dropped if it is of one of these runs or invocations.
     """
-    with notice_of(journal).open("a", encoding="ascii") as file:
+    with open(notice_of(journal), "a", encoding="ascii", opener=for_owner) as file:
         file.write("".join(f"\n{_mark(id_)}" for id_ in deleted))
 
 
@@ -120,8 +137,16 @@ def is_finished(journal: Path) -> bool:
         return False
 
 
-def whole_lines(journal: Path, start: int) -> list[bytes]:
-    """The lines from a byte offset on. What follows the last newline is unfinished, or was cut by a kill."""
+def batches(journal: Path, start: int, size: int) -> Iterator[list[bytes]]:
+    """The lines from a byte offset on, about `size` bytes at a time, up to where the journal ends now.
+
+    What follows the last newline is unfinished, or was cut by a kill.
+    """
+    end = journal.stat().st_size
     with journal.open("rb") as file:
         file.seek(start)
-        return [line for line in file if line.endswith(b"\n")]
+        while file.tell() < end and (lines := file.readlines(size)):
+            if not lines[-1].endswith(b"\n"):
+                yield from [lines[:-1]] if len(lines) > 1 else []
+                return
+            yield lines

@@ -32,13 +32,16 @@ def sql(query: str, parameters: Sequence[Any] = ()) -> pd.DataFrame:
 
 
 def runs() -> pd.DataFrame:
-    """A row for each recorded run, newest first."""
+    """A row for each recorded run, newest first. A total is unknown if a gap in the recording affects it."""
     return sql(
         """
         SELECT r.run, name, framework, started_at,
                count(DISTINCT coalesce(thread_id, '')) FILTER (turn IS NOT NULL) AS threads,
-               count(turn) AS turns, coalesce(sum(calls), 0)::BIGINT AS calls,
-               coalesce(sum(sent_tokens), 0)::BIGINT AS sent_tokens, run_id
+               count(turn) AS turns,
+               CASE WHEN count(calls) = count(turn) THEN coalesce(sum(calls), 0) END::BIGINT AS calls,
+               CASE WHEN count(sent_tokens) = count(turn) THEN coalesce(sum(sent_tokens), 0) END::BIGINT
+                   AS sent_tokens,
+               run_id
         FROM runs r LEFT JOIN growth USING (run_id)
         GROUP BY r.run, name, framework, started_at, run_id ORDER BY started_at DESC
         """

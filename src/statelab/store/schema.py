@@ -198,5 +198,73 @@ FROM invocations LEFT JOIN per_call USING (invocation_id) LEFT JOIN per_state US
      LEFT JOIN per_save USING (invocation_id)
 GROUP BY run, run_id, thread_id, turn;
 """,
+    """
+CREATE TABLE raw.gaps (invocation_id VARCHAR, missing VARCHAR, why VARCHAR, happened_at TIMESTAMP);
+ALTER TABLE raw.answers ADD COLUMN conversation VARCHAR;
+CREATE TABLE raw.answer_uses (comparison_id VARCHAR, name VARCHAR, conversation VARCHAR, used_at TIMESTAMP);
+
+CREATE VIEW gaps AS
+SELECT i.run, i.thread_id, i.turn, g.*, i.run_id FROM raw.gaps g JOIN invocations i USING (invocation_id);
+
+CREATE OR REPLACE VIEW growth AS
+WITH per_call AS (
+    SELECT invocation_id,
+           count(*) FILTER (WHERE purpose = 'agent') AS calls,
+           sum(tokens) FILTER (WHERE purpose = 'agent') AS sent,
+           max(tokens) FILTER (WHERE purpose = 'agent') AS peak,
+           count(*) FILTER (WHERE purpose = 'summary') AS summaries,
+           sum(tokens + reply_tokens) FILTER (WHERE purpose = 'summary') AS summary,
+           sum(wire_tokens) FILTER (WHERE purpose = 'agent') AS wire,
+           sum(schema_tokens) AS schemas,
+           sum(provider_input_tokens) AS provider_input,
+           sum(provider_output_tokens) AS provider_output
+    FROM raw.calls GROUP BY invocation_id),
+per_state AS (
+    SELECT invocation_id, arg_max(state_tokens, step) AS state, arg_max(field_tokens, step) AS fields
+    FROM raw.snapshots GROUP BY invocation_id),
+per_save AS (SELECT invocation_id, sum(bytes) AS bytes FROM raw.saves GROUP BY invocation_id),
+per_gap AS (
+    SELECT invocation_id, count(*) AS gaps,
+           max((missing IN ('everything', 'calls'))::INTEGER) AS no_calls,
+           max((missing IN ('everything', 'calls', 'sent'))::INTEGER) AS no_sent,
+           max((missing IN ('everything', 'state'))::INTEGER) AS no_state,
+           max((missing IN ('everything', 'stored'))::INTEGER) AS no_stored
+    FROM raw.gaps GROUP BY invocation_id)
+SELECT run, thread_id, turn,
+       CASE WHEN max(no_calls) = 1 THEN NULL ELSE coalesce(sum(calls), 0) END::BIGINT AS calls,
+       CASE WHEN max(no_sent) = 1 THEN NULL ELSE coalesce(sum(sent), 0) END::BIGINT AS sent_tokens,
+       CASE WHEN max(no_sent) = 1 THEN NULL ELSE coalesce(max(peak), 0) END::BIGINT AS sent_peak,
+       CASE WHEN max(no_calls) = 1 THEN NULL ELSE coalesce(sum(summaries), 0) END::BIGINT AS summaries,
+       CASE WHEN max(no_calls) = 1 THEN NULL ELSE coalesce(sum(summary), 0) END::BIGINT AS summary_tokens,
+       CASE WHEN max(no_calls) = 1 THEN NULL ELSE coalesce(sum(schemas), 0) END::BIGINT AS schema_tokens,
+       CASE WHEN max(no_state) = 1 THEN NULL ELSE arg_max(state, started_at) END AS state_tokens,
+       CASE WHEN max(no_state) = 1 THEN NULL ELSE arg_max(fields, started_at) END AS field_tokens,
+       CASE WHEN max(max(no_stored)) OVER (PARTITION BY run_id, thread_id ORDER BY turn) = 1 THEN NULL
+            WHEN bool_or(checkpointed) THEN
+           sum(coalesce(sum(bytes), 0)) OVER (PARTITION BY run_id, thread_id ORDER BY turn)
+       END::BIGINT AS stored_bytes,
+       sum(duration_ms) AS duration_ms,
+       CASE WHEN max(no_calls) = 1 THEN NULL ELSE sum(provider_input) END::BIGINT AS provider_input_tokens,
+       CASE WHEN max(no_calls) = 1 THEN NULL ELSE sum(provider_output) END::BIGINT AS provider_output_tokens,
+       run_id,
+       CASE WHEN max(no_calls) = 1 THEN NULL ELSE sum(wire) END::BIGINT AS wire_tokens,
+       coalesce(sum(gaps), 0)::BIGINT AS gaps
+FROM invocations LEFT JOIN per_call USING (invocation_id) LEFT JOIN per_state USING (invocation_id)
+     LEFT JOIN per_save USING (invocation_id) LEFT JOIN per_gap USING (invocation_id)
+GROUP BY run, run_id, thread_id, turn;
+""",
 ]
 VERSION = len(MIGRATIONS)
+
+# Every place that names an item: (table, columns that hold an id, column that holds a list of ids and spans).
+ITEM_USES = (
+    ("calls", ("reply_id", "options_id"), "ops"),
+    ("snapshots", (), "ops"),
+    ("tool_calls", ("result_id",), None),
+    ("store_ops", ("value_id",), None),
+)
+USED_ITEMS = " UNION ALL ".join(
+    f"SELECT invocation_id, {item} AS item_id FROM raw.{table}"
+    for table, columns, ops in ITEM_USES
+    for item in (*columns, *([f"unnest({ops} ->> '$[*]')"] if ops else []))
+)

@@ -5,17 +5,13 @@ from collections.abc import Collection, Sequence
 from statelab import paths
 from statelab.errors import StatelabError
 from statelab.store.database import Connection
+from statelab.store.schema import USED_ITEMS
 
 _NAMED = """
-    SELECT 'run_id' AS kind, run_id AS id, name, run AS label, started_at FROM runs
-    UNION SELECT 'comparison_id', comparison_id, name, comparison, compared_at FROM comparisons
+    SELECT 'run_id' AS kind, run_id AS id, name, started_at FROM runs
+    UNION SELECT 'comparison_id', comparison_id, name, compared_at FROM comparisons
+    UNION SELECT 'comparison_id', comparison_id, name, used_at FROM raw.answer_uses
     ORDER BY started_at DESC, id"""
-_USES = """
-    SELECT invocation_id, unnest(ops ->> '$[*]') AS item_id FROM raw.calls
-    UNION ALL SELECT invocation_id, unnest(ops ->> '$[*]') FROM raw.snapshots
-    UNION ALL SELECT invocation_id, unnest([reply_id, options_id]) FROM raw.calls
-    UNION ALL SELECT invocation_id, result_id FROM raw.tool_calls
-    UNION ALL SELECT invocation_id, value_id FROM raw.store_ops"""
 
 Key = tuple[str, str]  # "run_id" or "comparison_id", and the id
 
@@ -25,8 +21,8 @@ def everything(db: Connection) -> list[Key]:
     return list(dict.fromkeys((kind, id_) for kind, id_, *_ in db.execute(_NAMED).fetchall()))
 
 
-def named(db: Connection, names: Sequence[str], older_too: bool) -> list[Key]:
-    """The runs and comparisons with these names or ids. Every name must be known."""
+def named(db: Connection, names: Sequence[str], doing: str) -> list[Key]:
+    """Every run and comparison with these names or ids. Every name must be known."""
     known = db.execute(_NAMED).fetchall()
     found: list[Key] = []
     for wanted in names:
@@ -34,16 +30,12 @@ def named(db: Connection, names: Sequence[str], older_too: bool) -> list[Key]:
             raise StatelabError(
                 f"Give each name or id as text, in an argument of its own, not {wanted!r:.60}."
             )
-        keys = [
-            (kind, id_)
-            for kind, id_, name, label, _ in known
-            if wanted in (id_, name if older_too else label)
-        ]
+        keys = [(kind, id_) for kind, id_, name, _ in known if wanted in (id_, name)]
         if not keys:
             listed = ", ".join(map(repr, list(dict.fromkeys(row[2] for row in known))[:12])) or "none yet"
             raise StatelabError(
                 f"There is no run or comparison named {wanted!r} in {paths.home() / 'runs.duckdb'}, "
-                f"so nothing was {'deleted' if older_too else 'exported'}. Its names: {listed}."
+                f"so nothing was {doing}. Its names: {listed}."
             )
         found += keys
     return list(dict.fromkeys(found))
@@ -56,7 +48,7 @@ def choose(db: Connection, keys: Collection[Key], name: str = "chosen") -> None:
     db.execute(f"INSERT INTO {name} SELECT unnest(?::VARCHAR[]), unnest(?::VARCHAR[])", columns)
     for kind, source, owner in (
         ("invocation_id", "raw.invocations", "run_id"),
-        ("item_id", f"({_USES})", "invocation_id"),
+        ("item_id", f"({USED_ITEMS})", "invocation_id"),
     ):
         db.execute(
             f"INSERT INTO {name} SELECT DISTINCT '{kind}', {kind} FROM {source} WHERE {among(owner, name)}"

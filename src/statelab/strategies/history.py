@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any, Protocol, overload
 
 from statelab.conversation.messages import Message, text_of
-from statelab.conversation.tokens import Tokenizer
+from statelab.conversation.tokens import Tokenizer, message_tokens
 
 Memo = dict[str, Any]
 
@@ -21,7 +21,7 @@ class Log:
         self.messages = list(messages)
         self.ids = ids or [str(index) for index in range(len(messages))]
         self.texts = [text_of(message) for message in messages]
-        self.totals = [0, *accumulate(map(count, self.texts))]
+        self.totals = [0, *accumulate(message_tokens(message, count) for message in messages)]
         # Where a history may be cut: anywhere but between a tool call and its results.
         self.cuts = [index for index, message in enumerate(messages) if message["role"] != "tool"]
 

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
@@ -42,21 +43,29 @@ def draw_growth(table: pd.DataFrame, measure: Measure, ax: Axes) -> None:
     name_threads = table.groupby(["run", "thread_id"]).ngroups <= _MOST_LABELS
     for number, (run, rows) in enumerate(table.groupby("run", sort=False)):
         colour = _shade(measure.colour, _SHADES[number % len(_SHADES)])
-        threads = rows.dropna(subset=measure.column).groupby("thread_id", sort=False)
+        threads = [
+            (id_, line) for id_, line in rows.groupby("thread_id", sort=False) if line[measure.column].count()
+        ]
         crowd = len(threads) > 1 and not name_threads
         last = []
         for thread, line in threads:
-            x, y = line["turn"].to_numpy(), line[measure.column].to_numpy(dtype=float)
+            line = line[line[measure.column].notna() | (line["gaps"] > 0)]  # the line breaks at a gap
+            x, y = line["turn"].to_numpy(), line[measure.column].to_numpy(dtype=float, na_value=np.nan)
+            end = np.flatnonzero(~np.isnan(y))[-1]
             style: Any = {"linewidth": 0.8, "alpha": 0.5} if crowd else {"linewidth": 1.7}
             dots = "o" if len(x) <= 15 and not crowd else ""
             ax.plot(
                 x, y, color=colour, linestyle=_DASHES[number % len(_DASHES)], marker=dots, ms=3.5, **style
             )
-            if (events := line["summaries"].to_numpy() > 0).any():
+            if (events := line["summaries"].fillna(0).to_numpy() > 0).any():
                 size = 5.5 if events.mean() < 0.5 or len(x) <= 15 else 2.5  # one a turn would bury the line
                 ax.plot(x[events], y[events], "v", color=SUMMARY, ms=size, zorder=3, label="summary written")
             label = f"{short(run, 18)}, {short(thread, 14)}" if len(threads) > 1 else short(run)
-            last.append((x[-1], y[-1], f"{short(run)} ({len(threads)} threads)" if crowd else label, colour))
+            last.append(
+                (x[end], y[end], f"{short(run)} ({len(threads)} threads)" if crowd else label, colour)
+            )
         ends += [max(last, key=lambda end: end[1])] if crowd else last
+    if not ends:
+        ax.text(0.5, 0.5, "unknown", transform=ax.transAxes, ha="center", backgroundcolor="white")
     turn_axes(ax, measure.title, measure.unit)
     label_ends(ax, ends, gap=0.2 / ax.figure.bbox.height * ax.figure.dpi * len(ax.figure.axes) * 1.15)

@@ -5,18 +5,20 @@ from collections.abc import Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
-from statelab.analysis.costs import composition, summaries, tradeoffs, trends
+from statelab.analysis.costs import composition, gap_turns, summaries, tradeoffs, trends
 from statelab.analysis.facts import kept
 from statelab.conversation.messages import Conversation
 from statelab.errors import StatelabError
 from statelab.views.facts import add_key, draw_kept
 from statelab.views.growth import MEASURES, draw_growth
 from statelab.views.requests import draw_composition, draw_summaries
-from statelab.views.style import picture
+from statelab.views.style import mark_gaps, picture
 from statelab.views.tradeoff import draw_tradeoff
 
 
 def _with_turns(table: pd.DataFrame, runs: Sequence[str]) -> pd.DataFrame:
+    if table.empty and gap_turns(*runs):
+        raise StatelabError(f"No request of {runs[0]!r} was recorded whole. diagnose() gives the cause.")
     if table.empty:
         raise StatelabError(
             f"Nothing has been recorded in {', '.join(map(repr, runs))} yet. A name means its newest run: "
@@ -35,12 +37,13 @@ def plot_growth(*runs: str, show: str | Sequence[str] = ("sent", "state", "store
     if not names or not set(names) <= MEASURES.keys():
         raise StatelabError(f"show={show!r} must name some of: {', '.join(MEASURES)}.")
     table = _with_turns(trends(*runs), runs)
-    measures = [MEASURES[name] for name in names if table[MEASURES[name].column].notna().any()]
+    gaps = gap_turns(*runs)
+    measures = [MEASURES[name] for name in names if gaps or table[MEASURES[name].column].notna().any()]
     if not measures:
         raise StatelabError(
             f"These runs have no {show!r}: state needs record(), stored a database, and wire an endpoint."
         )
-    last = table.groupby("run", sort=False).last()
+    last = table.groupby("run", sort=False).last(skipna=not gaps)
     alt = " ".join(
         f"{m.title}; at the last turn, in {m.unit}: "
         + ", ".join(f"{run} {value:,.0f}" for run, value in last[m.column].dropna().items())
@@ -56,6 +59,7 @@ def plot_growth(*runs: str, show: str | Sequence[str] = ("sent", "state", "store
             axes[0].legend(
                 handles=marks[:1], loc="lower right", bbox_to_anchor=(1, 0.97), fontsize=9, borderpad=0
             )
+        mark_gaps(figure, gaps)
         figure.align_ylabels()
     return figure
 
@@ -71,6 +75,7 @@ def plot_requests(run: str) -> Figure:
     )
     with picture(alt, 3.4) as figure:
         draw_composition(table, figure.subplots())
+        mark_gaps(figure, gap_turns(run))
     return figure
 
 
@@ -83,6 +88,7 @@ def plot_summaries(run: str) -> Figure:
     )
     with picture(alt, 4.6) as figure:
         draw_summaries(table, *figure.subplots(2, sharex=True, height_ratios=[3, 2]))
+        mark_gaps(figure, gap_turns(run))
         figure.align_ylabels()
     return figure
 
@@ -94,6 +100,7 @@ def plot_kept(conversation: Conversation, *runs: str) -> Figure:
     if len(maps) > len(runs):
         raise StatelabError("plot_kept() needs runs that played this conversation alone, on one thread.")
     if not maps:
+        _with_turns(composition(runs[0]), runs)
         with picture("No facts to map.", 0.8) as figure:
             figure.text(
                 0.02, 0.5, "No fact to follow: these turns use no name, number or id from an earlier one."
@@ -109,6 +116,7 @@ def plot_kept(conversation: Conversation, *runs: str) -> Figure:
             draw_kept(rows, ax)
         axes[-1].set(xlabel="turn", xlim=(0.5, table["turn"].max() + 0.5))
         add_key(figure)
+        mark_gaps(figure, gap_turns(*runs))
     return figure
 
 

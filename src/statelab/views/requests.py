@@ -15,6 +15,9 @@ _PARTS = {
 
 
 def draw_composition(table: pd.DataFrame, ax: Axes) -> None:
+    run = short(table["run"].iloc[0])
+    table = table.set_index("turn").reindex(range(table["turn"].min(), table["turn"].max() + 1))
+    table = table[list(_PARTS)].fillna(0).reset_index()  # a turn with no request keeps its place
     turns, below, ends = table["turn"].to_numpy(), 0 * table["turn"].to_numpy(), []
     edges = [*(turns - 0.5), turns[-1] + 0.5]
     for column, (label, colour) in _PARTS.items():
@@ -24,13 +27,14 @@ def draw_composition(table: pd.DataFrame, ax: Axes) -> None:
             ends.append((turns[last], below[last] + part[last] / 2, label, INK))
             below = below + part
     ax.set(xlabel="turn", xlim=(edges[0], edges[-1]))
-    turn_axes(ax, f"What each turn's largest request is made of: {short(table['run'].iloc[0])}", "tokens")
+    turn_axes(ax, f"What each turn's largest request is made of: {run}", "tokens")
     label_ends(ax, ends, gap=0.075)
 
 
 def draw_summaries(table: pd.DataFrame, above: Axes, below: Axes) -> None:
     events = table[table["summaries"] > 0]
-    above.plot(table["turn"], table["sent_peak"], color=SENT, linewidth=1.7)
+    peaks = table.set_index("turn")["sent_peak"].reindex(range(table["turn"].min(), table["turn"].max() + 1))
+    above.plot(peaks.index, peaks, color=SENT, linewidth=1.7)
     for turn in events["turn"]:
         above.axvline(turn, color=SUMMARY, linewidth=0.9, linestyle=":")
     run = short(table["run"].iloc[0])

@@ -12,6 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from statelab.store.deltas import spans
+
 # From the Okabe-Ito palette, which readers with any common colour blindness can tell apart.
 SENT, STATE, STORED, KEPT = "#0072B2", "#009E73", "#D55E00", "#56B4E9"
 SUMMARY, TOOL, LOST, INK, GREY = "#CC79A7", "#E69F00", "#F3E9DC", "#222222", "#8A8A8A"
@@ -66,6 +68,21 @@ def turn_axes(ax: Axes, title: str, unit: str) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_formatter(EngFormatter(sep=" ", usetex=False, useMathText=False))
+
+
+def mark_gaps(figure: Picture, turns: Sequence[int]) -> None:
+    """Hatch the turns that were not recorded whole, so that a missing value is not read as zero."""
+    stretches = [(start - 0.5, stop - 0.5) for start, stop in spans(turns)]
+    for ax in figure.axes:
+        for start, stop in stretches:
+            ax.axvspan(start, stop, facecolor="none", edgecolor=GREY, hatch="//", linewidth=0, alpha=0.6)
+        if turns:
+            low, high = ax.get_xlim()
+            ax.set_xlim(min(low, stretches[0][0]), max(high, stretches[-1][1]))
+    if turns:
+        note = f"Hatched: gaps in the recording, at {len(turns):,} of the turns. diagnose() gives the cause."
+        figure.suptitle(note, x=0.01, ha="left", fontsize=9, color="#B2182B")
+        figure.alt += f" {note}"
 
 
 def short(label: object, most: int = 30) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from statelab.analysis.diagnosis import lost, messages, threads, waste
+from statelab.analysis.diagnosis import coverage, lost, messages, threads, waste
 from statelab.analysis.diagnosis.findings import ADVICE, Finding
 from statelab.analysis.diagnosis.report import Findings
 from statelab.analysis.diagnosis.transcripts import as_story
@@ -19,6 +19,7 @@ from statelab.store.secrets import Redactor
 
 _ON_TRANSCRIPTS = (messages.pairing, messages.duplicates, waste.large_results)
 _ON_RUNS = (
+    coverage.gaps,
     *_ON_TRANSCRIPTS,
     messages.unread,
     lost.lost_facts,
@@ -39,16 +40,22 @@ def diagnose(source: Any) -> pd.DataFrame:
     """A row for each fault found, gravest first: its `code`, `severity`, `where`, `why`, `fix` and `lesson`.
 
     The source is a recorded run's name, or a transcript: anything that load() takes or returns.
+    The table's `attrs["examined"]`, which is shown with it, says what was examined and what could not be.
     """
-    if is_run(source):
+    if recorded := is_run(source):
         stories = [story(source)]
     else:
         given = [source] if isinstance(source, Conversation) else source
         loaded = isinstance(given, list) and given and all(isinstance(each, Conversation) for each in given)
         stories = [as_story(each) for each in (given if loaded else load(source)) if each.messages]
     rows = [row for each in stories for row in _rows(each)]
+    if recorded and (why := coverage.nothing_to_examine(stories[0])):
+        severity, lesson, fix = ADVICE["not-examined"]
+        rows.append(("not-examined", severity, "the whole run", why, fix, lesson, None, None))
     rows.sort(key=lambda row: _SEVERITIES.index(row[1]))
-    return Findings(rows, columns=_COLUMNS)
+    findings = Findings(rows, columns=_COLUMNS)
+    findings.attrs["examined"] = coverage.scope(stories)
+    return findings
 
 
 def _conversations(story: Story, thread: Thread) -> list[Thread]:

@@ -13,6 +13,18 @@ class Advice(NamedTuple):
 
 
 ADVICE = {
+    "recording-gap": Advice(
+        "warning",
+        "05_state_growth",
+        "Remove the cause and record again. Until then these turns' figures are unknown, and a fault in them "
+        "may be missed. If the provider held the missing part, record the conversation from its first turn.",
+    ),
+    "not-examined": Advice(
+        "warning",
+        "05_state_growth",
+        "Invoke the agent that record() returned. If it calls a model without LangChain or Agno, point that "
+        "client at statelab.endpoint(record=...).",
+    ),
     "orphan-tool-result": Advice(
         "error",
         "06_summarization",

@@ -21,13 +21,16 @@ class Findings(pd.DataFrame):  # type: ignore[misc]
             f"{row.severity}: {row.code} at {row.where}\n  {row.why}\n  Fix: {row.fix}\n  Lesson: {row.lesson}"
             for row in self.itertuples()
         )
-        return "\n\n".join(told) or "No findings."
+        return "\n\n".join([*(list(told) or ["No findings."]), self.attrs.get("examined", "")]).strip()
 
     def _repr_html_(self) -> str:
         if not set(self.columns) >= _NEEDED:
             return str(super()._repr_html_())
         cards = [_card(rows.astype(str)) for _, rows in self.groupby(["severity", "code"], sort=False)]
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(cards) or "No findings."}</div>'
+        examined = f'<div style="opacity:.75">{escape(self.attrs.get("examined", ""))}</div>'
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore">{"".join(cards) or "No findings."}{examined}</div>'
+        )
 
 
 def _card(rows: pd.DataFrame) -> str:

@@ -4,9 +4,9 @@ import json
 from datetime import datetime
 
 from statelab.analysis.story import Invocation, Item, Row, Step, Story, Thread
-from statelab.conversation.messages import Conversation, kind_of, text_of
+from statelab.conversation.messages import Conversation, kind_of
 from statelab.conversation.probes import turn_numbers
-from statelab.conversation.tokens import o200k
+from statelab.conversation.tokens import message_tokens
 from statelab.store.deltas import Lists
 
 
@@ -15,7 +15,7 @@ def as_story(conversation: Conversation) -> Story:
     ids = []
     for message in conversation.messages:
         ids.append(spelt := json.dumps(message, sort_keys=True))
-        items.setdefault(spelt, Item(kind_of(message), o200k(text_of(message)), spelt))
+        items.setdefault(spelt, Item(kind_of(message), message_tokens(message), spelt))
     turns, thread = turn_numbers(conversation.messages), Thread(conversation.id)
     calls: list[Row] = []
     last: Row = {"id": None, "messages": 0, "tokens": 0}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statelab.views.inspector.markup import text
 
 _WIDTH, _HEIGHT, _MOST_POINTS = 1000, 100, 500
-EVENTS = {"summary": "▼", "pause": "‖", "fork": "⑂", "error": "✕"}
+EVENTS = {"summary": "▼", "pause": "‖", "fork": "⑂", "error": "✕", "gap": "?"}
 
 
 @dataclass(frozen=True)

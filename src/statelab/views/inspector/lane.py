@@ -4,8 +4,9 @@ import json
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
+from statelab.analysis.diagnosis.coverage import MISSING
 from statelab.analysis.fates import Fates, Trail
 from statelab.analysis.forks import forks
 from statelab.analysis.story import Story, Thread
@@ -21,8 +22,9 @@ class Lane:
     def __init__(self, story: Story, thread: Thread) -> None:
         self.story, self.thread, self.steps, self.fates = story, thread, thread.steps, Fates(story, thread)
         self._forks = forks(thread)
-        sizes = (sum(row["bytes"] for row in each.parts["bytes"]) for each in thread.invocations)
-        self._stored = dict(zip(thread.invocations, accumulate(sizes), strict=True))
+        measured = list(takewhile(lambda each: not each.lacks("stored"), thread.invocations))
+        sizes = (sum(row["bytes"] for row in each.parts["bytes"]) for each in measured)
+        self._stored = dict(zip(measured, accumulate(sizes), strict=True))
         self.turns: dict[int, list[int]] = defaultdict(list)
         for index, step in enumerate(self.steps):
             self.turns[step.turn].append(index)
@@ -41,6 +43,8 @@ class Lane:
             if step.call and step.call["purpose"] == "summary":
                 yield index, "summary"
             if self._ends(index):
+                if step.invocation.parts["gaps"]:
+                    yield index, "gap"
                 if step.invocation in branching:
                     yield index, "fork"
                 if (status := step.invocation["status"]) != "done":
@@ -74,13 +78,14 @@ class Lane:
         )
         parts = [f"<b>Turn {step.turn:,}{kind}</b>", f"step {index + 1:,} of {len(self.steps):,}: {what}"]
         parts += [f"user {text(invocation['user_id'])}"] if invocation["user_id"] is not None else []
-        parts += (
-            [f"{self._stored[invocation]:,} bytes stored by its end"] if invocation["checkpointed"] else []
-        )
+        if invocation["checkpointed"] and invocation in self._stored:
+            parts.append(f"{self._stored[invocation]:,} bytes stored by its end")
         return " · ".join(parts) + "".join(f"<div>{note}</div>" for note in self._notes(index))
 
     def _notes(self, index: int) -> Iterator[str]:
         invocation = self.steps[index].invocation
+        for gap in invocation.parts["gaps"]:
+            yield label("gap", "removed") + f"The record lacks {MISSING[gap['missing']]}. {text(gap['why'])}"
         for fork in self._forks:
             how = "ran at the same time as" if fork.is_race else "went on from the same checkpoint as"
             if invocation is fork.lost:
@@ -112,6 +117,10 @@ class Lane:
 
     def verdict(self) -> str:
         """What became of the value searched for."""
+        has_gaps = any(each.parts["gaps"] for each in self.thread.invocations)
+        return self._trail_told() + " The recording has gaps, which may hide more." * has_gaps
+
+    def _trail_told(self) -> str:
         trail, value = self.trail, text(self.search, self.search)
 
         def place(index: int) -> str:

@@ -6,27 +6,30 @@ from typing import Any
 
 from statelab.conversation.messages import Message
 from statelab.conversation.tokens import o200k
-from statelab.store.recording import Item, Run
+from statelab.store.run import Item, Run
 
-_REMEMBERED = 50_000
+_MOST_CHARACTERS = 100_000_000
 
 
-class Maker:
+class ItemCache:
     """Makes a run's items. Each step shows the whole history again, so what was made is remembered."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
         self._made: dict[Hashable, Item] = {}
+        self._size = 0
 
-    def _remembered(self) -> dict[Hashable, Item]:
-        if len(self._made) > _REMEMBERED:
-            self._made = {}
-        return self._made
+    def _keep(self, key: Hashable, item: Item) -> Item:
+        self._size += item.size + 1000  # even a short one takes memory
+        if self._size > _MOST_CHARACTERS:
+            self._made, self._size = {}, item.size
+        self._made[key] = item
+        return item
 
     def message(self, message: Message) -> Item:
-        made = self._remembered()
-        if (item := made.get(key := repr(message))) is None:
-            item = made[key] = self._run.message(message)
+        if (item := self._made.get(key := repr(message))) is None:
+            is_summary = any(part.get("type") == "compaction" for part in message.get("provider_items", ()))
+            item = self._keep(key, self._run.message(message, is_summary))
         return item
 
     def field(self, name: str, value: Any) -> list[Item]:
@@ -41,8 +44,8 @@ class Maker:
         items = []
         for piece in pieces:
             [(shape, content)] = piece.items()
-            spelt = json.dumps(content, ensure_ascii=False)
-            if (item := self._made.get(key := (name, shape, spelt))) is None:
-                item = self._made[key] = self._run.item("field", o200k(spelt), {"field": name, **piece})
+            serialized = json.dumps(content, ensure_ascii=False)
+            if (item := self._made.get(key := (name, shape, serialized))) is None:
+                item = self._keep(key, self._run.item("field", o200k(serialized), {"field": name, **piece}))
             items.append(item)
         return items
