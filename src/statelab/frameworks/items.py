@@ -67,18 +67,21 @@ class Items(ItemCache):
             # By value: a checkpointer hands back new objects, and a node may change one in place.
             own = message.__dict__
             content, extra = own["content"], own["additional_kwargs"]
-            calls, broken = own.get("tool_calls"), own.get("invalid_tool_calls")
-            key = (
-                own["type"],
-                content if type(content) is str else _frozen(content),
-                own["name"],
-                own.get("tool_call_id") or own.get("role"),
-                _frozen((calls, broken)) if calls or broken else None,
-                source := extra.get("lc_source") if extra else None,
-                extra.get("reasoning_content") if extra else None,
-            )
+            key: tuple[Any, ...] = own["type"], content, own["name"]
+            calls = own.get("tool_calls") or own.get("invalid_tool_calls")
+            if extra or calls or type(content) is not str or key[0] not in ("human", "ai"):  # most are plainer
+                key = (
+                    key[0],
+                    content if type(content) is str else _frozen(content),
+                    key[2],
+                    own.get("tool_call_id") or own.get("role"),
+                    _frozen((own["tool_calls"], own["invalid_tool_calls"])) if calls else None,
+                    extra.get("lc_source"),
+                    extra.get("reasoning_content"),
+                )
             if (item := made.get(key)) is None:
-                item = self._keep(key, self._run.message(to_openai(message), source == "summarization"))
+                is_summary = extra.get("lc_source") == "summarization"
+                item = self._keep(key, self._run.message(to_openai(message), is_summary))
             items.append(item)
         return items
 

@@ -20,9 +20,9 @@ _HARMLESS_NAME = re.compile(
 _NAME_SIGN = re.compile(r"key|token|secret|pass|pwd|cred|auth|cookie|jwt|bearer|contrase|clave|sig|code=")
 
 _KEY_FORMAT = re.compile(
-    r"\b(?:[sr]k[-_](?=[\w-]*\d)[\w-]{16,}|(?:gh[pousr]|github_pat|hf|gsk|lsv2|npm|whsec)_\w{20,}"
+    r"\b(?:[sr]k[-_](?=[\w-]{0,100}\d)[\w-]{16,}|(?:gh[pousr]|github_pat|hf|gsk|lsv2|npm|whsec)_\w{20,}"
     r"|xox[abprs]-[\w-]{10,}|glpat-[\w-]{16,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}"
-    r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+    r"|(?<!-)eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
     r"|(?<=Bearer )(?=[\w.~+/=-]*\d)[\w.~+/=-]{12,}"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"
 )
