@@ -5,7 +5,7 @@ import re
 
 import statelab
 from statelab.conversation.messages import Conversation
-from statelab.conversation.probes import turn_numbers
+from statelab.conversation.turns import turn_numbers
 
 
 def ticket(turns: int) -> Conversation:

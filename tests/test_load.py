@@ -6,7 +6,7 @@ import pytest
 import statelab
 from statelab import StatelabError, paths
 from statelab.conversation.messages import pairing_problem, text_of, tool_call
-from statelab.conversation.probes import turn_numbers
+from statelab.conversation.turns import turn_numbers
 
 CHAT = [
     {"role": "user", "content": "¿Dónde está P-1?\u2028Gracias"},

@@ -3,15 +3,17 @@
 The names in `__all__` are public, and later releases keep them working. Everything else is private.
 """
 
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from statelab.telemetry import silence_course_kernel
 
 if TYPE_CHECKING:
-    from statelab.analysis.compare import compare, lost
+    from statelab.compare.table import compare, lost
     from statelab.analysis.diagnosis.diagnose import diagnose
-    from statelab.analysis.facts import kept
+    from statelab.compare.recorded import kept
     from statelab.course.exercises import exercise
     from statelab.course.progress import progress
     from statelab.drills.run import drill
@@ -33,9 +35,9 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, because the frameworks take seconds to load.
 _MODULES = {
-    "analysis.compare": ["compare", "lost"],
+    "compare.table": ["compare", "lost"],
     "analysis.diagnosis.diagnose": ["diagnose"],
-    "analysis.facts": ["kept"],
+    "compare.recorded": ["kept"],
     "course.exercises": ["exercise"],
     "course.progress": ["progress"],
     "drills.run": ["drill"],
@@ -88,6 +90,15 @@ __all__ = [
     "strategy_lab",
 ]
 
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Importing the folder compare/ would otherwise put it in the place of the function compare()."""
+        if not (name in __all__ and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package
 silence_course_kernel()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 Message = dict[str, Any]
 
@@ -20,13 +20,6 @@ class Probe:
     words: tuple[str, ...]
     replaces: str | None = None
 
-    def visible_in(self, text: str) -> bool:
-        wanted = [word.casefold() for word in self.words]
-        folded = text.casefold()
-        return all(word in folded for word in wanted) and any(
-            all(word in line for word in wanted) for line in folded.splitlines()
-        )
-
 
 @dataclass(frozen=True)
 class Question:
@@ -35,6 +28,14 @@ class Question:
     text: str
     evidence: tuple[int, ...]
     answer: str = ""
+
+
+class Usage(NamedTuple):
+    """A provider's own count of one call's tokens. `input` includes those that were `cached`."""
+
+    input: int
+    cached: int | None = None
+    output: int | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class Conversation:
     probes: tuple[Probe, ...] = field(default=(), repr=False)
     questions: tuple[Question, ...] = ()
     skipped: dict[str, int] = field(default_factory=dict)
+    rules: tuple[str, ...] = ()  # the user's sentences that the transcript's author marked as rules
+    model: str | None = None
+    tools: list[Any] | None = None  # their definitions
+    usage: dict[int, Usage] = field(default_factory=dict)  # by the position of each reply
+    times: dict[int, float] = field(default_factory=dict)  # by position, in seconds since 1970
 
     def __repr__(self) -> str:
         probes = len(self.probes) + len(self.questions)

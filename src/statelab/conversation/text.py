@@ -39,6 +39,21 @@ CORRECTION = re.compile(
 _SENTENCE_END = re.compile(
     r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Sr|No|Av)\.)(?<!\b(?:Mrs|Sra|Dra|e\.g|i\.e)\.)\s+|\n+"
 )
+_NAME = re.compile(r"[\w./-]{4,}+")
+_NOT_A_WORD = re.compile(r"[^\W\d]_|_[^\W\d]|[a-z][A-Z]|[^\W\d]{2}(?:[./][^\W\d]|-?\d)|\d[A-Z]")
+# In folded text. "I don't know" tells nobody what to do, so a bare negation must open its clause.
+_RULE = re.compile(
+    r"(?:^\W*(?:\d+\W+)?|[,;:] |\b(?:please|and|but|so|just|favor|y|pero) )"
+    r"(?:do not|don'?t(?! worry)|never(?! mind)|always|avoid|stop \w+ing|only|no (?:more|\w+ing)"
+    r"|nunca|jamas|siempre|evit[ae]|solo|no (?:(?:me|le|lo|la|nos) )?(?!puedes|tienes|sabes)\w{2,}(?:es|as|en))\b"
+    r"|\b(?:must|mustn't|should(?: not|n't| never| only| always)|make sure|be sure to|ensure|not allowed|forbidden"
+    r"|under no circumstances|on no account|no longer|(?:do not|don't) (?:want|need)|(?:want|need) you to|rather not"
+    r"|(?:has|have|needs) to be|you (?:cannot|can't|may not)|correction|i meant|instead|scratch that|make that"
+    r"|my mistake|has changed|is now|no quiero|deben?|debes|tiene que|asegurate|prohibido|correccion|corrijo"
+    r"|quise decir|queria decir|en lugar de|en vez de|ya no|me equivoque|en realidad)\b"
+    r"|^\W*(?:actually|sorry|wait|no|perdon\w*)\W.*(?:\d|, not\b)|, not \S*\d|\bonly\W*$"
+)
+_LONGEST_RULE = 400
 _STEMMERS = Stemmer("english"), Stemmer("spanish")
 _STEMMING = Lock()  # a stemmer works in place
 
@@ -97,7 +112,24 @@ def sentences(text: str) -> tuple[str, ...]:
     """The sentences of prose, or a `label: value` line for each field of JSON."""
     if (data := parsed(text)) is not None:
         return tuple(f"{' '.join(path[-2:])}: {value}" for path, value in leaves(data))
-    return tuple(found for part in _SENTENCE_END.split(text) if (found := part.strip()))
+    return tuple(split_sentences(text))
+
+
+def split_sentences(text: str) -> list[str]:
+    """The sentences and lines of a text, each exactly as it stands."""
+    return [found for part in _SENTENCE_END.split(text) if (found := part.strip())]
+
+
+def names_in(text: str) -> list[str]:
+    """The paths and identifiers in a text, such as a shell command: names that are no ordinary word or number."""
+    found = (name.strip("./-") for name in _NAME.findall(text))
+    return [name for name in found if 4 <= len(name) <= 64 and _NOT_A_WORD.search(name)]
+
+
+def rules_in(text: str) -> list[str]:
+    """The sentences in which a user forbids, requires or corrects something."""
+    found = (each for each in split_sentences(text) if _RULE.search(fold(each).replace("’", "'")))
+    return [each for each in found if len(each) <= _LONGEST_RULE and not is_question(each)]
 
 
 def is_question(sentence: str) -> bool:

@@ -58,6 +58,6 @@ def count(messages: Iterable[Message]) -> int:
     return sum(map(message_tokens, messages))
 
 
-def count_schemas(tools: Any) -> int:
+def count_schemas(tools: Any, count: Tokenizer = o200k) -> int:
     """Tokens in a request's tool definitions, written as compact JSON."""
-    return o200k(json.dumps(tools, ensure_ascii=False, separators=(",", ":"), default=str)) if tools else 0
+    return count(json.dumps(tools, ensure_ascii=False, separators=(",", ":"), default=str)) if tools else 0

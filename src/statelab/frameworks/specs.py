@@ -19,11 +19,11 @@ _NUMBERED = {
     "summary": ("strategies.rolling", "summary", "tokens"),
     "ledger": ("strategies.ledger", "ledger", "tokens"),
     "retrieve": ("strategies.retrieve", "retrieve", "tokens"),
-    "langchain-trim": ("frameworks.langchain_strategies", "trim", "tokens"),
-    "langchain-summary": ("frameworks.langchain_strategies", "summary", "tokens"),
-    "langchain-clear": ("frameworks.langchain_strategies", "clear", "tokens"),
-    "agno-history": ("frameworks.agno_strategies", "last_runs", "runs"),
-    "agno-summary": ("frameworks.agno_strategies", "summary", "runs"),
+    "langchain-trim": ("compare.langchain_peers", "trim", "tokens"),
+    "langchain-summary": ("compare.langchain_peers", "summary", "tokens"),
+    "langchain-clear": ("compare.langchain_peers", "clear", "tokens"),
+    "agno-history": ("compare.agno_peers", "last_runs", "runs"),
+    "agno-summary": ("compare.agno_peers", "summary", "runs"),
 }
 BUDGETED = [name for name, (*_, unit) in _NUMBERED.items() if unit == "tokens"]
 

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from statelab.conversation.messages import ROLES, Conversation, Message, calls_of, tool_call
+from statelab.conversation.messages import ROLES, Conversation, Message, Usage, calls_of, tool_call
 from statelab.conversation.text import fold
 from statelab.errors import StatelabError
+from statelab.model.backends import OFFLINE_MODEL
+from statelab.readers.usage import model_in, time_in, usage_in
 
 _ALIASES = {
     "user": "human customer client visitor usuario cliente",
@@ -49,6 +51,20 @@ class Builder:
         self.messages: list[Message] = []
         self.skipped: Counter[str] = Counter()
         self._waiting: list[str] = []
+        self.model: str | None = None
+        self._usage: dict[int, Usage] = {}
+        self._times: dict[int, float] = {}
+
+    def note(self, fields: dict[str, Any], start: int = 0) -> None:
+        """Keep what a source says of the message just read, which became the messages from `start` on."""
+        places = range(len(self.messages) - 1, start - 1, -1)
+        reply = next((at for at in places if self.messages[at]["role"] == "assistant"), None)
+        if places and (time := time_in(fields)) is not None:
+            self._times[places[0] if reply is None else reply] = time
+        if reply is not None and (model := model_in(fields)) != OFFLINE_MODEL:
+            self.model = model or self.model
+            if usage := usage_in(fields):
+                self._usage[reply] = usage
 
     def say(self, role: str, text: str | None, name: Any = None) -> None:
         self.messages.append({"role": role, "content": text, **({"name": str(name)} if name else {})})
@@ -82,4 +98,5 @@ class Builder:
         self.messages.append({"role": "tool", "tool_call_id": call_id, "content": text})
 
     def conversation(self, name: str, **labels: Any) -> Conversation:
-        return Conversation(name, self.messages, skipped=dict(self.skipped), **labels)
+        known = {"model": self.model, "usage": self._usage, "times": self._times}
+        return Conversation(name, self.messages, skipped=dict(self.skipped), **known | labels)

@@ -23,7 +23,10 @@ def is_message(item: Any) -> bool:
 def read_messages(out: Builder, items: list[Any]) -> None:
     for number, item in enumerate(items, 1):
         try:
+            start = len(out.messages)
             _read(out, item)
+            if isinstance(item, dict) and len(item) > 2:  # more than a role and a text
+                out.note(item, start)
         except Exception:
             with at(f"message {number}"):  # entered only now: a large export has millions of messages
                 raise
@@ -140,4 +143,6 @@ def _langchain(out: Builder, item: Any) -> None:
     if item.type == "remove":
         out.skipped["removal"] += 1
     else:
+        start = len(out.messages)
         _openai(out, to_openai(item))
+        out.note({**item.response_metadata, "usage": getattr(item, "usage_metadata", None)}, start)

@@ -3,13 +3,16 @@
 from typing import Any
 
 from statelab.conversation.messages import Conversation
+from statelab.conversation.text import parsed
 from statelab.errors import StatelabError
 from statelab.readers.blocks import result_text
 from statelab.readers.builder import Builder, at
 from statelab.readers.chat import is_message, read_messages
 from statelab.readers.chatgpt import read_tree
-from statelab.readers.labels import read_locomo, written_probes
+from statelab.readers.labels import read_locomo, written_probes, written_rules
 from statelab.readers.live import agno_messages
+from statelab.readers.mini_swe_agent import read_run
+from statelab.readers.usage import model_in
 
 _IDS = ("id", "conversation_id", "uuid", "session_id", "sample_id", "thread_id", "chatId")
 
@@ -39,6 +42,9 @@ def _conversation(entry: Any, name: str) -> Conversation:
     match entry:
         case {"traj": list(items), "task_id": task}:
             name = f"task-{task}-trial-{entry.get('trial', 0)}"
+        case {"trajectory_format": str(kind), "messages": list(steps)} if kind.startswith("mini-swe-agent"):
+            read_run(out, steps)
+            return out.conversation(str(entry.get("instance_id") or name))
         case {"conversation": {"speaker_a": _}}:
             return read_locomo(entry, name)
         case {"mapping": dict(nodes)}:
@@ -76,4 +82,13 @@ def _conversation(entry: Any, name: str) -> Conversation:
                 f"expected a list of messages, or an object with a 'messages' list, but found {found:.120}."
             )
     read_messages(out, items)
-    return out.conversation(name, probes=written_probes(entry.get("probes") or [], out))
+    if entry.get("choices") or entry.get("output"):  # a response, whose usage is that of its last reply
+        out.note(entry)
+    out.model, tools = out.model or model_in(entry), entry.get("tools")
+    tools = parsed(tools) if isinstance(tools, str) else tools  # ShareGPT has them as text
+    return out.conversation(
+        name,
+        probes=written_probes(entry.get("probes") or [], out),
+        rules=written_rules(entry.get("rules"), out),
+        tools=tools if isinstance(tools, list) else None,
+    )

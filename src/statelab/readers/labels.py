@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from statelab.conversation.messages import Conversation, Probe, Question
-from statelab.conversation.probes import turn_numbers
+from statelab.conversation.turns import turn_numbers
 from statelab.errors import StatelabError
 from statelab.readers.builder import Builder, at
 
@@ -14,6 +14,16 @@ def written_probes(raw: Any, out: Builder) -> tuple[Probe, ...]:
         raise StatelabError("'probes' must be a list.")
     turns = turn_numbers(out.messages)[-1] if raw and out.messages else 0
     return tuple(_probe(number, probe, turns) for number, probe in enumerate(raw, 1))
+
+
+def written_rules(raw: Any, out: Builder) -> tuple[str, ...]:
+    """A "rules" field that is not a list of texts is some other program's."""
+    if not (isinstance(raw, list) and all(isinstance(rule, str) and rule for rule in raw)):
+        return ()
+    said = [message["content"] or "" for message in out.messages if message["role"] == "user"]
+    found = tuple(rule for rule in raw if any(rule in text for text in said))
+    out.skipped.update(["rule that no user message has word for word"] * (len(raw) - len(found)))
+    return found
 
 
 def _probe(number: int, raw: Any, turns: int) -> Probe:

@@ -67,6 +67,7 @@ def agno_messages(session: dict[str, Any], out: Builder) -> list[dict[str, Any]]
     owned = [deepcopy(run) if "team_id" in run else {"agent_id": "agent", **deepcopy(run)} for run in runs]
     loaded = AgentSession.from_dict({"session_id": session["session_id"], "runs": owned})
     messages = [message.to_dict() for message in loaded.get_messages()] if loaded else []
+    out.model = next((run["model"] for run in reversed(runs) if isinstance(run.get("model"), str)), None)
     if missing := saved - sum(message["role"] != "system" for message in messages):
         out.skipped["message of a run that did not complete"] += missing
     return messages

@@ -203,6 +203,24 @@ CREATE TABLE raw.gaps (invocation_id VARCHAR, missing VARCHAR, why VARCHAR, happ
 ALTER TABLE raw.answers ADD COLUMN conversation VARCHAR;
 CREATE TABLE raw.answer_uses (comparison_id VARCHAR, name VARCHAR, conversation VARCHAR, used_at TIMESTAMP);
 
+ALTER TABLE raw.comparisons ADD COLUMN visible BIGINT;
+ALTER TABLE raw.comparisons ADD COLUMN kept_low BIGINT;
+ALTER TABLE raw.comparisons ADD COLUMN kept_high BIGINT;
+ALTER TABLE raw.comparisons ADD COLUMN links BIGINT;
+ALTER TABLE raw.comparisons ADD COLUMN linked BIGINT;
+ALTER TABLE raw.comparisons ADD COLUMN rules BIGINT;
+ALTER TABLE raw.comparisons ADD COLUMN rules_kept BIGINT;
+ALTER TABLE raw.comparisons ADD COLUMN no_request BIGINT;
+ALTER TABLE raw.comparisons ADD COLUMN memo_tokens BIGINT;
+ALTER TABLE raw.comparisons ADD COLUMN correct_full BIGINT;
+ALTER TABLE raw.comparisons ADD COLUMN bill DOUBLE;
+ALTER TABLE raw.comparisons ADD COLUMN assumed VARCHAR;
+
+CREATE OR REPLACE VIEW comparisons AS
+SELECT CASE WHEN rank() OVER (PARTITION BY name ORDER BY compared_at DESC, comparison_id) = 1
+            THEN name ELSE comparison_id END AS comparison, *
+FROM raw.comparisons;
+
 CREATE VIEW gaps AS
 SELECT i.run, i.thread_id, i.turn, g.*, i.run_id FROM raw.gaps g JOIN invocations i USING (invocation_id);
 

@@ -112,6 +112,7 @@ class Strategy:
     choose: Choose
     budget: int | None = None
     summarizes: bool = False
+    calls_models: bool = False  # of its own, which compare() can count but not cache
 
 
 def reach(history: History, memo: Memo) -> int:

@@ -10,9 +10,9 @@ from typing import Any
 import ipywidgets as w
 import pandas as pd
 
-from statelab.analysis.compare import as_conversations, named
+from statelab.compare.table import as_conversations, named
 from statelab.analysis.costs import tradeoffs
-from statelab.analysis.sweep import Sweep, Trace
+from statelab.compare.sweep import Sweep, Trace
 from statelab.conversation.messages import Conversation, Message, text_of
 from statelab.errors import StatelabError
 from statelab.frameworks.specs import BUDGETED, Spec

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from statelab.analysis.costs import composition, gap_turns, summaries, tradeoffs, trends
-from statelab.analysis.facts import kept
+from statelab.compare.recorded import kept
 from statelab.conversation.messages import Conversation
 from statelab.errors import StatelabError
 from statelab.views.facts import add_key, draw_kept

@@ -10,7 +10,7 @@ from itertools import chain
 from statelab.analysis.diagnosis.findings import Finding, shown
 from statelab.analysis.fates import Fates
 from statelab.analysis.story import Item, Row
-from statelab.conversation.probes import argument_values
+from statelab.compare.probes import argument_values
 from statelab.conversation.text import fold, sentences, values
 from statelab.model.meaning import FIND, asks, meaning, wants
 from statelab.model.recall import Statement, recall, statements

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from statelab.analysis.compare import CACHE_DISCOUNT, PRICE, row_of
-from statelab.analysis.replay import Replay, Setup, Tally
-from statelab.analysis.scoring import cases
+from statelab.compare.bills import real_calls
+from statelab.compare.replay import Case, Replay, Setup
+from statelab.compare.rows import Pricing, row_of
 from statelab.conversation.messages import Conversation, Message
 from statelab.conversation.tokens import o200k
 from statelab.frameworks.summarizers import Summarizer
-from statelab.frameworks.untraced import untraced
+from statelab.compare.untraced import untraced
 from statelab.strategies.history import Strategy
 
 
@@ -24,20 +24,21 @@ class Trace:
 
 class Sweep:
     def __init__(self, conversation: Conversation) -> None:
-        [self._case] = cases([conversation], o200k)
+        self._case = Case(conversation, o200k)
+        [self._priced] = Pricing().apply([conversation], [real_calls(self._case, o200k)])
         self._traces: dict[str, Trace] = {}
         self.turns = max((call.turn for call in self._case.calls), default=1)
 
     def trace(self, strategy: Strategy) -> Trace:
         if strategy.name not in self._traces:
-            replay = Replay(self._case, strategy, Setup(o200k, Summarizer(o200k)), tally := Tally())
+            replay = Replay(self._case, strategy, Setup(o200k, Summarizer(o200k)))
             requests: dict[int, tuple[int, list[Message]]] = {}
             with untraced():
-                for call, sent in replay.calls():
+                for call, sent, _ in replay.calls():
                     requests.setdefault(call.turn, (call.length, sent))
-                replay.questions()
-            row = row_of(strategy.name, tally, PRICE, CACHE_DISCOUNT)
-            self._traces[strategy.name] = Trace(row, tally.losses, requests)
+                list(replay.questions())
+            row = row_of(strategy.name, [(self._priced, replay.tally)])
+            self._traces[strategy.name] = Trace(row, replay.tally.losses, requests)
         return self._traces[strategy.name]
 
     def request(self, trace: Trace, turn: int) -> tuple[list[Message], list[Message], set[int]]:

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from statelab import paths
@@ -15,7 +17,17 @@ from statelab.store.answers import cached_answers, conversation_key
 from statelab.store.secrets import Redactor
 from statelab.store.writer import append, now
 
+_NOT_CACHED = "A middleware's own calls are not cached. Raise max_calls, or give it statelab.chat_model()."
 _ADDRESS = re.compile(r"url|api_base|endpoint|host|region|location|deployment|project|api_version")
+
+
+def _go(enough: int) -> str:
+    return f"To go ahead, pass max_calls={enough} (on the command line, --max-calls {enough})."
+
+
+def model_name(model: Any) -> str | None:
+    inner = getattr(model, "bound", model)
+    return next((name for key in ("model_name", "model") if isinstance(name := getattr(inner, key, None), str)), None)
 
 
 def _identity(model: Any) -> Any:
@@ -38,8 +50,8 @@ class CallBudget:
     """Stops before more uncached calls than were allowed."""
 
     def __init__(self, allowed: int, comparison_id: str, name: str) -> None:
-        self.allowed, self.rehearsing = allowed, False
-        self.foreseen: set[str] = set()
+        self._allowed, self._rehearsing = allowed, False
+        self._foreseen: set[str] = set()
         self.conversation: Conversation | None = None  # the one that the next calls are about
         self._comparison = {"comparison_id": comparison_id, "name": name}
         self._spent = 0
@@ -49,6 +61,30 @@ class CallBudget:
     @property
     def in_use(self) -> bool:
         return self._answers is not None
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """Inside, the offline model stands in and the calls are counted. Too many are refused before any is made."""
+        self._rehearsing = True
+        yield
+        self._rehearsing = False
+        if (calls := len(self._foreseen)) > self._allowed:
+            enough = calls + calls // 4  # a real model's summaries fill the budget at their own pace
+            raise StatelabError(f"This would make about {calls:,} calls to the model, which may be paid. {_go(enough)}")
+
+    def room_for(self, model: Any, calls_each: int) -> int | None:
+        """How many questions can be put to a model, after the summaries. The offline one has no limit."""
+        if model_name(model) == OFFLINE_MODEL:
+            return None
+        if not (room := (self._allowed - len(self._foreseen) * 5 // 4) // calls_each) > 0:
+            raise StatelabError(f"Each question takes {calls_each} calls. {_go(self._allowed + 20 * calls_each)}")
+        return room
+
+    def spend(self, model: str | None, cached: bool = False) -> None:
+        if model != OFFLINE_MODEL and self._spent >= self._allowed:
+            then = "Their answers are cached, so running this again goes on from here." if cached else _NOT_CACHED
+            raise StatelabError(f"Stopped after the {self._allowed} model calls that max_calls allows. {then}")
+        self._spent += model != OFFLINE_MODEL
 
     def _about(self) -> str:
         """The conversation's key. Its first use is noted, so that deleting this comparison finds its answers."""
@@ -61,7 +97,7 @@ class CallBudget:
     def ask(self, model: Any) -> Ask:
         if not hasattr(model, "invoke"):
             raise StatelabError(f"Expected a LangChain chat model, not {model!r:.60}.")
-        if getattr(model, "model_name", None) == OFFLINE_MODEL:
+        if model_name(model) == OFFLINE_MODEL:
             return asking(model)
         if self._answers is None:
             self._answers = cached_answers(paths.home())
@@ -70,19 +106,14 @@ class CallBudget:
 
         def cached(messages: list[Message]) -> str:
             key = hashlib.sha256(json.dumps([identity, messages]).encode()).hexdigest()
-            if self.rehearsing and key not in answers:  # the offline model stands in, to count the calls
-                self.foreseen.add(key)
+            if self._rehearsing and key not in answers:  # the offline model stands in, to count the calls
+                self._foreseen.add(key)
                 return ask_offline(messages)
-            if self.rehearsing or key in answers:
-                if not self.rehearsing:
+            if self._rehearsing or key in answers:
+                if not self._rehearsing:
                     self._about()
                 return answers[key]
-            if self._spent >= self.allowed:
-                raise StatelabError(
-                    f"Stopped after the {self.allowed} model calls that max_calls allows. Their answers are "
-                    "cached, so running this again goes on from here."
-                )
-            self._spent += 1
+            self.spend(None, cached=True)
             try:
                 answer = asking(model)(messages)
             except Exception as error:

@@ -51,17 +51,19 @@ def last_runs(runs: int, history: History, memo: Memo, tools: Tools) -> Chosen:
 
 
 @dataclass
-class _Desk(OpenAIChat):
+class _SummaryModel(OpenAIChat):
     """Passes the manager's request to our summarizer, and adds up the cost."""
 
     given: Any = None
+    summarizer: Any = None
     said: Any = None
+    written: int = 0
     cost: int = 0
 
     def invoke(self, messages: list[AgnoMessage], *args: Any, **kwargs: Any) -> ModelResponse:
-        request, summarize = self._format_all_messages(messages), self.given.summarize
+        request, summarize = self._format_all_messages(messages), self.summarizer
         if summarize.function:
-            text, self.cost = summarize(self.said, 0)
+            text, self.cost = self.given.summarize(self.said, 0)
         else:
             if summarize.ask:
                 reply = text = summarize.ask(request)
@@ -70,18 +72,20 @@ class _Desk(OpenAIChat):
                 reply = content_of(offline.respond({"messages": request, **options}))
                 text = json.loads(reply)["summary"]
             self.cost = sum(map(self.given.count, [*map(text_of, request), reply]))
+            self.written = self.given.count(reply)
         return ModelResponse(content=json.dumps({"summary": text}))
 
 
 def summary(runs: int, history: History, memo: Memo, tools: Tools) -> Chosen:
-    (session, start), desk = _session(history), _Desk(given=tools)
+    (session, start), model = _session(history), _SummaryModel(given=tools, summarizer=history.cache["summarizer"])
     if reach(history, memo) != start:
         # Agno shows its summarizer no tool call and no result.
         spoken = (m for m in history[:start] if m["role"] != "tool" and content_of(m))
-        desk.said = [{"role": m["role"], "content": content_of(m)} for m in spoken]
-        SessionSummaryManager(model=desk).create_session_summary(session)
-        agent = Agent(model=desk, add_session_summary_to_context=True, telemetry=False)
+        model.said = [{"role": m["role"], "content": content_of(m)} for m in spoken]
+        SessionSummaryManager(model=model).create_session_summary(session)
+        agent = Agent(model=model, add_session_summary_to_context=True, telemetry=False)
         told = agent.get_system_message(session)
         memo = {**reaching(history, start), "summary": told and told.content}
     note = [{"role": "system", "content": memo["summary"]}] if start and memo["summary"] else []
-    return [*note, *last_runs(runs, history, memo, tools)[0]], memo, desk.cost
+    history.cache["spent"][None, "written"] += model.written
+    return [*note, *last_runs(runs, history, memo, tools)[0]], memo, model.cost

@@ -15,7 +15,7 @@ from statelab.strategies.history import History, Memo, Tools, reach, reaching
 from statelab.strategies.windows import Chosen
 
 
-def _converted(history: History) -> list[AnyMessage]:
+def converted(history: History) -> list[AnyMessage]:
     """The history as LangChain's messages, each with its position as its id."""
     made = history.cache.setdefault("langchain", [])
     for at in range(len(made), len(history)):
@@ -29,13 +29,13 @@ def _converted(history: History) -> list[AnyMessage]:
 
 
 def trim(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
-    kept = trim_messages(_converted(history), max_tokens=budget, token_counter=count_tokens_approximately)
+    kept = trim_messages(converted(history), max_tokens=budget, token_counter=count_tokens_approximately)
     return history[len(history) - len(kept) :], memo, 0
 
 
 def clear(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
     """The edit that ContextEditingMiddleware applies, with the counter that it uses."""
-    before = _converted(history)
+    before = converted(history)
     ClearToolUsesEdit(trigger=budget).apply(after := list(before), count_tokens=count_tokens_approximately)
     pairs = zip(history, before, after, strict=True)
     return (
@@ -45,10 +45,12 @@ def clear(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
     )
 
 
-class _Desk(SimpleChatModel):
+class _SummaryModel(SimpleChatModel):
     """Passes the middleware's summary request to our summarizer, and adds up the cost."""
 
     tools: Any
+    summarizer: Any
+    written: int = 0
     cost: int = 0
 
     @property
@@ -56,8 +58,9 @@ class _Desk(SimpleChatModel):
         return "statelab"
 
     def _call(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> str:
-        text: str = (self.tools.summarize.ask or ask_offline)([to_openai(message) for message in messages])
+        text: str = (self.summarizer.ask or ask_offline)([to_openai(message) for message in messages])
         self.cost += sum(self.tools.count(message.text) for message in messages) + self.tools.count(text)
+        self.written += self.tools.count(text)
         return text
 
     def with_retry(self, **kwargs: Any) -> Any:
@@ -71,13 +74,14 @@ class _Desk(SimpleChatModel):
 
 
 def summary(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
-    upto, desk = reach(history, memo), _Desk(tools=tools)
-    function = desk.by_function if getattr(tools.summarize, "function", None) else None
-    middleware: Any = SummarizationMiddleware(desk, trigger=("tokens", budget), summarizer=function)
+    upto, model = reach(history, memo), _SummaryModel(tools=tools, summarizer=history.cache["summarizer"])
+    function = model.by_function if model.summarizer.function else None
+    middleware: Any = SummarizationMiddleware(model, trigger=("tokens", budget), summarizer=function)
     note: list[Message] = [{"role": "user", "content": memo["summary"]}] if upto else []
-    state = [*(HumanMessage(m["content"], id="summary") for m in note), *_converted(history)[upto:]]
+    state = [*(HumanMessage(m["content"], id="summary") for m in note), *converted(history)[upto:]]
     if update := middleware.before_model({"messages": state}, Runtime()):
         _, written, *kept = update["messages"]
         upto, note = len(history) - len(kept), [{"role": "user", "content": written.text}]
         memo = {**reaching(history, upto), "summary": written.text}
-    return [*note, *history[upto:]], memo, desk.cost
+    history.cache["spent"][None, "written"] += model.written
+    return [*note, *history[upto:]], memo, model.cost

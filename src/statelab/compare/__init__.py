@@ -1,0 +1,1 @@
+"""Comparing strategies: what a conversation needs again, what a request keeps, and what it would cost."""

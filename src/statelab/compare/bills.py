@@ -1,0 +1,116 @@
+"""What a provider would charge for a replay, calibrated on the usage that it reported for the real run."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import StatisticsError, linear_regression
+from typing import NamedTuple
+
+from statelab.compare.prices import Prices, listed
+from statelab.compare.replay import Case, Tally
+from statelab.conversation.messages import Usage
+from statelab.conversation.tokens import Tokenizer, count_schemas
+
+
+class RealCall(NamedTuple):
+    """What is the same under every strategy, in our tokens."""
+
+    whole: int  # the request, had everything been sent
+    tools: int
+    reply: int
+    idle: float  # seconds since the call before, or 0 if that is not known
+    usage: Usage | None
+
+
+def real_calls(case: Case, count: Tokenizer) -> list[RealCall]:
+    conversation, calls, before = case.conversation, [], None
+    tools = count_schemas(conversation.tools, count)
+    for call in case.calls:
+        whole = case.log.totals[call.length] + sum(case.sizes[id(message)] for message in call.system)
+        time = conversation.times.get(call.position, conversation.times.get(call.position - 1))
+        idle = 0 if time is None or before is None else time - before
+        reply = case.sizes[id(conversation.messages[call.position])]
+        calls.append(RealCall(whole, tools, reply, idle, conversation.usage.get(call.position)))
+        before = time
+    return calls
+
+
+@dataclass(frozen=True)
+class Calibration:
+    calls: int = 0  # that it was fitted to
+    scale: float = 1  # the provider's input tokens for each of ours
+    unseen: float = 0  # tokens in every request that the transcript lacks, such as tool definitions
+    hits: float = 1  # the share of what could be cached that was
+    replies: float = 1  # the provider's output tokens, thinking included, for each of ours
+
+    def input(self, tokens: int, call: RealCall) -> float:
+        return self.scale * (tokens + call.tools) + self.unseen
+
+    def cacheable(self, repeated: int, call: RealCall, prices: Prices) -> float:
+        tokens = self.input(repeated, call)
+        return tokens if tokens >= prices.shortest_cached and call.idle <= prices.cache_seconds else 0
+
+
+def _sent_whole(calls: Sequence[RealCall]) -> Iterator[tuple[RealCall, Usage, RealCall | None]]:
+    """The calls with usage, each with the one before, until the counts show that the real agent shortened a request."""
+    counted = 0
+    for at, call in enumerate(calls):
+        if call.usage:
+            if call.usage.input < max(0.9 * counted, 0.6 * call.whole):
+                return
+            counted = call.usage.input
+            yield call, call.usage, calls[at - 1] if at else None
+
+
+def calibrate(conversations: Sequence[Sequence[RealCall]], prices: Prices) -> Calibration:
+    known = [each for calls in conversations for each in _sent_whole(calls)]
+    ours, theirs = [call.whole + call.tools for call, *_ in known], [usage.input for _, usage, _ in known]
+    if not sum(ours):
+        return Calibration()
+    try:
+        scale, unseen = linear_regression(ours, theirs)
+    except StatisticsError:  # a single call
+        scale, unseen = 1, theirs[0] - ours[0]
+    if unseen < 0 or scale < 0.5:
+        scale, unseen = sum(theirs) / sum(ours), 0
+    fitted = Calibration(len(known), scale, unseen)
+    reported = [(call, usage.cached, before) for call, usage, before in known if usage.cached is not None and before]
+    possible = sum(fitted.cacheable(before.whole, call, prices) for call, _, before in reported)
+    hits = min(1, sum(cached for _, cached, _ in reported) / possible) if possible else 1
+    written = [(call.reply, usage.output) for call, usage, _ in known if usage.output is not None]
+    replies = sum(theirs for _, theirs in written) / total if (total := sum(n for n, _ in written)) else scale
+    return Calibration(len(known), scale, unseen, hits, replies)
+
+
+def bill(tally: Tally, calls: Sequence[RealCall], prices: Prices, fit: Calibration, summarizer: str | None) -> float:
+    total = 0.0
+    for at, (sent, repeated, call) in enumerate(zip(tally.sent, tally.repeated, calls, strict=True)):
+        tokens = fit.input(sent, call)
+        rates = next(rates for start, rates in reversed(prices.tiers) if tokens > start)
+        read = fit.hits * fit.cacheable(repeated, call, prices) if at else 0
+        is_written = tokens >= prices.shortest_cached and fit.hits > 0
+        total += read * rates.cache_read + (tokens - read) * (rates.cache_write if is_written else rates.input)
+        total += fit.replies * call.reply * rates.output
+    spent = tally.spent.copy()  # what a strategy spent and did not itemize, its summarizer read
+    spent[None, "read"] += max(0, tally.totals["tokens_overhead"] - spent.total())
+    for (model, what), number in spent.items():
+        name = model or summarizer
+        rates = ((listed(name) if name else None) or prices).base
+        total += number * (rates.input if what == "read" else rates.output)
+    return total / 1e6
+
+
+def assumptions(prices: Prices, fit: Calibration, has_times: bool, has_tools: bool) -> str:
+    rates = prices.base
+    text = (
+        f"{prices.model or 'No known model, so typical prices'}: {rates.input:g} a million tokens sent, "
+        f"{rates.cache_read:g} read from the cache, {rates.cache_write:g} written to it, {rates.output:g} in replies. "
+        f"The cache needs {prices.shortest_cached:,} tokens"
+    )
+    text += f" and lasts {prices.cache_seconds / 60:g} minutes." if has_times else ", and never expires."
+    if not fit.calls:
+        return text + " It never misses." + (" Tool definitions are unknown, and left out." * (not has_tools))
+    return (
+        f"{text} Calibrated on the provider's usage for {fit.calls:,} calls: {fit.scale:.2f} tokens for each of "
+        f"ours and {fit.unseen:,.0f} more a request, {fit.replies:.2f} in replies, and {fit.hits:.0%} of possible "
+        "cache hits."
+    )

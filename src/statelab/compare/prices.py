@@ -1,0 +1,99 @@
+"""What a model charges, and how its prefix cache behaves."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from statelab.errors import StatelabError
+
+PRICE, CACHE_DISCOUNT = 2.0, 0.9
+# The shortest prefix that is cached, which the table of prices does not have. The first match counts.
+_SHORTEST_CACHED = {r"gemini-3|claude-(opus|haiku)-4-[5-9]": 4096, r"gemini.*pro|claude.*haiku": 2048, "": 1024}
+
+
+@dataclass(frozen=True)
+class Rates:
+    """For a million tokens."""
+
+    input: float
+    cache_read: float
+    cache_write: float
+    output: float
+
+
+@dataclass(frozen=True)
+class Prices:
+    model: str | None
+    tiers: tuple[tuple[int, Rates], ...]  # each applies to a request of more than that many tokens
+    shortest_cached: int = 1024
+    cache_seconds: float = 300
+
+    @property
+    def base(self) -> Rates:
+        return self.tiers[0][1]
+
+    @property
+    def discount(self) -> float:
+        """The share of the price that a cached token saves."""
+        return round(1 - self.base.cache_read / self.base.input, 9) if self.base.input else CACHE_DISCOUNT
+
+
+# With no model named: a write premium and a price of replies as the large providers' current models have them.
+_GENERIC = Prices(None, ((-1, Rates(PRICE, PRICE * (1 - CACHE_DISCOUNT), 1.25 * PRICE, 5 * PRICE)),))
+
+
+@cache
+def listed(model: str) -> Prices | None:
+    """From genai-prices' table, which comes with that package. Nothing is fetched."""
+    from genai_prices import Usage, calc_price
+
+    for name in (model, re.split("[/:]", model)[-1]):  # routers and LangChain put the provider first
+        try:
+            found = calc_price(Usage(input_tokens=1), name)
+        except LookupError:
+            continue
+        price: Any = found.model_price
+        starts = [-1, *(tier.start for tier in getattr(price.input_mtok, "tiers", ()))]
+        shortest = next(tokens for pattern, tokens in _SHORTEST_CACHED.items() if re.search(pattern, found.model.id))
+        return Prices(found.model.id, tuple((start, _rates(price, start)) for start in starts), shortest)
+    return None
+
+
+def _rates(price: Any, start: int) -> Rates:
+    def rate(kind: str, otherwise: float) -> float:
+        found = getattr(price, f"{kind}_mtok", None)
+        reached = [tier.price for tier in getattr(found, "tiers", ()) if tier.start <= start]
+        return otherwise if found is None else float(reached[-1] if reached else getattr(found, "base", found))
+
+    usual = rate("input", 0)
+    return Rates(usual, rate("cache_read", usual), rate("cache_write", usual), rate("output", 0))
+
+
+def check(model: Any, price: Any, cache_discount: Any) -> None:
+    if not (price is None or (isinstance(price, int | float) and 0 <= price < float("inf"))):
+        raise StatelabError(f"The price of a million tokens must be 0 or more, not {price!r}.")
+    if not (cache_discount is None or (isinstance(cache_discount, int | float) and 0 <= cache_discount <= 1)):
+        raise StatelabError(f"The cache discount is a share from 0 to 1, such as 0.9, not {cache_discount!r}.")
+    if model is not None and not (isinstance(model, str) and listed(model)):
+        raise StatelabError(
+            f"The table of prices has no model {model!r:.60}. Give a provider's name for it, such as "
+            "'gpt-5-mini', or leave it out and give the price of a million input tokens."
+        )
+
+
+def prices_for(model: str | None, price: float | None, cache_discount: float | None) -> Prices:
+    """`price` scales all of a model's rates, and `cache_discount` sets the rate of cached tokens."""
+    prices = (listed(model) if model else None) or _GENERIC
+    if price is not None and not prices.base.input:  # a free model's rates cannot be scaled
+        prices = _GENERIC
+
+    def adjusted(rates: Rates) -> Rates:
+        scale = 1 if price is None else price / prices.base.input
+        rates = Rates(*(scale * rate for rate in vars(rates).values()))
+        if cache_discount is None:
+            return rates
+        write = rates.cache_write if cache_discount else rates.input
+        return replace(rates, cache_read=rates.input * (1 - cache_discount), cache_write=write)
+
+    return replace(prices, tiers=tuple((start, adjusted(rates)) for start, rates in prices.tiers))

@@ -1,0 +1,196 @@
+"""Playing one conversation under one strategy, with no agent and no model, and adding up the result."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate, compress, count
+from operator import ne, sub
+from typing import Any, NamedTuple
+
+from statelab.compare.probes import Need, Transcript
+from statelab.compare.scoring import Request, Score
+from statelab.conversation.messages import SYSTEM_ROLES, Conversation, Message, content_of, pairing_problem
+from statelab.conversation.tokens import Tokenizer, message_tokens
+from statelab.strategies.history import Embeddings, History, Log, Memo, Strategy, Summarizer, Tools
+
+
+class Call(NamedTuple):
+    position: int  # of the reply, in the transcript
+    turn: int
+    length: int  # of its history
+    system: tuple[Message, ...]
+    asked_at: int | None  # the latest user message, in the transcript
+
+
+class Case:
+    """A conversation, prepared once for any number of strategies."""
+
+    def __init__(self, conversation: Conversation, count: Tokenizer) -> None:
+        self.conversation, self.transcript = conversation, Transcript(conversation)
+        self.calls: list[Call] = []
+        self.system: tuple[Message, ...] = ()
+        history: list[Message] = []
+        asked_at = None
+        for position, message in enumerate(conversation.messages):
+            if message["role"] in SYSTEM_ROLES:
+                self.system += (message,)
+                continue
+            if message["role"] == "assistant":
+                self.calls.append(Call(position, self.transcript.turns[position], len(history), self.system, asked_at))
+            elif message["role"] == "user":
+                asked_at = position
+            history.append(message)
+        self.log = Log(history, count)
+        self.sizes = dict(zip(map(id, history), map(sub, self.log.totals[1:], self.log.totals), strict=True))
+        self.sizes |= {id(message): message_tokens(message, count) for message in self.system}
+
+
+@dataclass(frozen=True)
+class Setup:
+    count: Tokenizer
+    summarize: Summarizer
+    embeddings: Embeddings | None = None
+
+
+@dataclass
+class Tally:
+    """What one strategy did on one conversation."""
+
+    totals: Counter[str] = field(default_factory=Counter)
+    sent: list[int] = field(default_factory=list)  # each call's tokens
+    repeated: list[int] = field(default_factory=list)  # those of them that the call before began with too
+    spent: Counter[tuple[str | None, str]] = field(default_factory=Counter)  # by its own model: "read", "written"
+    memo_tokens: int = 0
+    measures: Counter[str] = field(default_factory=Counter)
+    losses: list[dict[str, Any]] = field(default_factory=list)
+
+
+def shared_prefix(old: list[Message], new: list[Message]) -> int:
+    """Most requests change only near their end, and comparing whole lists is far quicker than a loop."""
+    start = max(0, min(len(old), len(new)) - 64)
+    if start and old[:start] != new[:start]:
+        start = 0
+    differences = compress(count(start), map(ne, old[start:], new[start:]))
+    return next(differences, min(len(old), len(new)))
+
+
+class Replay:
+    """Each call costs time in step with what changed since the last, and not with the length of the request."""
+
+    def __init__(self, case: Case, strategy: Strategy, setup: Setup) -> None:
+        self._case, self._strategy, self._setup, self.tally = case, strategy, setup, Tally()
+        self._memo: Memo = {}
+        self._largest_memo = ""
+        self._cache: dict[str, Any] = {"system": case.system, "spent": self.tally.spent, "summarizer": setup.summarize}
+        self._request, self._messages, self._running = Request(case.transcript), list[Message](), [0]
+        self._unpaired_at: int | None = None
+        self._said: dict[str, None] = {}  # the user's rules so far
+        self._unlisted: dict[str, None] = {}  # those that have not yet been lost
+
+    def _summarize(self, messages: Any, budget: int) -> tuple[str, int]:
+        text, cost = self._setup.summarize(messages, budget)
+        self.tally.spent[None, "written"] += min(cost, self._setup.count(text))
+        return text, cost
+
+    def _choose(self, length: int, query: str) -> tuple[list[Message], int]:
+        setup, history = self._setup, History(self._case.log, length, self._cache)
+        sent, memo, cost = self._strategy.choose(
+            history, self._memo, Tools(query, setup.count, self._summarize, setup.embeddings)
+        )
+        if memo and memo is not self._memo:
+            self._largest_memo = max(self._largest_memo, json.dumps(memo, ensure_ascii=False), key=len)
+        self._memo = memo
+        return sent, cost
+
+    def _send(self, messages: list[Message]) -> int:
+        """Make this the request in hand. Gives how many of its first messages are the last request's."""
+        shared, sizes, count_ = shared_prefix(self._messages, messages), self._case.sizes, self._setup.count
+        old, new = self._messages[shared:], messages[shared:]
+        old_ids, new_ids = set(map(id, old)), set(map(id, new))
+        if len(old_ids) < len(old) or len(new_ids) < len(new):  # an object that is there twice
+            old_ids = new_ids = set()
+        self._request.remove([message for message in old if id(message) not in new_ids])
+        self._request.add([message for message in new if id(message) not in old_ids])
+        added = [sizes.get(id(message)) or message_tokens(message, count_) for message in new]
+        self._running[shared:] = accumulate(added, initial=self._running[shared])
+        self._messages = messages
+        return shared
+
+    def _is_invalid(self, call: Call, sent: list[Message], shared: int) -> bool:
+        """Whether OpenAI, Anthropic or Gemini would refuse the request in hand."""
+        messages, start = self._messages, max(shared - 1, 0)
+        while start and messages[start]["role"] == "tool":
+            start -= 1
+        if self._unpaired_at is None or self._unpaired_at >= start:
+            problem = pairing_problem(messages[start:])
+            self._unpaired_at = problem and start + problem[0]
+        if self._unpaired_at is not None or not call.length:
+            return self._unpaired_at is not None
+        first = next((message for message in sent if message["role"] not in SYSTEM_ROLES), None)
+        if first is None or first.get("tool_calls"):
+            return True
+        last = next(message for message in reversed(sent) if message["role"] not in SYSTEM_ROLES)
+        return bool(last["role"] == "assistant" != self._case.log.messages[call.length - 1]["role"])
+
+    def _lose(self, kind: str, fact: str, call: Call | None) -> None:
+        where = {"turn": call.turn, "message": call.position + 1} if call else {}
+        self.tally.losses.append({"conversation": self._case.conversation.id, **where, "kind": kind, "fact": fact})
+
+    def _score(self, need: Need, call: Call) -> Score:
+        score, totals = self._request.score(need), self.tally.totals
+        self.tally.measures[need.kind] += 1
+        totals["probes"] += 1
+        totals["visible"] += score.visible
+        totals["kept"] += score.kept
+        totals["links"] += bool(need.links)
+        totals["linked"] += score.linked
+        if not score.kept:
+            self._lose("link" if need.links and score.visible else need.kind, need.fact, call)
+        return score
+
+    def _score_rules(self, since: int, call: Call) -> None:
+        """A rule is needed at every later call, and is listed as lost at the first that lacks it."""
+        rules, there = self._case.transcript.rules, self._request.rules
+        for rule in (rule for at in range(since, call.position) for rule in rules.get(at, ())):
+            if rule not in self._said:
+                self._said[rule] = self._unlisted[rule] = None
+        self.tally.totals["rules"] += len(self._said)
+        self.tally.totals["rules_kept"] += len(there.keys() & self._said.keys())
+        if not there.keys() >= self._unlisted.keys():
+            for rule in [rule for rule in self._unlisted if rule not in there]:
+                del self._unlisted[rule]
+                self._lose("rule", rule, call)
+
+    def calls(self) -> Iterator[tuple[Call, list[Message], list[tuple[Need, Score]]]]:
+        """Each model call, what the strategy sent for it after the system messages, and its probes' scores."""
+        case, tally, totals, budget, since = self._case, self.tally, self.tally.totals, self._strategy.budget, 0
+        messages, needs, has_rules = case.conversation.messages, case.transcript.needs, case.transcript.rules
+        for call in case.calls:
+            sent, cost = self._choose(call.length, "" if call.asked_at is None else content_of(messages[call.asked_at]))
+            shared = self._send([*call.system, *sent])
+            tally.sent.append(size := self._running[-1])
+            tally.repeated.append(self._running[shared])
+            totals["tokens_overhead"] += cost
+            totals["invalid"] += self._is_invalid(call, sent, shared)
+            totals["no_request"] += call.asked_at is not None and not self._request.holds_whole(call.asked_at)
+            totals["over_budget"] += budget is not None and size - self._running[len(call.system)] > budget
+            if has_rules:
+                self._score_rules(since, call)
+            since = call.position
+            yield call, sent, [(need, self._score(need, call)) for need in needs.get(call.position, ())]
+        tally.memo_tokens = self._setup.count(self._largest_memo)
+
+    def questions(self) -> Iterator[tuple[int, list[Message], bool]]:
+        """Each question that is asked after the last message, by number. They are not calls, and cost nothing."""
+        spent = self.tally.spent.copy()
+        for number, question in enumerate(self._case.conversation.questions):
+            sent, _ = self._choose(len(self._case.log.messages), question.text)
+            self._send([*self._case.system, *sent])
+            whole = all(map(self._request.holds_whole, question.evidence))
+            self.tally.measures["evidence"] += 1
+            self.tally.totals.update(probes=1, visible=whole, kept=whole)
+            if not whole:
+                self._lose("evidence", question.text, None)
+            yield number, sent, whole
+        self.tally.spent = spent

@@ -1,0 +1,197 @@
+"""Comparing strategies on conversations: what each costs, and what it forgets."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+from tqdm.auto import tqdm
+
+from statelab.compare import judge, prices
+from statelab.compare.bills import RealCall, real_calls
+from statelab.compare.paid_calls import CallBudget, model_name
+from statelab.compare.probes import Need
+from statelab.compare.replay import Case, Replay, Setup, Tally
+from statelab.compare.rows import Pricing, row_of
+from statelab.compare.untraced import untraced
+from statelab.conversation.messages import Conversation
+from statelab.conversation.tokens import tokenizer_named
+from statelab.errors import StatelabError
+from statelab.frameworks.specs import Spec, strategy
+from statelab.frameworks.summarizers import Ask, summarizer_for
+from statelab.readers.load import load
+from statelab.store.queries import sql
+from statelab.store.secrets import Redactor
+from statelab.store.writer import append, new_id, now
+from statelab.strategies.history import Embeddings, Strategy
+
+DEFAULT_STRATEGIES = ("full", "last:10", "mask:3", "trim:2000", "summary:2000", "ledger:2000", "retrieve:2000")
+MAX_CALLS = 20
+
+Questions = dict[Need | int, judge.Question]
+
+
+def compare(
+    conversations: Any,
+    strategies: Spec | Sequence[Spec] = DEFAULT_STRATEGIES,
+    *,
+    tokenizer: str = "o200k",
+    model: str | None = None,
+    price: float | None = None,
+    cache_discount: float | None = None,
+    summarizer: Any = None,
+    embeddings: Embeddings | None = None,
+    ask: Any = None,
+    max_calls: int = MAX_CALLS,
+    name: str = "comparison",
+    jobs: int = 1,
+    per_conversation: bool = False,
+) -> pd.DataFrame:
+    """A row for each strategy: what it kept, what it sent, and its bill. lost(name) lists what was forgotten.
+
+    A strategy is a spec, a function or a LangChain middleware object. `model` names the prices, which are
+    otherwise those of the transcript's own model. `price` is for a million tokens sent, and `cache_discount`
+    is the share of it that a cached token saves. `summarizer` is a chat model or a function from text to
+    text. `ask` is a chat model to put a sample of the probes to. No more than `max_calls` uncached calls go
+    to real models. `jobs` processes share the conversations, and -1 means one for each core.
+    """
+    prices.check(model, price, cache_discount)
+    if not (isinstance(jobs, int) and jobs):
+        raise StatelabError(f"jobs is a number of processes, or -1 for one on each core, not {jobs!r}.")
+    if not (isinstance(max_calls, int) and max_calls >= 0):
+        raise StatelabError(f"max_calls must be a whole number, 0 or more, not {max_calls!r}.")
+    budget, count = CallBudget(max_calls, comparison_id := new_id(), str(name)), tokenizer_named(tokenizer)
+    chosen, setup = named(strategies, budget.spend), Setup(count, summarizer_for(summarizer, count, budget.ask), embeddings)
+    given = as_conversations(conversations)
+    with untraced():
+        if ask is None and jobs != 1 and not (budget.in_use or any(each.calls_models for each in chosen)):
+            from joblib import Parallel, delayed
+
+            results = Parallel(n_jobs=jobs)(delayed(_replay_apart)(each, chosen, setup) for each in given)
+            answers: list[dict[str, Any]] = []
+        else:  # one process, so that the limit on calls holds
+            results, answers = _replay_here(given, chosen, setup, budget, ask)
+    priced = Pricing(model, price, cache_discount, model_name(summarizer)).apply(given, [calls for calls, _ in results])
+    paired = {
+        each.name: [(about, tallies[at]) for about, (_, tallies) in zip(priced, results, strict=True)]
+        for at, each in enumerate(chosen)
+    }
+    rows = [row_of(label, pairs) for label, pairs in paired.items()]
+    settings = {"tokenizer": tokenizer, "price": priced[0].prices.base.input, "cache_discount": priced[0].prices.discount}
+    about = {"comparison_id": comparison_id, "name": str(name), "conversations": len(given), "compared_at": now()}
+    _store(about | settings, rows, {label: [tally for _, tally in pairs] for label, pairs in paired.items()})
+    if per_conversation:
+        rows = [
+            {"conversation": pair[0].conversation.id, **row_of(label, [pair])}
+            for label, pairs in paired.items()
+            for pair in pairs
+        ]
+    table = pd.DataFrame(rows)
+    table.attrs |= {"answers": answers} if answers else {}
+    return table
+
+
+def as_conversations(given: Any) -> list[Conversation]:
+    """Conversations, or anything that load() reads, or a list of either."""
+    if isinstance(given, Conversation):
+        return [given]
+    if isinstance(given, list | tuple) and all(isinstance(g, Conversation | str | os.PathLike) for g in given):
+        if not given:
+            raise StatelabError("There are no conversations to compare.")
+        return [conversation for each in given for conversation in as_conversations(each)]
+    return load(given)
+
+
+def named(specs: Any, spend: Callable[[str | None], None]) -> list[Strategy]:
+    """The strategies, with a number added to any name that repeats."""
+
+    def resolve(spec: Any) -> Strategy:
+        if hasattr(spec, "wrap_model_call"):
+            from statelab.compare.langchain_middleware import from_middleware
+
+            return from_middleware(spec, spend)
+        return strategy(spec)
+
+    chosen: list[Strategy] = []
+    parsed = [resolve(spec) for spec in (specs if isinstance(specs, list | tuple) else [specs])]
+    for at, each in enumerate(parsed):
+        twins = sum(other.name == each.name for other in parsed[:at])
+        chosen.append(replace(each, name=f"{each.name} ({twins + 1})") if twins else each)
+    if not chosen:
+        raise StatelabError("Name at least one strategy, such as 'full' or 'trim:2000'.")
+    return chosen
+
+
+def _replay(
+    case: Case, chosen: Strategy, setup: Setup, questions: Questions, ask: Ask | None = None
+) -> tuple[Tally, list[dict[str, Any]]]:
+    """The tally, and what the model made of each of the questions."""
+    replay, answers = Replay(case, chosen, setup), []
+
+    def put(key: Need | int, request: list[Any], **scores: bool) -> None:
+        if ask and (question := questions.get(key)):
+            about = {"strategy": chosen.name, "conversation": case.conversation.id, "fact": question.answer}
+            answers.append({**about, **scores, "correct": judge.is_answered(ask, request, question)})
+
+    for call, sent, scores in replay.calls():
+        for need, score in scores if questions else ():
+            put(need, [*call.system, *sent], link=bool(need.links), visible=score.visible, kept=score.kept)
+    for number, sent, whole in replay.questions():
+        put(number, [*case.system, *sent], link=False, visible=whole, kept=whole)
+    return replay.tally, answers
+
+
+def _replay_apart(conversation: Conversation, chosen: list[Strategy], setup: Setup) -> tuple[list[RealCall], list[Tally]]:
+    case = Case(conversation, setup.count)
+    with untraced():
+        return real_calls(case, setup.count), [_replay(case, each, setup, {})[0] for each in chosen]
+
+
+def _replay_here(
+    given: list[Conversation], chosen: list[Strategy], setup: Setup, budget: CallBudget, judge_model: Any
+) -> tuple[list[tuple[list[RealCall], list[Tally]]], list[dict[str, Any]]]:
+    cases = [Case(conversation, setup.count) for conversation in given]
+    if budget.in_use:
+        with budget.rehearsal():
+            for case in cases:
+                for each in (each for each in chosen if each.summarizes):
+                    _replay(case, each, setup, {})
+    ask, questions = None, [Questions() for _ in cases]
+    if judge_model is not None:
+        ask, each_takes = budget.ask(judge_model), len({"full", *(each.name for each in chosen)})
+        questions = judge.sample(cases, budget.room_for(judge_model, each_takes))
+        if not any(questions):
+            warnings.warn("There was nothing to ask: no reply uses a value from earlier.", stacklevel=3)
+    results, answers = [], []
+    shown = tqdm(cases, desc="Comparing", unit=" conversations", delay=2, leave=False, disable=None)
+    for case, asked in zip(shown, questions, strict=True):
+        budget.conversation = case.conversation
+        played = {each.name: _replay(case, each, setup, asked, ask) for each in chosen}
+        if ask:
+            _, whole = played.get("full") or _replay(case, strategy("full"), setup, asked, ask)
+            for tally, own in played.values():
+                correct, correct_full = (sum(answer["correct"] for answer in each) for each in (own, whole))
+                tally.totals.update(asked=len(own), correct=correct, correct_full=correct_full)
+                answers += own
+        results.append((real_calls(case, setup.count), [tally for tally, _ in played.values()]))
+    return results, answers
+
+
+def _store(about: dict[str, Any], rows: list[dict[str, Any]], tallies: dict[str, list[Tally]]) -> None:
+    key, redactor = {"comparison_id": about["comparison_id"]}, Redactor()
+    known = ({column: value for column, value in row.items() if value == value} for row in rows)  # not NaN
+    losses = [(label, loss) for label, each in tallies.items() for tally in each for loss in tally.losses]
+    shown = {fact: redactor.text(fact) for fact in {loss["fact"] for _, loss in losses}}
+    append(
+        *(("comparisons", about | row) for row in known),
+        *(("losses", {**key, "strategy": label, **loss, "fact": shown[loss["fact"]]}) for label, loss in losses),
+    )
+
+
+def lost(name: str = "comparison") -> pd.DataFrame:
+    """A row for each fact or rule that a strategy lost in the newest comparison of that name, and where."""
+    if sql("SELECT 1 FROM comparisons WHERE comparison = ?", [name]).empty:
+        raise StatelabError(f"There is no comparison named {name!r}. Run compare() first.")
+    return sql("SELECT * EXCLUDE (comparison, comparison_id) FROM losses WHERE comparison = ?", [name])

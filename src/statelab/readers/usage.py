@@ -1,0 +1,42 @@
+"""What a transcript says of each real call: the provider's count of tokens, the model, and the time."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from statelab.conversation.messages import Usage
+
+_TIMES = ("created", "created_at", "create_time", "createdAt", "timestamp")
+_MODELS = ("model", "model_name", "model_slug")
+
+
+def _number(fields: Any, *names: str) -> int | None:
+    found = (fields.get(name) for name in names) if isinstance(fields, dict) else ()
+    return next((value for value in found if type(value) is int and value >= 0), None)
+
+
+def usage_in(fields: dict[str, Any]) -> Usage | None:
+    """As OpenAI's two APIs, Anthropic, LangChain or Agno spell it."""
+    usage = fields.get("usage") or fields.get("usage_metadata") or fields.get("metrics")
+    if not isinstance(usage, dict) or (given := _number(usage, "prompt_tokens", "input_tokens")) is None:
+        return None
+    details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or usage.get("input_token_details")
+    cached = _number(details, "cached_tokens", "cache_read") if details else _number(usage, "cache_read_tokens")
+    if (apart := _number(usage, "cache_read_input_tokens")) is not None:  # Anthropic's input leaves the cache out
+        given, cached = given + apart + (_number(usage, "cache_creation_input_tokens") or 0), apart
+    return Usage(given, cached, _number(usage, "completion_tokens", "output_tokens")) if given else None
+
+
+def model_in(fields: dict[str, Any]) -> str | None:
+    return next((value for name in _MODELS if isinstance(value := fields.get(name), str) and value), None)
+
+
+def time_in(fields: dict[str, Any]) -> float | None:
+    """In seconds since 1970."""
+    for value in filter(None, map(fields.get, _TIMES)):
+        if isinstance(value, int | float):
+            return value / 1000 if value > 1e11 else value
+        with suppress(TypeError, ValueError):
+            moment = datetime.fromisoformat(value)
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return None
