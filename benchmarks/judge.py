@@ -18,13 +18,19 @@ from statelab.compare.controls import controls
 from statelab.frameworks.items import to_openai
 
 NAME, PROBES = "HuggingFaceTB/SmolLM2-1.7B-Instruct", 60
-tokenizer, network = AutoTokenizer.from_pretrained(NAME), AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.bfloat16)
+tokenizer, network = (
+    AutoTokenizer.from_pretrained(NAME),
+    AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.bfloat16),
+)
 cache, cached_tokens = DynamicCache(), []
 
 
 def as_text(message: dict[str, Any]) -> dict[str, str]:
     """The model's chat template has no place for tool calls."""
-    calls = (f"{call['function']['name']}({call['function']['arguments']})" for call in message.get("tool_calls", ()))
+    calls = (
+        f"{call['function']['name']}({call['function']['arguments']})"
+        for call in message.get("tool_calls", ())
+    )
     return {"role": message["role"], "content": "\n".join(filter(None, [message["content"], *calls]))}
 
 
@@ -41,9 +47,13 @@ class SmolLM(SimpleChatModel):
     def _call(self, messages: Any, *args: Any, **kwargs: Any) -> str:
         plain = [as_text(to_openai(message)) for message in messages]
         opening = plain[-1]["content"].split("\n\n")[1].partition("____")[0].rstrip(" ")
-        prompt = tokenizer.apply_chat_template(plain[:-1], tokenize=False, add_generation_prompt=True) + opening
+        prompt = (
+            tokenizer.apply_chat_template(plain[:-1], tokenize=False, add_generation_prompt=True) + opening
+        )
         tokens = tokenizer.encode(prompt)
-        same = next((at for at, (a, b) in enumerate(zip(tokens[:-1], cached_tokens, strict=False)) if a != b), None)
+        same = next(
+            (at for at, (a, b) in enumerate(zip(tokens[:-1], cached_tokens, strict=False)) if a != b), None
+        )
         same = min(len(tokens) - 1, len(cached_tokens)) if same is None else same
         if surplus := cache.get_seq_length() - same:
             cache.crop(-surplus)
@@ -58,15 +68,21 @@ class SmolLM(SimpleChatModel):
 def share(hits: pd.Series) -> str:
     """With Wilson's 95% interval."""
     n, p, z = len(hits), hits.mean(), 1.96
-    middle, reach = (p + z * z / (2 * n)) / (1 + z * z / n), z * sqrt(p * (1 - p) / n + z * z / (4 * n * n)) / (1 + z * z / n)
+    middle, reach = (
+        (p + z * z / (2 * n)) / (1 + z * z / n),
+        z * sqrt(p * (1 - p) / n + z * z / (4 * n * n)) / (1 + z * z / n),
+    )
     return f"{hits.sum()} of {n} ({middle - reach:.0%} to {middle + reach:.0%})" if n else "none"
 
 
 warnings.simplefilter("ignore")
 # Twenty runs that no strategy was tuned on. Probes of one run share the start of their prompts, which saves time.
 runs = [run for run in statelab.load("tau-bench") if int(run.id.split("-")[1]) % 2][::5]
-specs = ["full", *(sys.argv[1:] or ["trim:500", "ledger:500"]), controls(500)[0]]
-table = statelab.compare(runs, specs, tokenizer="chars4", ask=SmolLM(), max_calls=PROBES * len(specs), name="judge")
+specs = sys.argv[1:] or ["full", "trim:500", "ledger:500", "bare_list"]
+specs = [controls(500)[0] if spec == "bare_list" else spec for spec in specs]
+table = statelab.compare(
+    runs, specs, tokenizer="chars4", ask=SmolLM(), max_calls=PROBES * len({"full", *specs}), name="judge"
+)
 answers = pd.DataFrame(table.attrs["answers"])
 print("| Strategy | Visible | Kept | The model was right |")
 for name, rows in answers.groupby("strategy", sort=False):

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.embeddings import Embeddings
-
-import statelab
 from statelab.analysis.replay import Replay, Setup, Tally
 from statelab.analysis.scoring import cases
+
+import statelab
 from statelab.conversation.messages import Conversation, calls_of, pairing_problem, text_of, tool_call
 from statelab.conversation.tokens import chars4, o200k
 from statelab.frameworks.specs import strategy

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from statelab.telemetry import silence_course_kernel
 
 if TYPE_CHECKING:
-    from statelab.compare.table import compare, lost
     from statelab.analysis.diagnosis.diagnose import diagnose
     from statelab.compare.recorded import kept
+    from statelab.compare.table import compare, lost
     from statelab.course.exercises import exercise
     from statelab.course.progress import progress
     from statelab.drills.run import drill

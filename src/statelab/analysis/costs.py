@@ -47,16 +47,23 @@ def trends(*runs: str) -> pd.DataFrame:
 
 
 def tradeoffs(comparison: pd.DataFrame, cached: bool) -> pd.DataFrame:
-    """Each strategy's `tokens` and `share` of facts kept. It is `best` if it is valid and no valid one beats it."""
-    tokens = (
-        comparison["tokens_billed"] if cached else comparison["tokens_sent"] + comparison["tokens_overhead"]
-    )
-    share = (comparison["kept"] / comparison["probes"]).fillna(1)
-    table = pd.DataFrame({"strategy": comparison["strategy"], "tokens": tokens.clip(lower=1), "share": share})
-    valid = comparison["invalid"] == comparison["invalid"].min()  # the transcript may have faults of its own
-    points = list(zip(table["tokens"][valid], table["share"][valid], strict=True))
+    """Each strategy's `cost`, in money if `cached` and else in tokens, and the `share` of facts that it kept.
+
+    It is `usable` if every request is valid and has the user's message, and `best` if no usable one beats it.
+    """
+    cost = comparison["bill"] if cached else comparison["tokens_sent"] + comparison["tokens_overhead"]
+    probes = comparison["probes"].where(comparison["probes"] > 0)
+    table = pd.DataFrame({"strategy": comparison["strategy"], "cost": cost.clip(lower=1e-6 if cached else 1)})
+    for column, source in {"share": "kept", "low": "kept_low", "high": "kept_high"}.items():
+        table[column] = comparison[source] / probes
+    table["usable"] = (comparison["invalid"] == 0) & (comparison["no_request"] == 0)
+    rivals = table[table["usable"] & table["share"].notna()]
+    points = dict(zip(rivals.index, zip(rivals["cost"], rivals["share"], strict=True), strict=True))
     table["best"] = [
-        ok and not any(t <= mine[0] and s >= mine[1] and (t, s) != mine for t, s in points)
-        for ok, mine in zip(valid, zip(table["tokens"], table["share"], strict=True), strict=True)
+        at in points
+        and not any(
+            c <= points[at][0] and s >= points[at][1] and (c, s) != points[at] for c, s in points.values()
+        )
+        for at in table.index
     ]
     return table

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
-from statelab.cli import course, measuring, runs
+from statelab.cli import compare, course, measuring, runs
 from statelab.cli.shared import printable
 from statelab.errors import StatelabError
 
@@ -19,7 +19,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("statelab"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for part in (course, measuring, runs):
+    for part in (course, compare, measuring, runs):
         part.add_to(commands)
     return parser
 

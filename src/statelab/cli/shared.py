@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from statelab.errors import StatelabError
 
+SOURCE = "a transcript, or the name of a sample, a public data set or a recorded run"
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 

@@ -77,7 +77,10 @@ class _SummaryModel(OpenAIChat):
 
 
 def summary(runs: int, history: History, memo: Memo, tools: Tools) -> Chosen:
-    (session, start), model = _session(history), _SummaryModel(given=tools, summarizer=history.cache["summarizer"])
+    (session, start), model = (
+        _session(history),
+        _SummaryModel(given=tools, summarizer=history.cache["summarizer"]),
+    )
     if reach(history, memo) != start:
         # Agno shows its summarizer no tool call and no result.
         spoken = (m for m in history[:start] if m["role"] != "tool" and content_of(m))

@@ -73,7 +73,9 @@ def calibrate(conversations: Sequence[Sequence[RealCall]], prices: Prices) -> Ca
     if unseen < 0 or scale < 0.5:
         scale, unseen = sum(theirs) / sum(ours), 0
     fitted = Calibration(len(known), scale, unseen)
-    reported = [(call, usage.cached, before) for call, usage, before in known if usage.cached is not None and before]
+    reported = [
+        (call, usage.cached, before) for call, usage, before in known if usage.cached is not None and before
+    ]
     possible = sum(fitted.cacheable(before.whole, call, prices) for call, _, before in reported)
     hits = min(1, sum(cached for _, cached, _ in reported) / possible) if possible else 1
     written = [(call.reply, usage.output) for call, usage, _ in known if usage.output is not None]
@@ -81,14 +83,18 @@ def calibrate(conversations: Sequence[Sequence[RealCall]], prices: Prices) -> Ca
     return Calibration(len(known), scale, unseen, hits, replies)
 
 
-def bill(tally: Tally, calls: Sequence[RealCall], prices: Prices, fit: Calibration, summarizer: str | None) -> float:
+def bill(
+    tally: Tally, calls: Sequence[RealCall], prices: Prices, fit: Calibration, summarizer: str | None
+) -> float:
     total = 0.0
     for at, (sent, repeated, call) in enumerate(zip(tally.sent, tally.repeated, calls, strict=True)):
         tokens = fit.input(sent, call)
         rates = next(rates for start, rates in reversed(prices.tiers) if tokens > start)
         read = fit.hits * fit.cacheable(repeated, call, prices) if at else 0
         is_written = tokens >= prices.shortest_cached and fit.hits > 0
-        total += read * rates.cache_read + (tokens - read) * (rates.cache_write if is_written else rates.input)
+        total += read * rates.cache_read + (tokens - read) * (
+            rates.cache_write if is_written else rates.input
+        )
         total += fit.replies * call.reply * rates.output
     spent = tally.spent.copy()  # what a strategy spent and did not itemize, its summarizer read
     spent[None, "read"] += max(0, tally.totals["tokens_overhead"] - spent.total())

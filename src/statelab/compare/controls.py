@@ -12,39 +12,55 @@ Control = Callable[[History, Memo, Tools], Chosen]
 
 _ID = re.compile(r"[\w./-]*\d[\w./-]*\w")
 _NEGATION = re.compile(r"\b(?:not|never|no|nunca)\b |n['’]t\b", re.I)
-_NOTE_SHARE = 0.6
+_NEWEST_SHARE = 0.4
 
 
 def _with_note(history: History, tools: Tools, budget: int, entries: Iterable[str], between: str) -> Chosen:
     """As many of the entries as fit in a note, and then the newest messages."""
     if history.tokens() <= budget:
         return history[:], {}, 0
-    room, chosen = budget * _NOTE_SHARE, []
+    start = history.cut_within(int(budget * _NEWEST_SHARE))
+    room, chosen = budget - history.tokens(start), []
     for entry in dict.fromkeys(entries):
         if (room := room - tools.count(entry + between)) < 0:
             break
         chosen.append(entry)
     note: Message = {"role": "user", "content": between.join(sorted(chosen))}
-    return [note, *newest(history, int(budget * (1 - _NOTE_SHARE)), tools.count)], {}, 0
+    return [note, *history[start:]], {}, 0
 
 
 def controls(budget: int) -> list[Control]:
     def bare_list(history: History, memo: Memo, tools: Tools) -> Chosen:
         """The words with a digit in them, and nothing to say what they are. It attacks `kept`."""
-        ids = (word for message in reversed(history) for word in _ID.findall(plain_text(message)) if len(word) >= 4)
+        ids = (
+            word
+            for message in reversed(history)
+            for word in _ID.findall(plain_text(message))
+            if len(word) >= 4
+        )
         return _with_note(history, tools, budget, ids, " ")
 
     def shuffled_labels(history: History, memo: Memo, tools: Tools) -> Chosen:
         """Each id beside the key of another. It attacks `kept` and `linked`."""
-        records = (r for message in reversed(history) for piece in pieces_of(message) for r in records_in(piece))
-        fields = {value: key for r in records for key, value in r.fields if len(value) >= 4 and _ID.fullmatch(value)}
+        records = (
+            r for message in reversed(history) for piece in pieces_of(message) for r in records_in(piece)
+        )
+        fields = {
+            value: key for r in records for key, value in r.fields if len(value) >= 4 and _ID.fullmatch(value)
+        }
         keys = list(dict.fromkeys(fields.values()))
         wrong = dict(zip(keys, [*keys[1:], *keys[:1]] if len(keys) > 1 else ["other"], strict=False))
-        return _with_note(history, tools, budget, (f"{wrong[key]}: {value}" for value, key in fields.items()), "\n")
+        return _with_note(
+            history, tools, budget, (f"{wrong[key]}: {value}" for value, key in fields.items()), "\n"
+        )
 
     def stripped_negations(history: History, memo: Memo, tools: Tools) -> Chosen:
         """What `trim` sends, with every "not" gone from the user's words. It attacks `rules_kept`."""
         sent = newest(history, budget, tools.count)
-        return [m | {"content": _NEGATION.sub("", content_of(m))} if m["role"] == "user" else m for m in sent], {}, 0
+        return (
+            [m | {"content": _NEGATION.sub("", content_of(m))} if m["role"] == "user" else m for m in sent],
+            {},
+            0,
+        )
 
     return [bare_list, shuffled_labels, stripped_negations]

@@ -35,7 +35,9 @@ def _about(need: Need, reply: Message) -> str:
         calls = ((call["function"]["name"], call["function"]["arguments"]) for call in calls_of(reply))
         shown = next((f"{name}({text})" for name, given in calls if (text := _blanked(given, need.fact))), "")
     else:
-        shown = next(filter(None, (_blanked(each, need.fact) for each in split_sentences(content_of(reply)))), "")
+        shown = next(
+            filter(None, (_blanked(each, need.fact) for each in split_sentences(content_of(reply)))), ""
+        )
     what = "tool call" if need.kind == "value" else "sentence"
     return shown and (
         f"This is the assistant's next {what}, with one value from the conversation replaced by {BLANK}:\n\n"

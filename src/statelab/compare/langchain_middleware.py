@@ -34,7 +34,9 @@ class _Meter(BaseCallbackHandler):
         self.tokens = 0
 
     def _add(self, what: str, messages: list[Any]) -> None:
-        self.tokens += (tokens := sum(message_tokens(to_openai(message), self._count) for message in messages))
+        self.tokens += (
+            tokens := sum(message_tokens(to_openai(message), self._count) for message in messages)
+        )
         self._spent[self._model, what] += tokens
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, metadata: Any = None, **_: Any) -> None:
@@ -78,7 +80,9 @@ def _sent(middleware: Any, history: History) -> list[Any]:
     runtime: Any = Runtime()
 
     def update(changes: Any) -> None:
-        for key, value in (changes if isinstance(changes, dict) else getattr(changes, "update", None) or {}).items():
+        for key, value in (
+            changes if isinstance(changes, dict) else getattr(changes, "update", None) or {}
+        ).items():
             state[key] = add_messages(state[key], value) if key == "messages" else value
 
     for at, message in enumerate(converted(history)[read:], read):
@@ -131,7 +135,11 @@ def from_middleware(middleware: Any, spend: Callable[[str | None], None]) -> Str
 
         def plain(message: Any) -> Message:
             at = int(message.id) if str(message.id).isdecimal() else len(history)
-            return history[at] if at < len(history) and vars(message) == vars(originals[at]) else to_openai(message)
+            return (
+                history[at]
+                if at < len(history) and vars(message) == vars(originals[at])
+                else to_openai(message)
+            )
 
         return [plain(message) for message in sent], memo, meter.tokens
 

@@ -27,7 +27,9 @@ def _go(enough: int) -> str:
 
 def model_name(model: Any) -> str | None:
     inner = getattr(model, "bound", model)
-    return next((name for key in ("model_name", "model") if isinstance(name := getattr(inner, key, None), str)), None)
+    return next(
+        (name for key in ("model_name", "model") if isinstance(name := getattr(inner, key, None), str)), None
+    )
 
 
 def _identity(model: Any) -> Any:
@@ -70,20 +72,30 @@ class CallBudget:
         self._rehearsing = False
         if (calls := len(self._foreseen)) > self._allowed:
             enough = calls + calls // 4  # a real model's summaries fill the budget at their own pace
-            raise StatelabError(f"This would make about {calls:,} calls to the model, which may be paid. {_go(enough)}")
+            raise StatelabError(
+                f"This would make about {calls:,} calls to the model, which may be paid. {_go(enough)}"
+            )
 
     def room_for(self, model: Any, calls_each: int) -> int | None:
         """How many questions can be put to a model, after the summaries. The offline one has no limit."""
         if model_name(model) == OFFLINE_MODEL:
             return None
         if not (room := (self._allowed - len(self._foreseen) * 5 // 4) // calls_each) > 0:
-            raise StatelabError(f"Each question takes {calls_each} calls. {_go(self._allowed + 20 * calls_each)}")
+            raise StatelabError(
+                f"Each question takes {calls_each} calls. {_go(self._allowed + 20 * calls_each)}"
+            )
         return room
 
     def spend(self, model: str | None, cached: bool = False) -> None:
         if model != OFFLINE_MODEL and self._spent >= self._allowed:
-            then = "Their answers are cached, so running this again goes on from here." if cached else _NOT_CACHED
-            raise StatelabError(f"Stopped after the {self._allowed} model calls that max_calls allows. {then}")
+            then = (
+                "Their answers are cached, so running this again goes on from here."
+                if cached
+                else _NOT_CACHED
+            )
+            raise StatelabError(
+                f"Stopped after the {self._allowed} model calls that max_calls allows. {then}"
+            )
         self._spent += model != OFFLINE_MODEL
 
     def _about(self) -> str:

@@ -9,7 +9,11 @@ from statelab.errors import StatelabError
 
 PRICE, CACHE_DISCOUNT = 2.0, 0.9
 # The shortest prefix that is cached, which the table of prices does not have. The first match counts.
-_SHORTEST_CACHED = {r"gemini-3|claude-(opus|haiku)-4-[5-9]": 4096, r"gemini.*pro|claude.*haiku": 2048, "": 1024}
+_SHORTEST_CACHED = {
+    r"gemini-3|claude-(opus|haiku)-4-[5-9]": 4096,
+    r"gemini.*pro|claude.*haiku": 2048,
+    "": 1024,
+}
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,9 @@ def listed(model: str) -> Prices | None:
             continue
         price: Any = found.model_price
         starts = [-1, *(tier.start for tier in getattr(price.input_mtok, "tiers", ()))]
-        shortest = next(tokens for pattern, tokens in _SHORTEST_CACHED.items() if re.search(pattern, found.model.id))
+        shortest = next(
+            tokens for pattern, tokens in _SHORTEST_CACHED.items() if re.search(pattern, found.model.id)
+        )
         return Prices(found.model.id, tuple((start, _rates(price, start)) for start in starts), shortest)
     return None
 
@@ -64,7 +70,9 @@ def _rates(price: Any, start: int) -> Rates:
     def rate(kind: str, otherwise: float) -> float:
         found = getattr(price, f"{kind}_mtok", None)
         reached = [tier.price for tier in getattr(found, "tiers", ()) if tier.start <= start]
-        return otherwise if found is None else float(reached[-1] if reached else getattr(found, "base", found))
+        return (
+            otherwise if found is None else float(reached[-1] if reached else getattr(found, "base", found))
+        )
 
     usual = rate("input", 0)
     return Rates(usual, rate("cache_read", usual), rate("cache_write", usual), rate("output", 0))
@@ -74,7 +82,9 @@ def check(model: Any, price: Any, cache_discount: Any) -> None:
     if not (price is None or (isinstance(price, int | float) and 0 <= price < float("inf"))):
         raise StatelabError(f"The price of a million tokens must be 0 or more, not {price!r}.")
     if not (cache_discount is None or (isinstance(cache_discount, int | float) and 0 <= cache_discount <= 1)):
-        raise StatelabError(f"The cache discount is a share from 0 to 1, such as 0.9, not {cache_discount!r}.")
+        raise StatelabError(
+            f"The cache discount is a share from 0 to 1, such as 0.9, not {cache_discount!r}."
+        )
     if model is not None and not (isinstance(model, str) and listed(model)):
         raise StatelabError(
             f"The table of prices has no model {model!r:.60}. Give a provider's name for it, such as "

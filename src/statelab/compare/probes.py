@@ -85,7 +85,9 @@ class Transcript:
 
     def records(self, position: int) -> list[Record]:
         if position not in self._records:
-            self._records[position] = [r for piece in pieces_of(self.messages[position]) for r in records_in(piece)]
+            self._records[position] = [
+                r for piece in pieces_of(self.messages[position]) for r in records_in(piece)
+            ]
         return self._records[position]
 
     @cached_property
@@ -122,11 +124,15 @@ class Transcript:
                 first_reply.setdefault(self.turns[position], position)
         for probe in (probe for probe in self.conversation.probes if probe.turn in first_reply):
             position, value = first_reply[probe.turn], probe.words[-1].casefold()
-            holders = [at for at, text in enumerate(self.texts[:position]) if is_visible(value, text.casefold())]
+            holders = [
+                at for at, text in enumerate(self.texts[:position]) if is_visible(value, text.casefold())
+            ]
             if any(shows_on_one_line(probe, self.texts[at]) for at in holders):
                 yield Need("written", probe.name, position, holders, probe=probe)
             else:
-                message_ = f"The probe {probe.name!r} is left out: no line before turn {probe.turn} has its words."
+                message_ = (
+                    f"The probe {probe.name!r} is left out: no line before turn {probe.turn} has its words."
+                )
                 warnings.warn(message_, stacklevel=1)
 
     @cached_property
@@ -159,7 +165,9 @@ class _Links:
 
     def __init__(self, transcript: Transcript) -> None:
         self._transcript, self._read = transcript, 0
-        self._given: dict[str, list[tuple[str, int, Record]]] = defaultdict(list)  # by value: key, message, record
+        self._given: dict[str, list[tuple[str, int, Record]]] = defaultdict(
+            list
+        )  # by value: key, message, record
         self._under: dict[str, dict[str, list[Record]]] = defaultdict(dict)  # by key, then by value
 
     def _read_up_to(self, position: int) -> None:
@@ -186,7 +194,9 @@ class _Links:
                 ]
                 if cues:
                     text = record.text
-                    rivals = {r for r in self._under[key] if r != value and not (r in text and is_visible(r, text))}
+                    rivals = {
+                        r for r in self._under[key] if r != value and not (r in text and is_visible(r, text))
+                    }
                     links.append(Link(cues, rivals))
         return links
 

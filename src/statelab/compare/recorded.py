@@ -33,14 +33,21 @@ def _facts(transcript: Transcript) -> dict[str, list[Need]]:
         return facts[name][-1].position - facts[name][-1].holders[0]
 
     chosen = facts if transcript.conversation.probes else nlargest(_MOST_FACTS, facts, key=carried)
-    return {name: facts[name] for name in sorted(chosen, key=lambda name: _given_at(transcript, facts[name][0]))}
+    return {
+        name: facts[name] for name in sorted(chosen, key=lambda name: _given_at(transcript, facts[name][0]))
+    }
 
 
 def _given_at(transcript: Transcript, need: Need) -> int:
     """The first turn whose opening request could have the fact."""
-    holders = (at for at in need.holders if not need.probe or shows_on_one_line(need.probe, transcript.texts[at]))
+    holders = (
+        at for at in need.holders if not need.probe or shows_on_one_line(need.probe, transcript.texts[at])
+    )
     first = next(holders)
-    return min(transcript.turns[first] + (transcript.messages[first]["role"] != "user"), transcript.turns[need.position])
+    return min(
+        transcript.turns[first] + (transcript.messages[first]["role"] != "user"),
+        transcript.turns[need.position],
+    )
 
 
 def kept(conversation: Conversation, *runs: str) -> pd.DataFrame:
@@ -62,7 +69,11 @@ def kept(conversation: Conversation, *runs: str) -> pd.DataFrame:
         for (thread, turn), sent in _requests(conversation, run).items():
             requests = [Request(transcript, messages) for messages in sent]
             for name, needs in ((name, needs) for name, needs in facts.items() if turn >= given[name]):
-                now = [(need, replies[turn].index(need.position)) for need in needs if turns[need.position] == turn]
+                now = [
+                    (need, replies[turn].index(need.position))
+                    for need in needs
+                    if turns[need.position] == turn
+                ]
                 # At other turns, nothing has yet picked the value out from its rivals.
                 asked = now or [(replace(needs[-1], links=()), 0)]
                 scores = [requests[min(at, len(requests) - 1)].score(need) for need, at in asked]
@@ -81,7 +92,9 @@ def _requests(conversation: Conversation, run: str) -> dict[tuple[str | None, in
     originals = {"".join(plain_text(message).split()): message for message in conversation.messages}
     for key, text in texts.items():
         restored = restore(text)
-        rewritten = distinct[key] if restored == text else {"role": distinct[key]["role"], "content": restored}
+        rewritten = (
+            distinct[key] if restored == text else {"role": distinct[key]["role"], "content": restored}
+        )
         distinct[key] = originals.get("".join(restored.split()), rewritten)
     found = defaultdict(list)
     for call, messages in calls:

@@ -4,8 +4,8 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate, compress, count
-from operator import ne, sub
+from itertools import accumulate
+from operator import sub
 from typing import Any, NamedTuple
 
 from statelab.compare.probes import Need, Transcript
@@ -37,7 +37,9 @@ class Case:
                 self.system += (message,)
                 continue
             if message["role"] == "assistant":
-                self.calls.append(Call(position, self.transcript.turns[position], len(history), self.system, asked_at))
+                self.calls.append(
+                    Call(position, self.transcript.turns[position], len(history), self.system, asked_at)
+                )
             elif message["role"] == "user":
                 asked_at = position
             history.append(message)
@@ -60,19 +62,12 @@ class Tally:
     totals: Counter[str] = field(default_factory=Counter)
     sent: list[int] = field(default_factory=list)  # each call's tokens
     repeated: list[int] = field(default_factory=list)  # those of them that the call before began with too
-    spent: Counter[tuple[str | None, str]] = field(default_factory=Counter)  # by its own model: "read", "written"
+    spent: Counter[tuple[str | None, str]] = field(
+        default_factory=Counter
+    )  # by its own model: "read", "written"
     memo_tokens: int = 0
     measures: Counter[str] = field(default_factory=Counter)
     losses: list[dict[str, Any]] = field(default_factory=list)
-
-
-def shared_prefix(old: list[Message], new: list[Message]) -> int:
-    """Most requests change only near their end, and comparing whole lists is far quicker than a loop."""
-    start = max(0, min(len(old), len(new)) - 64)
-    if start and old[:start] != new[:start]:
-        start = 0
-    differences = compress(count(start), map(ne, old[start:], new[start:]))
-    return next(differences, min(len(old), len(new)))
 
 
 class Replay:
@@ -82,8 +77,12 @@ class Replay:
         self._case, self._strategy, self._setup, self.tally = case, strategy, setup, Tally()
         self._memo: Memo = {}
         self._largest_memo = ""
-        self._cache: dict[str, Any] = {"system": case.system, "spent": self.tally.spent, "summarizer": setup.summarize}
-        self._request, self._messages, self._running = Request(case.transcript), list[Message](), [0]
+        self._cache: dict[str, Any] = {
+            "system": case.system,
+            "spent": self.tally.spent,
+            "summarizer": setup.summarize,
+        }
+        self._request, self._running = Request(case.transcript), [0]
         self._unpaired_at: int | None = None
         self._said: dict[str, None] = {}  # the user's rules so far
         self._unlisted: dict[str, None] = {}  # those that have not yet been lost
@@ -105,21 +104,14 @@ class Replay:
 
     def _send(self, messages: list[Message]) -> int:
         """Make this the request in hand. Gives how many of its first messages are the last request's."""
-        shared, sizes, count_ = shared_prefix(self._messages, messages), self._case.sizes, self._setup.count
-        old, new = self._messages[shared:], messages[shared:]
-        old_ids, new_ids = set(map(id, old)), set(map(id, new))
-        if len(old_ids) < len(old) or len(new_ids) < len(new):  # an object that is there twice
-            old_ids = new_ids = set()
-        self._request.remove([message for message in old if id(message) not in new_ids])
-        self._request.add([message for message in new if id(message) not in old_ids])
-        added = [sizes.get(id(message)) or message_tokens(message, count_) for message in new]
+        shared, sizes, count = self._request.change_to(messages), self._case.sizes, self._setup.count
+        added = [sizes.get(id(message)) or message_tokens(message, count) for message in messages[shared:]]
         self._running[shared:] = accumulate(added, initial=self._running[shared])
-        self._messages = messages
         return shared
 
     def _is_invalid(self, call: Call, sent: list[Message], shared: int) -> bool:
         """Whether OpenAI, Anthropic or Gemini would refuse the request in hand."""
-        messages, start = self._messages, max(shared - 1, 0)
+        messages, start = self._request.messages, max(shared - 1, 0)
         while start and messages[start]["role"] == "tool":
             start -= 1
         if self._unpaired_at is None or self._unpaired_at >= start:
@@ -135,7 +127,9 @@ class Replay:
 
     def _lose(self, kind: str, fact: str, call: Call | None) -> None:
         where = {"turn": call.turn, "message": call.position + 1} if call else {}
-        self.tally.losses.append({"conversation": self._case.conversation.id, **where, "kind": kind, "fact": fact})
+        self.tally.losses.append(
+            {"conversation": self._case.conversation.id, **where, "kind": kind, "fact": fact}
+        )
 
     def _score(self, need: Need, call: Call) -> Score:
         score, totals = self._request.score(need), self.tally.totals
@@ -164,10 +158,18 @@ class Replay:
 
     def calls(self) -> Iterator[tuple[Call, list[Message], list[tuple[Need, Score]]]]:
         """Each model call, what the strategy sent for it after the system messages, and its probes' scores."""
-        case, tally, totals, budget, since = self._case, self.tally, self.tally.totals, self._strategy.budget, 0
+        case, tally, totals, budget, since = (
+            self._case,
+            self.tally,
+            self.tally.totals,
+            self._strategy.budget,
+            0,
+        )
         messages, needs, has_rules = case.conversation.messages, case.transcript.needs, case.transcript.rules
         for call in case.calls:
-            sent, cost = self._choose(call.length, "" if call.asked_at is None else content_of(messages[call.asked_at]))
+            sent, cost = self._choose(
+                call.length, "" if call.asked_at is None else content_of(messages[call.asked_at])
+            )
             shared = self._send([*call.system, *sent])
             tally.sent.append(size := self._running[-1])
             tally.repeated.append(self._running[shared])

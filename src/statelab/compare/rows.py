@@ -34,7 +34,9 @@ class Pricing:
     cache_discount: float | None = None
     summarizer: str | None = None  # its model's name
 
-    def apply(self, conversations: Sequence[Conversation], calls: Sequence[Sequence[RealCall]]) -> list[Priced]:
+    def apply(
+        self, conversations: Sequence[Conversation], calls: Sequence[Sequence[RealCall]]
+    ) -> list[Priced]:
         """Conversations with one model share a calibration. It says nothing of another model's tokens or cache."""
         settings = {}
         for own in {conversation.model for conversation in conversations}:
@@ -42,7 +44,10 @@ class Pricing:
             is_same = own is None or prices.model == prices_for(own, None, None).model
             alike = [each for c, each in zip(conversations, calls, strict=True) if c.model == own and is_same]
             settings[own] = prices, calibrate(alike, prices)
-        return [Priced(c, each, *settings[c.model], self.summarizer) for c, each in zip(conversations, calls, strict=True)]
+        return [
+            Priced(c, each, *settings[c.model], self.summarizer)
+            for c, each in zip(conversations, calls, strict=True)
+        ]
 
 
 def interval(kept: Sequence[int], probes: Sequence[int]) -> tuple[float, float]:
@@ -70,7 +75,9 @@ def row_of(label: str, results: Sequence[tuple[Priced, Tally]]) -> dict[str, Any
         cost_cached += (whole - priced.prices.discount * repeated) * rates.input / 1e6
     low, high = interval(*([tally.totals[key] for _, tally in results] for key in ("kept", "probes")))
     judged = ("asked", "correct", "correct_full") if "asked" in totals else ()
-    has_times, has_tools = (any(getattr(p.conversation, key) for p, _ in results) for key in ("times", "tools"))
+    has_times, has_tools = (
+        any(getattr(p.conversation, key) for p, _ in results) for key in ("times", "tools")
+    )
     settings = dict.fromkeys((priced.prices, priced.fit) for priced, _ in results)
     return {
         "strategy": label,

@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import compress, count
+from operator import ne
 from typing import NamedTuple
 
 from statelab.compare.probes import Need, Transcript, shows_on_one_line
@@ -26,21 +28,36 @@ class Request:
 
     def __init__(self, transcript: Transcript, messages: Iterable[Message] = ()) -> None:
         self._transcript = transcript
-        self._text_of = {id(m): text for m, text in zip(transcript.messages, transcript.texts, strict=True) if text}
+        self._text_of = {
+            id(m): text for m, text in zip(transcript.messages, transcript.texts, strict=True) if text
+        }
         self._originals = set(transcript.texts)
         self._counts: Counter[str] = Counter()
         self._rewritten: dict[str, Message] = {}  # by text: those that are not the conversation's own
         self._rules_in = {transcript.texts[at]: rules for at, rules in transcript.rules.items()}
         self._rules = {rule: None for rules in self._rules_in.values() for rule in rules}
         self.rules: Counter[str] = Counter()  # those that are there whole
-        self.add(messages)
+        self.messages: list[Message] = []
+        self.change_to(list(messages))
+
+    def change_to(self, messages: list[Message]) -> int:
+        """Become this request. Gives how many of its first messages are as they were."""
+        shared = _shared_prefix(self.messages, messages)
+        old, new = self.messages[shared:], messages[shared:]
+        old_ids, new_ids = set(map(id, old)), set(map(id, new))
+        if len(old_ids) < len(old) or len(new_ids) < len(new):  # an object that is there twice
+            old_ids = new_ids = set()
+        self._remove([message for message in old if id(message) not in new_ids])
+        self._add([message for message in new if id(message) not in old_ids])
+        self.messages = messages
+        return shared
 
     def _rules_of(self, text: str) -> list[str]:
         if text not in self._rules_in:
             self._rules_in[text] = [] if text in self._originals else [r for r in self._rules if r in text]
         return self._rules_in[text]
 
-    def add(self, messages: Iterable[Message]) -> None:
+    def _add(self, messages: Iterable[Message]) -> None:
         for message in messages:
             text = self._text_of.get(id(message)) or plain_text(message)
             self._counts[text] = self._counts.get(text, 0) + 1
@@ -49,12 +66,13 @@ class Request:
             for rule in self._rules_of(text) if self._rules else ():
                 self.rules[rule] += 1
 
-    def remove(self, messages: Iterable[Message]) -> None:
+    def _remove(self, messages: Iterable[Message]) -> None:
         for message in messages:
             text = self._text_of.get(id(message)) or plain_text(message)
             for rule in self._rules_of(text) if self._rules else ():
                 _take(self.rules, rule)
-            if not _take(self._counts, text) and self._rewritten.pop(text, None):
+            if not _take(self._counts, text) and text in self._rewritten:
+                del self._rewritten[text]
                 self._rules_in.pop(text, None)
 
     def holds_whole(self, position: int) -> bool:
@@ -76,12 +94,16 @@ class Request:
             if not need.links:
                 return Score(True, True, False)
             visible = True
-            if _is_linked(need, [*(record.text for record in transcript.records(at)), *_lines(transcript.texts[at])]):
+            if _is_linked(
+                need, [*(record.text for record in transcript.records(at)), *_lines(transcript.texts[at])]
+            ):
                 return Score(True, True, True)
         shown = {text: message for text, message in self._rewritten.items() if is_visible(need.fact, text)}
         if not shown:
             return Score(visible, False, False)
-        linked = bool(need.links) and any(_is_linked(need, _units(text, message)) for text, message in shown.items())
+        linked = bool(need.links) and any(
+            _is_linked(need, _units(text, message)) for text, message in shown.items()
+        )
         explained = visible or self._is_explained(need.fact, holders, list(shown))
         return Score(True, explained and (linked or not need.links), linked)
 
@@ -90,14 +112,28 @@ class Request:
         transcript, keys = self._transcript, set[str]()
         flat = [" ".join(text.split()) for text in texts]
         for at in holders:
-            keys.update(_words(key) for r in transcript.records(at) for key, given in r.fields if given == value)
+            keys.update(
+                _words(key) for r in transcript.records(at) for key, given in r.fields if given == value
+            )
             for context in _contexts(value, transcript.messages[at]):
                 if any(is_visible(context, text) for text in flat):
                     return True
         keys.discard("")
         return any(
-            f" {label}".endswith(f" {key}") for text in texts for label in _labels(value, text) for key in keys
+            f" {label}".endswith(f" {key}")
+            for text in texts
+            for label in _labels(value, text)
+            for key in keys
         )
+
+
+def _shared_prefix(old: list[Message], new: list[Message]) -> int:
+    """Most requests change only near their end, and comparing whole lists is far quicker than a loop."""
+    start = max(0, min(len(old), len(new)) - 64)
+    if start and old[:start] != new[:start]:
+        start = 0
+    differences = compress(count(start), map(ne, old[start:], new[start:]))
+    return next(differences, min(len(old), len(new)))
 
 
 def _take(counts: Counter[str], key: str) -> int:

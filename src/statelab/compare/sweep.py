@@ -6,10 +6,10 @@ from typing import Any
 from statelab.compare.bills import real_calls
 from statelab.compare.replay import Case, Replay, Setup
 from statelab.compare.rows import Pricing, row_of
+from statelab.compare.untraced import untraced
 from statelab.conversation.messages import Conversation, Message
 from statelab.conversation.tokens import o200k
 from statelab.frameworks.summarizers import Summarizer
-from statelab.compare.untraced import untraced
 from statelab.strategies.history import Strategy
 
 

@@ -27,7 +27,15 @@ from statelab.store.secrets import Redactor
 from statelab.store.writer import append, new_id, now
 from statelab.strategies.history import Embeddings, Strategy
 
-DEFAULT_STRATEGIES = ("full", "last:10", "mask:3", "trim:2000", "summary:2000", "ledger:2000", "retrieve:2000")
+DEFAULT_STRATEGIES = (
+    "full",
+    "last:10",
+    "mask:3",
+    "trim:2000",
+    "summary:2000",
+    "ledger:2000",
+    "retrieve:2000",
+)
 MAX_CALLS = 20
 
 Questions = dict[Need | int, judge.Question]
@@ -63,7 +71,10 @@ def compare(
     if not (isinstance(max_calls, int) and max_calls >= 0):
         raise StatelabError(f"max_calls must be a whole number, 0 or more, not {max_calls!r}.")
     budget, count = CallBudget(max_calls, comparison_id := new_id(), str(name)), tokenizer_named(tokenizer)
-    chosen, setup = named(strategies, budget.spend), Setup(count, summarizer_for(summarizer, count, budget.ask), embeddings)
+    chosen, setup = (
+        named(strategies, budget.spend),
+        Setup(count, summarizer_for(summarizer, count, budget.ask), embeddings),
+    )
     given = as_conversations(conversations)
     with untraced():
         if ask is None and jobs != 1 and not (budget.in_use or any(each.calls_models for each in chosen)):
@@ -73,14 +84,25 @@ def compare(
             answers: list[dict[str, Any]] = []
         else:  # one process, so that the limit on calls holds
             results, answers = _replay_here(given, chosen, setup, budget, ask)
-    priced = Pricing(model, price, cache_discount, model_name(summarizer)).apply(given, [calls for calls, _ in results])
+    priced = Pricing(model, price, cache_discount, model_name(summarizer)).apply(
+        given, [calls for calls, _ in results]
+    )
     paired = {
         each.name: [(about, tallies[at]) for about, (_, tallies) in zip(priced, results, strict=True)]
         for at, each in enumerate(chosen)
     }
     rows = [row_of(label, pairs) for label, pairs in paired.items()]
-    settings = {"tokenizer": tokenizer, "price": priced[0].prices.base.input, "cache_discount": priced[0].prices.discount}
-    about = {"comparison_id": comparison_id, "name": str(name), "conversations": len(given), "compared_at": now()}
+    settings = {
+        "tokenizer": tokenizer,
+        "price": priced[0].prices.base.input,
+        "cache_discount": priced[0].prices.discount,
+    }
+    about = {
+        "comparison_id": comparison_id,
+        "name": str(name),
+        "conversations": len(given),
+        "compared_at": now(),
+    }
     _store(about | settings, rows, {label: [tally for _, tally in pairs] for label, pairs in paired.items()})
     if per_conversation:
         rows = [
@@ -97,7 +119,9 @@ def as_conversations(given: Any) -> list[Conversation]:
     """Conversations, or anything that load() reads, or a list of either."""
     if isinstance(given, Conversation):
         return [given]
-    if isinstance(given, list | tuple) and all(isinstance(g, Conversation | str | os.PathLike) for g in given):
+    if isinstance(given, list | tuple) and all(
+        isinstance(g, Conversation | str | os.PathLike) for g in given
+    ):
         if not given:
             raise StatelabError("There are no conversations to compare.")
         return [conversation for each in given for conversation in as_conversations(each)]
@@ -143,7 +167,9 @@ def _replay(
     return replay.tally, answers
 
 
-def _replay_apart(conversation: Conversation, chosen: list[Strategy], setup: Setup) -> tuple[list[RealCall], list[Tally]]:
+def _replay_apart(
+    conversation: Conversation, chosen: list[Strategy], setup: Setup
+) -> tuple[list[RealCall], list[Tally]]:
     case = Case(conversation, setup.count)
     with untraced():
         return real_calls(case, setup.count), [_replay(case, each, setup, {})[0] for each in chosen]
@@ -186,7 +212,10 @@ def _store(about: dict[str, Any], rows: list[dict[str, Any]], tallies: dict[str,
     shown = {fact: redactor.text(fact) for fact in {loss["fact"] for _, loss in losses}}
     append(
         *(("comparisons", about | row) for row in known),
-        *(("losses", {**key, "strategy": label, **loss, "fact": shown[loss["fact"]]}) for label, loss in losses),
+        *(
+            ("losses", {**key, "strategy": label, **loss, "fact": shown[loss["fact"]]})
+            for label, loss in losses
+        ),
     )
 
 

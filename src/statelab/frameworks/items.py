@@ -69,7 +69,9 @@ class Items(ItemCache):
             content, extra = own["content"], own["additional_kwargs"]
             key: tuple[Any, ...] = own["type"], content, own["name"]
             calls = own.get("tool_calls") or own.get("invalid_tool_calls")
-            if extra or calls or type(content) is not str or key[0] not in ("human", "ai"):  # most are plainer
+            if (
+                extra or calls or type(content) is not str or key[0] not in ("human", "ai")
+            ):  # most are plainer
                 key = (
                     key[0],
                     content if type(content) is str else _frozen(content),

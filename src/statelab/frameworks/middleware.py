@@ -50,7 +50,9 @@ class StrategyMiddleware(AgentMiddleware[Any, Any]):
         if before.get("strategy") == self._strategy.name:  # another strategy's memo would mean nothing
             memo = deepcopy(before["memo"])
         tools = Tools(latest_request(log.messages), self._count, self._summarize, self._embeddings)
-        chosen, memo, _ = self._strategy.choose(History(log, len(pairs), {"summarizer": self._summarize, "spent": Counter()}), memo, tools)
+        chosen, memo, _ = self._strategy.choose(
+            History(log, len(pairs), {"summarizer": self._summarize, "spent": Counter()}), memo, tools
+        )
 
         originals = {id(plain): message for plain, message in pairs}
         messages = [originals.get(id(plain)) or from_openai(plain) for plain in chosen]

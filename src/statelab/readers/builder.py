@@ -98,5 +98,5 @@ class Builder:
         self.messages.append({"role": "tool", "tool_call_id": call_id, "content": text})
 
     def conversation(self, name: str, **labels: Any) -> Conversation:
-        known = {"model": self.model, "usage": self._usage, "times": self._times}
+        known: dict[str, Any] = {"model": self.model, "usage": self._usage, "times": self._times}
         return Conversation(name, self.messages, skipped=dict(self.skipped), **known | labels)

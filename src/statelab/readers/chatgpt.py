@@ -27,7 +27,9 @@ def read_tree(out: Builder, nodes: dict[str, Any], current: Any) -> None:
             with at(f"node {key}"):
                 start = len(out.messages)
                 _read(out, message)
-                out.note({**(message.get("metadata") or {}), "create_time": message.get("create_time")}, start)
+                out.note(
+                    {**(message.get("metadata") or {}), "create_time": message.get("create_time")}, start
+                )
 
 
 def _read(out: Builder, message: dict[str, Any]) -> None:

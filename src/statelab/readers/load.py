@@ -56,10 +56,11 @@ def load(source: Any, *, thread_id: str | None = None) -> list[Conversation]:
 
 def _read(source: Any, thread_id: str | None) -> tuple[str, list[Conversation]]:
     if isinstance(source, str | os.PathLike):
-        if path := _file_for(source):
+        found = []
+        for path in (files := _files_for(source)):
             with at(str(path)):
-                return str(source), read_file(path, thread_id)
-        return str(source), _run(source)
+                found += read_file(path, thread_id)
+        return str(source), found if files else _run(source)
     if hasattr(source, "checkpointer") or hasattr(source, "get_tuple"):
         return "The checkpointer", read_threads(source, thread_id)
     items = [source] if hasattr(source, "session_id") else source
@@ -72,11 +73,13 @@ def _read(source: Any, thread_id: str | None) -> tuple[str, list[Conversation]]:
     return "The messages", conversations_in(items, "messages")
 
 
-def _file_for(source: str | os.PathLike[str]) -> Path | None:
+def _files_for(source: str | os.PathLike[str]) -> list[Path]:
     path = Path(source).expanduser()
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110  (Path.exists raises on a very long name)
-        return path
-    return fetch(str(source)) if source in DATA_SETS else samples().get(str(source))
+        return [path]
+    if source in DATA_SETS:
+        return fetch(str(source))
+    return [sample] if (sample := samples().get(str(source))) else []
 
 
 def is_run(source: Any) -> bool:

@@ -25,7 +25,10 @@ def read_run(run: str) -> list[Conversation]:
         real = defaultdict(list)  # by reply, the calls that gave it
         for call in reversed([call for call, _ in calls if call["thread_id"] == thread and call["reply"]]):
             real[text_of(call["reply"])].append(call)
-        noted = [m | _about(real[text_of(m)].pop()) if m["role"] == "assistant" and real[text_of(m)] else m for m in messages]
+        noted = [
+            m | _about(real[text_of(m)].pop()) if m["role"] == "assistant" and real[text_of(m)] else m
+            for m in messages
+        ]
         read_messages(out := Builder(), [*system, *noted])
         out.skipped.update(["turn with a gap in its recording"] * gaps[thread])
         found.append(out.conversation(run if thread is None else thread, tools=tools))

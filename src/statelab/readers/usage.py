@@ -20,9 +20,17 @@ def usage_in(fields: dict[str, Any]) -> Usage | None:
     usage = fields.get("usage") or fields.get("usage_metadata") or fields.get("metrics")
     if not isinstance(usage, dict) or (given := _number(usage, "prompt_tokens", "input_tokens")) is None:
         return None
-    details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or usage.get("input_token_details")
-    cached = _number(details, "cached_tokens", "cache_read") if details else _number(usage, "cache_read_tokens")
-    if (apart := _number(usage, "cache_read_input_tokens")) is not None:  # Anthropic's input leaves the cache out
+    details = (
+        usage.get("prompt_tokens_details")
+        or usage.get("input_tokens_details")
+        or usage.get("input_token_details")
+    )
+    cached = (
+        _number(details, "cached_tokens", "cache_read") if details else _number(usage, "cache_read_tokens")
+    )
+    if (
+        apart := _number(usage, "cache_read_input_tokens")
+    ) is not None:  # Anthropic's input leaves the cache out
         given, cached = given + apart + (_number(usage, "cache_creation_input_tokens") or 0), apart
     return Usage(given, cached, _number(usage, "completion_tokens", "output_tokens")) if given else None
 

@@ -89,10 +89,6 @@ class _Lent(History):
         _, original = self._lent.get(id(message), (None, None))
         if original is not None and original == message:
             return original
-        if hasattr(message, "additional_kwargs"):
-            from statelab.frameworks.items import to_openai
-
-            message = to_openai(message)
         if problem := shape_problem(message):
             raise StatelabError(f"Strategy {name} returned something that is not a message: {problem}.")
         return dict(message)

@@ -21,7 +21,7 @@ _NEEDED: dict[bool, dict[str, Any]] = {
 def draw_kept(table: pd.DataFrame, ax: Axes) -> None:
     """One thread of one run: a row for each fact, from the turn at which it was given."""
     facts, turns = list(table["fact"].unique()), range(1, table["turn"].max() + 1)
-    grid = table.pivot(index="fact", columns="turn", values="visible").reindex(index=facts, columns=turns)
+    grid = table.pivot(index="fact", columns="turn", values="kept").reindex(index=facts, columns=turns)
     extent = (0.5, len(turns) + 0.5, len(facts) - 0.5, -0.5)
     colours = ListedColormap([LOST, KEPT])
     ax.imshow(
@@ -29,18 +29,18 @@ def draw_kept(table: pd.DataFrame, ax: Axes) -> None:
     )
     ax.hlines([row + 0.5 for row in range(len(facts))], *extent[:2], color="white", linewidth=2)
     needed = table[table["needed"]]
-    for visible, rows in needed.groupby("visible"):
+    for kept, rows in needed.groupby("kept"):
         places = [facts.index(fact) for fact in rows["fact"]]
-        ax.plot(rows["turn"], places, linestyle="", clip_on=False, **_NEEDED[bool(visible)])
+        ax.plot(rows["turn"], places, linestyle="", clip_on=False, **_NEEDED[bool(kept)])
     ax.set_yticks(range(len(facts)), [short(fact, 26) for fact in facts], fontsize=8.5)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     run = short(table["run"].iloc[0])
-    ax.set_title(f"{run}: {needed['visible'].sum()} of {len(needed)} facts visible when needed")
+    ax.set_title(f"{run}: {needed['kept'].sum()} of {len(needed)} facts kept when needed")
 
 
 def add_key(figure: Figure) -> None:
-    fills = [Patch(color=KEPT, label="in the request"), Patch(color=LOST, label="not in the request")]
+    fills = [Patch(color=KEPT, label="kept in the request"), Patch(color=LOST, label="not kept")]
     marks = [Line2D([], [], linestyle="", **style) for style in _NEEDED.values()]
     figure.legend(handles=[*fills, *marks], loc="outside lower center", ncols=4, fontsize=9)

@@ -10,12 +10,13 @@ from typing import Any
 import ipywidgets as w
 import pandas as pd
 
-from statelab.compare.table import as_conversations, named
 from statelab.analysis.costs import tradeoffs
 from statelab.compare.sweep import Sweep, Trace
+from statelab.compare.table import as_conversations, named
 from statelab.conversation.messages import Conversation, Message, text_of
 from statelab.errors import StatelabError
-from statelab.frameworks.specs import BUDGETED, Spec
+from statelab.frameworks.specs import BUDGETED, Spec, strategy
+from statelab.model.backends import OFFLINE_MODEL
 from statelab.readers.load import samples
 from statelab.views.style import INK, KEPT, SUMMARY, picture, short
 from statelab.views.tradeoff import draw_tradeoff
@@ -28,7 +29,8 @@ _WIDE = {"style": {"description_width": "7em"}, "layout": {"width": "32em"}}
 class StrategyLab(w.VBox):  # type: ignore[misc]
     def __init__(self, conversations: list[Conversation], strategies: Sequence[Spec]) -> None:
         self._extra = {
-            each.name: each for each in named([s for s in strategies if s not in BUDGETED] or ["full"])
+            each.name: each
+            for each in named([s for s in strategies if s not in BUDGETED] or ["full"], _refuse)
         }
         offered = [*self._extra, *BUDGETED]
         ticked = tuple(name for name in offered if name in self._extra or name in strategies)
@@ -100,7 +102,7 @@ class StrategyLab(w.VBox):  # type: ignore[misc]
         if not chosen:
             raise StatelabError("Choose a strategy. Hold Ctrl or ⌘ to choose several.")
         specs = {
-            name: [self._extra[name]] if name in self._extra else named([f"{name}:{b}" for b in BUDGETS])
+            name: [self._extra[name]] if name in self._extra else [strategy(f"{name}:{b}") for b in BUDGETS]
             for name in chosen
         }
         swept = {name: [self._sweep.trace(each) for each in family] for name, family in specs.items()}
@@ -118,10 +120,10 @@ class StrategyLab(w.VBox):  # type: ignore[misc]
                 self.cached.value,
                 self.strategies.options,
             )
-            ax.plot(now["tokens"], now["share"], "s", ms=17, mfc="none", color=INK, mew=1.6)
+            ax.plot(now["cost"], now["share"], "s", ms=17, mfc="none", color=INK, mew=1.6)
         self.figure.value = figure.png()
         rows = pd.DataFrame([trace.row for trace in self._traces.values()])
-        columns = ["strategy", "kept", "probes", "tokens_sent", "tokens_overhead", "tokens_billed", "invalid"]
+        columns = ["strategy", "kept", "visible", "probes", "tokens_sent", "bill", "no_request", "invalid"]
         table_html = rows[columns].to_html(index=False, border=0, escape=True)
         self.scores.value = (
             f'<div class="jp-RenderedHTMLCommon">{table_html}</div>Measured: {rows["measured"][0]}.'
@@ -135,6 +137,13 @@ class StrategyLab(w.VBox):  # type: ignore[misc]
     def _look_inside(self) -> None:
         if trace := self._traces.get(self.shown.value):
             self.request.value = _request_html(self._sweep, trace, self.turn.value)
+
+
+def _refuse(model: str | None) -> None:
+    if model != OFFLINE_MODEL:
+        raise StatelabError(
+            "The lab makes no paid call. Use compare() for a middleware that calls a real model."
+        )
 
 
 def _options(conversations: list[Conversation]) -> list[tuple[str, Conversation]]:

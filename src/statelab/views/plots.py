@@ -106,8 +106,8 @@ def plot_kept(conversation: Conversation, *runs: str) -> Figure:
                 0.02, 0.5, "No fact to follow: these turns use no name, number or id from an earlier one."
             )
         return figure
-    scores = table[table["needed"]].groupby("run", sort=False)["visible"].agg(["sum", "size"])
-    alt = "Maps of which fact is in the request at which turn. Visible when needed: " + ", ".join(
+    scores = table[table["needed"]].groupby("run", sort=False)["kept"].agg(["sum", "size"])
+    alt = "Maps of which fact is in the request at which turn. Kept when needed: " + ", ".join(
         f"{run} {there} of {needed}" for run, there, needed in scores.itertuples()
     )
     with picture(alt + ".", 0.8 + len(maps) * (0.45 + 0.17 * max(table["fact"].nunique(), 4))) as figure:
@@ -123,18 +123,20 @@ def plot_kept(conversation: Conversation, *runs: str) -> Figure:
 def plot_tradeoff(comparison: pd.DataFrame, cached: bool = False) -> Figure:
     """Cost against facts kept for the rows of compare(), with the best trade-offs ringed.
 
-    Budgets of one strategy are joined by a line. With `cached`, the cost is after the prefix cache's discount.
+    Budgets of one strategy are joined by a line. With `cached`, the cost is the bill, with prefix caching.
     """
-    if not isinstance(comparison, pd.DataFrame) or "tokens_billed" not in comparison or comparison.empty:
+    if not isinstance(comparison, pd.DataFrame) or "bill" not in comparison or comparison.empty:
         raise StatelabError("plot_tradeoff() takes the table that compare() returns.")
-    table = tradeoffs(comparison, cached)
-    title = f"Facts kept against cost, {'at best with' if cached else 'without'} prefix caching"
-    if not comparison["probes"].any():
-        title = "Cost alone: these conversations need no earlier fact"
-    best = table[table["best"]].sort_values("tokens")
+    table = tradeoffs(comparison.reset_index(drop="strategy" in comparison), cached)
+    title = "Facts kept against " + ("the bill, with prefix caching" if cached else "tokens sent")
     named = ", ".join(
-        f"{row.strategy} keeps {row.share:.0%} for {row.tokens:,} tokens" for row in best.itertuples()
+        f"{row.strategy} keeps {row.share:.0%} for "
+        + (f"${row.cost:,.2f}" if cached else f"{row.cost:,} tokens")
+        for row in table[table["best"]].sort_values("cost").itertuples()
     )
-    with picture(f"{title}. The best trade-offs: {named}.", 4.2) as figure:
+    alt = f"{title}. The best trade-offs: {named or 'none'}."
+    if not comparison["probes"].any():
+        alt = "Bars of cost alone: these conversations need no earlier fact."
+    with picture(alt, 4.2) as figure:
         draw_tradeoff(table, figure.subplots(), title, cached)
     return figure

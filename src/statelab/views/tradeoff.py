@@ -21,22 +21,40 @@ def family(strategy: str) -> str:
 def draw_tradeoff(
     table: pd.DataFrame, ax: Axes, title: str, cached: bool, offered: Sequence[str] = ()
 ) -> None:
-    """From columns `strategy`, `tokens`, `share` and `best`: a line through each family's budgets.
+    """From the table of tradeoffs(): a line through each family's budgets.
 
     Each of the `offered` strategies keeps its colour and marker, whichever of them are in the table.
     """
+    unit = "estimated bill, in dollars" if cached else "tokens sent, with the summarizer's"
+    if table["share"].isna().all():
+        ax.barh([short(name, 24) for name in table["strategy"]], table["cost"], color=GREY)
+        ax.set(title="Cost alone: these conversations need no earlier fact", xlabel=unit)
+        ax.invert_yaxis()
+        return
     families = list(dict.fromkeys(map(family, [*offered, *table["strategy"]])))
     for name, rows in table.groupby(table["strategy"].map(family), sort=False):
         number = families.index(name)
         colour, marker = _COLOURS[number % len(_COLOURS)], _MARKERS[number % len(_MARKERS)]
         label = short(name if len(rows) > 1 else rows["strategy"].iloc[0], 24)
-        ax.plot(rows["tokens"], rows["share"], marker=marker, ms=5, color=colour, linewidth=1.2, label=label)
-    best = table[table["best"]].drop_duplicates(["tokens", "share"]).sort_values("tokens")
-    ax.plot(best["tokens"], best["share"], "o", ms=12, mfc="none", color=INK, mew=1, label="best trade-offs")
+        ax.plot(rows["cost"], rows["share"], marker=marker, ms=5, color=colour, linewidth=1.2, label=label)
+        ax.vlines(rows["cost"], rows["low"], rows["high"], color=colour, linewidth=1, alpha=0.6)
+    if table["low"].notna().any():
+        ax.plot([], [], "|", ms=11, color=GREY, label="95% interval")
+    if len(flawed := table[~table["usable"]]):
+        ax.plot(
+            flawed["cost"],
+            flawed["share"],
+            "x",
+            ms=11,
+            color="#B2182B",
+            label="invalid, or drops\nthe user's message",
+        )
+    best = table[table["best"]].drop_duplicates(["cost", "share"]).sort_values("cost")
+    ax.plot(best["cost"], best["share"], "o", ms=12, mfc="none", color=INK, mew=1, label="best trade-offs")
     for row in best.itertuples():
         ax.annotate(
             short(row.strategy, 24),
-            (row.tokens, row.share),
+            (row.cost, row.share),
             (-10, 7),
             textcoords="offset points",
             ha="right",
@@ -46,24 +64,26 @@ def draw_tradeoff(
     for row in alone.itertuples():
         ax.annotate(
             short(row.strategy, 24),
-            (row.tokens, row.share),
+            (row.cost, row.share),
             (0, -18),
             textcoords="offset points",
             ha="center",
             fontsize=8.5,
         )
-    unit = "billed, after the cache's discount" if cached else "sent, with the summarizer's"
     ax.set(
         title=title,
         xscale="log",
-        xlabel=f"tokens {unit} (log scale)",
+        xlabel=f"{unit} (log scale)",
         ylabel="facts kept",
         ylim=(-0.04, 1.12),
     )
-    ax.set_xlim(table["tokens"].min() / 1.9, table["tokens"].max() * 1.15)
+    ax.set_xlim(table["cost"].min() / 1.9, table["cost"].max() * 1.15)
     ax.set_yticks([0, 0.25, 0.5, 0.75, 1])
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    ax.xaxis.set_major_formatter(EngFormatter(sep=" ", usetex=False, useMathText=False))
+    narrow = table["cost"].max() < 3 * table["cost"].min()
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 4, 5, 7) if narrow else (1, 2, 5)))
+    ax.xaxis.set_major_formatter(
+        "{x:g}" if cached else EngFormatter(sep=" ", usetex=False, useMathText=False)
+    )
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     ax.grid()

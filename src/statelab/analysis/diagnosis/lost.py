@@ -3,14 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from heapq import nlargest
 from itertools import chain
 
 from statelab.analysis.diagnosis.findings import Finding, shown
 from statelab.analysis.fates import Fates
 from statelab.analysis.story import Item, Row
-from statelab.compare.probes import argument_values
+from statelab.compare.probes import Need, Transcript
+from statelab.compare.reading import is_visible, plain_text
+from statelab.compare.scoring import Request
+from statelab.conversation.messages import Conversation, calls_of
 from statelab.conversation.text import fold, sentences, values
 from statelab.model.meaning import FIND, asks, meaning, wants
 from statelab.model.recall import Statement, recall, statements
@@ -70,10 +73,57 @@ def _reported(sentence: str) -> Statement | None:
     return next(iter(statements([{"role": "tool", "content": sentence}])), None) if values(sentence) else None
 
 
+class _ValuesUsed:
+    """The values that tool calls took from the thread, found and scored as compare() does it."""
+
+    def __init__(self, fates: Fates) -> None:
+        self._fates, self._items = fates, fates.story.items
+
+    @cached_property
+    def _transcript(self) -> Transcript:
+        return Transcript(Conversation("", [self._items[id_].body for id_ in self._fates.said]))
+
+    @cached_property
+    def _needs(self) -> dict[int, list[Need]]:
+        needs = defaultdict(list)
+        for need in self._transcript.value_needs:
+            needs[need.position].append(need)
+        return needs
+
+    @cached_property
+    def _request(self) -> Request:
+        return Request(self._transcript)
+
+    def at(self, said: int, reply_id: str | None) -> list[Need]:
+        """Those of a reply that came after `said` messages."""
+        if not (reply_id and calls_of(self._items[reply_id].body)):
+            return []
+        after = self._fates.said[said : said + 50]
+        return self._needs.get(said + after.index(reply_id), []) if reply_id in after else []
+
+    def loss(self, need: Need, index: int, call: Row) -> str | None:
+        """Why the request at this step did not keep the value, if it did not."""
+        ids = self._fates.story.messages(call)
+        self._request.change_to([self._items[id_].body for id_ in ids])
+        if (score := self._request.score(need)).kept:
+            return None
+        given = [call["options_id"], *(id_ for id_ in ids if self._items[id_].kind == "system")]
+        if any(
+            is_visible(need.fact, self._items[id_].text) for id_ in given
+        ):  # in the prompt, or a tool's enum
+            return None
+        lack = "was no longer in the request"
+        if score.visible:
+            lack = f"stood in the request with nothing to say {'which one' if need.links else 'what'} it was"
+        gone = [id_ for at in need.holders if (id_ := self._fates.said[at]) not in ids]
+        cause = f": {self._fates.why_gone(gone[-1], index).cause}" if gone else ""
+        return f"A tool call took a value from earlier in the conversation, but {shown(need.fact)} {lack}{cause}."
+
+
 def lost_facts(fates: Fates) -> Iterator[Finding]:
     story, items, earlier = fates.story, fates.story.items, _Earlier(fates)
     reported: set[str] = set()
-    incomplete = False
+    incomplete, values_used = False, _ValuesUsed(fates)
     turns: dict[int, list[Row]] = defaultdict(list)
     for index, call, _ in fates.call_changes:
         turns[fates.thread.steps[index].turn].append(call)
@@ -83,31 +133,40 @@ def lost_facts(fates: Fates) -> Iterator[Finding]:
         if not incomplete and call["messages"] >= len(said):
             continue
         request, turn = story.messages(call), fates.thread.steps[index].turn
-        for options, holder, need in _needs(fates, earlier, said, request, call["reply_id"]):
+        for need in values_used.at(len(said), call["reply_id"]):
+            if need.fact not in reported and (why := values_used.loss(need, index, call)):
+                reported.add(need.fact)
+                yield Finding("lost-fact", turn, why)
+        for options, holder, asking in _asked_for(fates, earlier, said, request):
             # Any call of the turn may answer the user: this one may be a router's, or about to look it up.
-            requests = chain([request], map(story.messages, turns[turn] if holder else ()))
+            requests = chain([request], map(story.messages, turns[turn]))
             had = (_holder(fates, ids, value) for ids in requests for value in options)
             if reported.isdisjoint(options) and not any(had):
                 offered = call["options_id"] and options[0] in items[call["options_id"]].text  # a tool's enum
-                if not offered and (holder := holder or _holder(fates, said, options[0])):
+                if not offered:
                     reported.update(options)
                     cause = fates.why_gone(holder, index).cause
-                    why = f"{need}, but {shown(options[0])} was no longer in the request: {cause}."
+                    why = f"{asking}, but {shown(options[0])} was no longer in the request: {cause}."
                     yield Finding("lost-fact", turn, why)
 
 
 def _holder(fates: Fates, ids: list[str], value: str) -> str | None:
     items = fates.story.items
-    return next((id_ for id_ in reversed(ids) if value in items[id_].text), None)
+    return next(
+        (
+            id_
+            for id_ in reversed(ids)
+            if value in items[id_].text and is_visible(value, plain_text(items[id_].body))
+        ),
+        None,
+    )
 
 
-def _needs(
-    fates: Fates, earlier: _Earlier, said: list[str], request: list[str], reply_id: str | None
-) -> Iterator[tuple[list[str], str | None, str]]:
+def _asked_for(
+    fates: Fates, earlier: _Earlier, said: list[str], request: list[str]
+) -> Iterator[tuple[list[str], str, str]]:
     """(the values of which any would do, the message that gave them, what needed them)"""
     items = fates.story.items
-    for value in argument_values(items[reply_id].body) if reply_id else ():
-        yield [value], None, "A tool call took a value from earlier in the conversation"
     if not request or (last := items[request[-1]]).role != "user":
         return
     for sentence in (sentence for sentence in sentences(last.text) if asks(sentence) or wants(sentence)):

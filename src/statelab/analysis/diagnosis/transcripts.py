@@ -5,8 +5,8 @@ from datetime import datetime
 
 from statelab.analysis.story import Invocation, Item, Row, Step, Story, Thread
 from statelab.conversation.messages import Conversation, kind_of
-from statelab.conversation.turns import turn_numbers
 from statelab.conversation.tokens import message_tokens
+from statelab.conversation.turns import turn_numbers
 from statelab.store.deltas import Lists
 
 
