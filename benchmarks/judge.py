@@ -5,6 +5,7 @@ It needs torch and transformers. Answers are cached in STATELAB_HOME, so it can 
 
 import sys
 import warnings
+from dataclasses import replace
 from math import sqrt
 from typing import Any
 
@@ -15,7 +16,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
 import statelab
 from statelab.compare.controls import controls
-from statelab.frameworks.items import to_openai
+from statelab.strategies.langchain_messages import to_openai
 
 NAME, PROBES = "HuggingFaceTB/SmolLM2-1.7B-Instruct", 60
 tokenizer, network = (
@@ -76,8 +77,9 @@ def share(hits: pd.Series) -> str:
 
 
 warnings.simplefilter("ignore")
-# Twenty runs that no strategy was tuned on. Probes of one run share the start of their prompts, which saves time.
-runs = [run for run in statelab.load("tau-bench") if int(run.id.split("-")[1]) % 2][::5]
+# Ten runs that no strategy was tuned on. To save time, the system prompt is left out: it holds no probe's value.
+held_out = [run for run in statelab.load("tau-bench") if int(run.id.split("-")[1]) % 2]
+runs = [replace(run, messages=run.messages[1:]) for run in held_out[::11]]
 specs = sys.argv[1:] or ["full", "trim:500", "ledger:500", "bare_list"]
 specs = [controls(500)[0] if spec == "bare_list" else spec for spec in specs]
 table = statelab.compare(

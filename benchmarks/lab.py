@@ -17,9 +17,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from tickets import ticket
 
 import statelab
-from statelab.conversation import text, tokens
-from statelab.conversation.messages import Conversation
-from statelab.strategies import facts
+from statelab.conversation import Conversation
+from statelab.strategies import facts, text, tokens
 
 
 def seconds(action: Callable[[], Any], repeats: int = 3) -> float:

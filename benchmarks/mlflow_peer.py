@@ -29,8 +29,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from workload import THREAD, conversation
 
 import statelab
-from statelab.conversation.messages import calls_of
 from statelab.frameworks.items import from_openai
+from statelab.strategies.messages import calls_of
 
 TURNS = 100
 MESSAGES = conversation(TURNS).messages

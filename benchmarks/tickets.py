@@ -4,8 +4,8 @@ import json
 import re
 
 import statelab
-from statelab.conversation.messages import Conversation
-from statelab.conversation.turns import turn_numbers
+from statelab.conversation import Conversation
+from statelab.strategies.turns import turn_numbers
 
 
 def ticket(turns: int) -> Conversation:

@@ -1,6 +1,7 @@
 """The turns that the recorder's benchmarks take."""
 
-from statelab.conversation.messages import Conversation, Message, tool_call
+from statelab.conversation import Conversation
+from statelab.strategies.messages import Message, tool_call
 
 THREAD = {"configurable": {"thread_id": "t"}}
 

@@ -7,7 +7,7 @@ from test_playback import REPLY, USER, calling, gist, result, said
 from test_record import recorder_faults_fail  # noqa: F401
 
 import statelab
-from statelab.conversation.messages import Conversation
+from statelab.conversation import Conversation
 
 ODD = [
     [said("system", "Be kind."), USER, REPLY, USER],

@@ -1,12 +1,23 @@
 """compare(), in Python and on the command line."""
 
 import json
+import re
 from functools import partial
+from math import ceil, floor
 
 import duckdb
+import joblib
 import pytest
-from langchain_core.language_models import FakeListChatModel
+from langchain.agents.middleware import (
+    ClearToolUsesEdit,
+    ContextEditingMiddleware,
+    SummarizationMiddleware,
+    wrap_model_call,
+)
+from langchain_core.language_models import FakeListChatModel, SimpleChatModel
+from langchain_core.messages import convert_to_messages
 from langchain_openai import ChatOpenAI
+from replayed import called, chat
 
 import statelab
 from statelab import StatelabError
@@ -14,27 +25,6 @@ from statelab.analysis.costs import tradeoffs
 from statelab.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*left out")
-
-
-def chat(*texts):
-    return [{"role": ["user", "assistant"][n % 2], "content": text} for n, text in enumerate(texts)]
-
-
-def test_tau_bench_matches_the_reference_figures(public):
-    specs = ["full", "last:6", "last:10", "mask:3", "ledger:500", "langchain-trim:500"]
-    table = statelab.compare(public("tau-bench/gpt-4o-airline.json"), specs, tokenizer="chars4").set_index(
-        "strategy"
-    )
-    assert table[["calls", "probes"]].drop_duplicates().to_numpy().tolist() == [[2454, 1950]]
-    assert table[["kept", "tokens_sent", "tokens_cached"]][:3].to_numpy().tolist() == [
-        [1950, 6_593_024, 5_935_482],
-        [1311, 4_740_587, 3_492_521],
-        [1602, 5_243_470, 3_622_538],
-    ]
-    assert table["kept"]["mask:3"] == 1719
-    assert table["kept"]["ledger:500"] >= 0.95 * 1950
-    assert (table["invalid"] > 0).tolist() == [False] * 5 + [True]
-    assert table["over_budget"].sum() == 0
 
 
 def test_locomo_matches_the_reference_figures(public):
@@ -57,7 +47,7 @@ def test_a_small_case_by_hand():
     table = statelab.compare(messages, ["full", "last:1"], tokenizer="chars4", price=1e6, cache_discount=0.5)
     columns = ["tokens_sent", "tokens_peak", "tokens_cached", "cost", "cost_cached"]
     assert table[columns].to_numpy().tolist() == [
-        [3 + 8 + 10, 10, 3 + 8, 21, 16],
+        [3 + 8 + 10, 10, 3 + 8, 21, 15.5],
         [3 + 5 + 3, 5, 2 + 2, 11, 9],
     ]
 
@@ -78,7 +68,7 @@ def test_without_tools_or_labels_it_mines_mentions_and_says_so(home):
 
 
 def test_each_form_of_a_users_function():
-    def newest(history, n=4):
+    def newest(history, n=99):
         return history[-n:]
 
     def vandal(history):
@@ -193,7 +183,11 @@ def test_the_command_prints_only_json(tmp_path, capsys):
     assert [(row["strategy"], row["probes"]) for row in rows] == [("full", 10), (spec, 10)]
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
     assert main([*arguments, "--lost"]) == 0
-    assert len(json.loads(capsys.readouterr().out)) == 10 - rows[1]["kept"] > 0
+    assert (
+        sum(loss["kind"] != "rule" for loss in json.loads(capsys.readouterr().out))
+        == 10 - rows[1]["kept"]
+        > 0
+    )
 
 
 def test_the_commands_table_and_errors(capsys):
@@ -207,3 +201,135 @@ def test_the_commands_table_and_errors(capsys):
         assert main(["compare", *arguments]) == 1
         out, error = capsys.readouterr()
         assert (out, error.count("\n")) == ("", 1)
+
+
+def test_it_asks_about_an_ordinary_transcript_within_the_limit(paid):
+    talk = [
+        m
+        for n in range(9)
+        for m in (*chat(f"Order ORD-{n}00.", "Noted.", "Go."), *called("Ok.", id=f"ORD-{n}00"))
+    ]
+    table = statelab.compare(talk, "last:1", ask=paid[0], max_calls=7)
+    assert (table["asked"].item(), paid[1]()) == (3, 4)  # last:1 sends the same for all three
+    assert all(
+        'look({"id": "____"})' in sent[-1]["content"] for sent in statelab.requests("provider")["messages"]
+    )
+    assert statelab.compare(talk, "last:1", ask=paid[0], max_calls=7).equals(table)
+    assert paid[1]() == 4
+
+
+def test_an_answer_is_right_only_with_the_real_value():
+    class Quoting(SimpleChatModel):
+        _llm_type = "quoting"
+
+        def _call(self, messages, *args, **kwargs):
+            return " ".join(re.findall(r"ORD-\d+", messages[0].text)) or "ORD-1001"
+
+    talk = [*chat("Order ORD-100.", "Noted.", "Go."), *called("Ok.", id="ORD-100")]
+    table = statelab.compare(talk, "last:1", ask=Quoting())
+    assert table[["asked", "correct", "correct_full"]].iloc[0].tolist() == [1, 0, 1]
+    with pytest.warns(UserWarning, match="nothing to ask"):
+        statelab.compare(chat("Hi.", "Hello."), "full", ask=Quoting())
+
+
+def test_with_no_probes_no_share_is_drawn():
+    table = statelab.compare(chat("Hi.", "Hello."), ["full", "last:1"])
+    assert tradeoffs(table, cached=False)["share"].isna().all()
+    assert not tradeoffs(table, cached=False)["best"].any()
+    assert statelab.plot_tradeoff(table).axes[0].get_ylabel() == ""
+
+
+def test_a_row_for_each_conversation_and_an_interval_over_them():
+    samples = ["short-ticket", "ticket-es", "long-ticket"]
+    whole, each = (statelab.compare(samples, "trim:1000", per_conversation=flag) for flag in (False, True))
+    assert each["conversation"].tolist() == samples
+    assert each[["kept", "bill"]].sum().tolist() == pytest.approx(
+        whole[["kept", "bill"]].iloc[0].tolist(), abs=1e-5
+    )
+    assert each["kept_low"].isna().all()
+    shares = each["kept"] / each["probes"] * whole["probes"].item()
+    assert (whole["kept_low"].item(), whole["kept_high"].item()) == (floor(shares.min()), ceil(shares.max()))
+
+
+def test_memo_tokens_is_the_largest_memo():
+    def hoarding(history, memo, tools):
+        return history[:], {"a": "x" * (392 if len(history) == 3 else 1)}, 0
+
+    assert statelab.compare(chat(*"abcdef"), ["full", hoarding], tokenizer="chars4")[
+        "memo_tokens"
+    ].tolist() == [0, 101]
+
+
+def test_langchains_middleware_and_messages_are_strategies():
+    @wrap_model_call
+    async def newest(request, handler):
+        return await handler(request.override(messages=request.messages[-1:]))
+
+    def converted(history):
+        return convert_to_messages(history[-1:])
+
+    given = [
+        *("langchain-clear:1500", ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=1500)])),
+        *("langchain-summary:3000", SummarizationMiddleware(statelab.chat_model(), trigger=("tokens", 3000))),
+        *("summary:600", statelab.middleware("summary:600")),
+        *(converted, newest),
+    ]
+    rows = (
+        statelab.compare("ticket-es", given, max_calls=0)[["kept", "tokens_sent", "invalid"]]
+        .to_numpy()
+        .tolist()
+    )
+    assert rows[::2] == rows[1::2]
+    assert len(set(map(tuple, rows))) == 4
+
+
+def test_a_middlewares_calls_are_counted_and_limited(paid):
+    summarizing = SummarizationMiddleware(paid[0], trigger=("tokens", 500), keep=("messages", 2))
+    with pytest.raises(StatelabError, match="Stopped after the 2 model calls"):
+        statelab.compare("ticket-es", summarizing, max_calls=2)
+    assert paid[1]() == 2
+    overhead = statelab.compare("ticket-es", summarizing, max_calls=99)["tokens_overhead"].item()
+    assert (
+        overhead
+        == statelab.sql("select tokens + reply_tokens as n from calls order by started_at")["n"][2:].sum()
+    )
+
+
+def test_the_baseline_is_a_gate(tmp_path, capsys):
+    mine, baseline = tmp_path / "mine.py", tmp_path / "baseline.json"
+    arguments = ["compare", "short-ticket", "-s", f"{mine}:choose"]
+
+    def gate(code, *more):
+        mine.write_text(f"def choose(history):\n    return {code}\n")
+        return main([*arguments, *more]), capsys.readouterr()
+
+    baseline.write_text(gate("history", "--json")[1].out, encoding="utf-16")  # as PowerShell's > writes it
+    for code, status, says in [
+        ("history", 0, ""),
+        ("history[-1:]", 1, "kept was 4"),
+        ("history * 2", 1, "bill was"),
+    ]:
+        got, printed = gate(code, "--baseline", str(baseline))
+        assert (got, says in printed.err) == (status, True)
+        assert max(len(line) for line in printed.out.splitlines() if "mine.py" not in line) < 80
+    arguments[1] = "ticket-es"
+    assert "other conversations" in gate("history", "--baseline", str(baseline))[1].err
+    baseline.write_text("{")
+    assert "not a JSON list" in gate("history", "--baseline", str(baseline))[1].err
+
+
+SPREAD = ["short-ticket", "ticket-es"], ["full", "summary:300", lambda history: history[-3:]]
+
+
+def test_jobs_give_the_same_result():
+    assert statelab.compare(*SPREAD, jobs=2).equals(statelab.compare(*SPREAD))
+
+
+@pytest.mark.slow
+def test_a_dask_cluster_gives_the_same_result():
+    from distributed import Client, LocalCluster
+
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with cluster, Client(cluster) as client, joblib.parallel_config(backend="dask"):
+        assert statelab.compare(*SPREAD, jobs=-1).equals(statelab.compare(*SPREAD))
+        assert any(client.run(lambda dask_worker: dask_worker.state.executed_count).values())

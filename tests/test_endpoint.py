@@ -12,7 +12,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 import statelab
 from statelab import StatelabError
-from statelab.conversation.messages import tool_call
+from statelab.strategies.messages import tool_call
 
 HELLO = [{"role": "user", "content": "I am Ines. What's my name?"}]
 CALL = {"role": "assistant", "content": None, "tool_calls": [tool_call("c1", "f", "{}")]}

@@ -24,10 +24,10 @@ from openai import OpenAI
 import statelab
 from statelab import StatelabError
 from statelab.cli import main
-from statelab.conversation.messages import pairing_problem, shape_problem, tool_call
 from statelab.readers import files
 from statelab.readers.documents import conversations_in
 from statelab.readers.public import DATA_SETS
+from statelab.strategies.messages import pairing_problem, shape_problem, tool_call
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*left out")
 
@@ -384,7 +384,7 @@ def test_public_data_comes_from_the_folder_the_cache_or_a_checked_download(
 ):
     served = [(404, b""), (200, b"[]"), (200, body := json.dumps(CHAT).encode())]
     url, hits = mock_server(lambda request: served.pop(0))
-    local = replace(DATA_SETS["locomo"], url=url, sha256=hashlib.sha256(body).hexdigest())
+    local = replace(DATA_SETS["locomo"], files={"locomo/chat.json": url}, sha256=hashlib.sha256(body).hexdigest())
     monkeypatch.setitem(DATA_SETS, "locomo", local)
     monkeypatch.setenv("STATELAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("STATELAB_DATA", str(tmp_path / "data"))
@@ -396,11 +396,11 @@ def test_public_data_comes_from_the_folder_the_cache_or_a_checked_download(
     assert len(hits) == 3
     assert "non-commercial" in capsys.readouterr().err
     (tmp_path / "data" / "locomo").mkdir(parents=True)
-    (tmp_path / "data" / local.file).write_text(json.dumps(SAID))
+    (tmp_path / "data" / "locomo/chat.json").write_text(json.dumps(SAID))
     assert statelab.load("locomo")[0].messages == SAID
 
 
 @pytest.mark.parametrize("name", DATA_SETS)
 def test_the_pinned_hashes_are_those_of_the_real_files(public, name):
     data_set = DATA_SETS[name]
-    assert hashlib.sha256(public(data_set.file).read_bytes()).hexdigest() == data_set.sha256
+    assert data_set.matches(public(file).read_bytes() for file in data_set.files)

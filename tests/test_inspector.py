@@ -23,7 +23,7 @@ from langgraph.types import Command
 
 import statelab
 from statelab import StatelabError
-from statelab.conversation.messages import content_of
+from statelab.strategies.messages import content_of
 from statelab.views.inspector import request
 
 THREAD = {"configurable": {"thread_id": "t"}}

@@ -5,8 +5,9 @@ import pytest
 
 import statelab
 from statelab import StatelabError, paths
-from statelab.conversation.messages import pairing_problem, text_of, tool_call
-from statelab.conversation.turns import turn_numbers
+from statelab.compare.probes import shows_on_one_line
+from statelab.strategies.messages import pairing_problem, text_of, tool_call
+from statelab.strategies.turns import turn_numbers
 
 CHAT = [
     {"role": "user", "content": "¿Dónde está P-1?\u2028Gracias"},
@@ -91,7 +92,7 @@ def test_each_sample_is_valid_and_its_probes_can_be_answered(path):
     assert conversation.probes
     turns = turn_numbers(conversation.messages)
     for probe in conversation.probes:
-        seen = [t for t, m in zip(turns, conversation.messages, strict=True) if probe.visible_in(text_of(m))]
+        seen = [t for t, m in zip(turns, conversation.messages, strict=True) if shows_on_one_line(probe, text_of(m))]
         assert seen[0] < probe.turn
 
 

@@ -10,21 +10,17 @@ from langchain_core.messages import RemoveMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from replayed import requests
 
 import statelab
-from statelab.analysis.replay import Replay, Setup, Tally
-from statelab.analysis.scoring import cases
-from statelab.conversation.tokens import o200k
-from statelab.frameworks.specs import strategy
-from statelab.frameworks.summarizers import Summarizer
 from statelab.model.server import serve
+from statelab.strategies.tokens import o200k
 
 THREAD = {"configurable": {"thread_id": "t"}}
 
 
 def predicted(conversation, spec):
-    replay = Replay(cases([conversation], o200k)[0], strategy(spec), Setup(o200k, Summarizer(o200k)), Tally())
-    return [[*call.system, *sent] for call, sent in replay.calls()]
+    return [[*call.system, *sent] for call, sent in requests(conversation, spec, o200k)]
 
 
 def received(conversation, make_middleware, database):

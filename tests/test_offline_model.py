@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 import statelab
-from statelab.conversation.tokens import o200k
 from statelab.model.offline import respond
+from statelab.strategies.tokens import o200k
 
 
 def reply(*said, system=None, **options):

@@ -12,7 +12,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 import statelab
 from statelab import StatelabError
-from statelab.conversation.messages import Conversation, calls_of, content_of, tool_call
+from statelab.conversation import Conversation
+from statelab.strategies.messages import calls_of, content_of, tool_call
 
 THREAD = {"configurable": {"thread_id": "t"}}
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import statelab
 from statelab import StatelabError
-from statelab.conversation.messages import Conversation
+from statelab.conversation import Conversation
 from statelab.views.style import picture
 from statelab.views.timeline import draw_timeline
 

@@ -6,21 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.embeddings import Embeddings
-from statelab.analysis.replay import Replay, Setup, Tally
-from statelab.analysis.scoring import cases
+from replayed import requests
 
 import statelab
-from statelab.conversation.messages import Conversation, calls_of, pairing_problem, text_of, tool_call
-from statelab.conversation.tokens import chars4, o200k
-from statelab.frameworks.specs import strategy
-from statelab.frameworks.summarizers import Summarizer
+from statelab.conversation import Conversation
 from statelab.strategies.ledger import HEADING
-
-
-def requests(conversation, spec, count=chars4, function=None, embeddings=None):
-    setup = Setup(count, Summarizer(count, function=function), embeddings)
-    return list(Replay(cases([conversation], count)[0], strategy(spec), setup, Tally()).calls())
-
+from statelab.strategies.messages import calls_of, pairing_problem, text_of, tool_call
+from statelab.strategies.tokens import chars4, o200k
 
 texts = st.one_of(
     st.text(max_size=30),

@@ -16,7 +16,7 @@ from langgraph.types import Command
 from PIL import Image
 
 import statelab
-from statelab.conversation.tokens import message_tokens, o200k
+from statelab.strategies.tokens import message_tokens, o200k
 
 
 def chained(**settings):

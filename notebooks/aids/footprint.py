@@ -12,10 +12,10 @@ from langchain_core.outputs import LLMResult
 from psycopg.sql import SQL, Identifier
 
 import statelab
-from statelab.conversation.messages import text_of
-from statelab.conversation.tokens import count
 from statelab.drills.rig import Rig
 from statelab.drills.worker import command_for
+from statelab.strategies.messages import text_of
+from statelab.strategies.tokens import count
 
 _COLUMNS = """
     select table_name::text, array_agg(array[column_name::text, data_type::text]) from information_schema.columns

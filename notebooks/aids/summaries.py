@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from matplotlib.figure import Figure
 
 import statelab
-from statelab.conversation.messages import SYSTEM_ROLES, Conversation, Message, text_of
+from statelab.conversation import Conversation
 from statelab.frameworks.middleware import LANGCHAIN_HEADING
+from statelab.strategies.messages import SYSTEM_ROLES, Message, text_of
 from statelab.views.facts import add_key, draw_kept
 from statelab.views.style import SENT, SUMMARY, picture, short, turn_axes
 

@@ -5,9 +5,9 @@ import re
 from typing import Any
 
 import statelab
-from statelab.conversation.messages import text_of
-from statelab.conversation.tokens import count
 from statelab.course.exercises import Wrong
+from statelab.strategies.messages import text_of
+from statelab.strategies.tokens import count
 
 RUN = "my desk"
 CEILING = 700

@@ -10,7 +10,7 @@ import statelab
 from statelab import paths
 from statelab.analysis.diagnosis.findings import ADVICE
 from statelab.cli import main
-from statelab.conversation.messages import tool_call
+from statelab.strategies.messages import tool_call
 
 CALL = {"role": "assistant", "content": None, "tool_calls": [tool_call("a", "lookup_order", "{}")]}
 RESULT = {"role": "tool", "tool_call_id": "a", "content": "Shipped."}

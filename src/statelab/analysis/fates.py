@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from statelab.analysis.story import Invocation, Item, Row, Story, Thread
-from statelab.conversation.text import leaves, parsed
 from statelab.store.deltas import Change, diff, walk
+from statelab.strategies.text import leaves, parsed
 
 _NOT_SAID = ("field", "system", "summary")
 

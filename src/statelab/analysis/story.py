@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any
 
 from statelab import paths
-from statelab.conversation.messages import Message, text_of
 from statelab.store.database import opened
 from statelab.store.deltas import Change, Lists
 from statelab.store.queries import fetched, is_agents, items_of, resolve
+from statelab.strategies.messages import Message, text_of
 
 Row = dict[str, Any]
 

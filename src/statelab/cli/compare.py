@@ -113,7 +113,8 @@ def _report(rows: list[dict[str, Any]]) -> str:
         f"The facts: {measured}.",
         "range": "Where kept would fall, 95 times in 100, on other such conversations.",
         "visible": "Those facts that were sent at all, even with nothing to explain them.",
-        "linked": f"Of {total('links'):,} that were picked out from others of their kind, those sent with what tells them apart.",
+        "linked": f"Of {total('links'):,} that were picked out from others of their kind, "
+        "those sent with what tells them apart.",
         "rules": "How often the user's earlier rules and corrections were sent whole.",
         "right": f"Of {total('asked'):,} asked, the model's right answers. "
         f"With everything sent: {total('correct_full'):,}.",

@@ -13,9 +13,9 @@ from agno.run.base import RunStatus
 from agno.session import AgentSession
 from agno.session.summary import SessionSummaryManager
 
-from statelab.conversation.messages import Message, calls_of, content_of, text_of
 from statelab.model import offline
 from statelab.strategies.history import History, Memo, Tools, reach, reaching
+from statelab.strategies.messages import Message, calls_of, content_of, text_of
 from statelab.strategies.windows import Chosen
 
 

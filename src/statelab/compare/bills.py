@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from statelab.compare.prices import Prices, listed
 from statelab.compare.replay import Case, Tally
-from statelab.conversation.messages import Usage
-from statelab.conversation.tokens import Tokenizer, count_schemas
+from statelab.conversation import Usage
+from statelab.strategies.tokens import Tokenizer, count_schemas
 
 
 class RealCall(NamedTuple):

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable
 
 from statelab.compare.reading import pieces_of, plain_text, records_in
-from statelab.conversation.messages import Message, content_of
 from statelab.strategies.history import History, Memo, Tools
+from statelab.strategies.messages import Message, content_of
 from statelab.strategies.windows import Chosen, newest
 
 Control = Callable[[History, Memo, Tools], Chosen]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from statelab.compare.probes import Need
 from statelab.compare.reading import is_visible, places
 from statelab.compare.replay import Case
-from statelab.conversation.messages import Message, calls_of, content_of, pairing_problem
-from statelab.conversation.text import split_sentences, words
 from statelab.frameworks.summarizers import Ask
+from statelab.strategies.messages import Message, calls_of, content_of, pairing_problem
+from statelab.strategies.text import split_sentences, words
 
 BLANK = "____"
 _AROUND = 400  # characters shown on each side of the blank in a long call

@@ -15,11 +15,11 @@ from langgraph.graph import add_messages
 from langgraph.runtime import Runtime
 
 from statelab.compare.langchain_peers import converted
-from statelab.conversation.messages import Message, content_of
-from statelab.conversation.tokens import message_tokens
 from statelab.errors import StatelabError
-from statelab.frameworks.items import to_openai
 from statelab.strategies.history import History, Memo, Strategy, Tools
+from statelab.strategies.langchain_messages import to_openai
+from statelab.strategies.messages import Message, content_of
+from statelab.strategies.tokens import message_tokens
 from statelab.strategies.windows import Chosen
 
 

@@ -8,10 +8,10 @@ from langchain_core.messages import AnyMessage, BaseMessage, HumanMessage, trim_
 from langchain_core.messages.utils import count_tokens_approximately
 from langgraph.runtime import Runtime
 
-from statelab.conversation.messages import Message, calls_of
-from statelab.frameworks.items import from_openai, to_openai
 from statelab.frameworks.summarizers import ask_offline
 from statelab.strategies.history import History, Memo, Tools, reach, reaching
+from statelab.strategies.langchain_messages import from_openai, to_openai
+from statelab.strategies.messages import Message, calls_of
 from statelab.strategies.windows import Chosen
 
 

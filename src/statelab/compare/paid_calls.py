@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from statelab import paths
-from statelab.conversation.messages import Conversation, Message
+from statelab.conversation import Conversation
 from statelab.errors import StatelabError
 from statelab.frameworks.summarizers import Ask, ask_offline, asking
 from statelab.model.backends import OFFLINE_MODEL
@@ -16,6 +16,7 @@ from statelab.model.server import provider_behind
 from statelab.store.answers import cached_answers, conversation_key
 from statelab.store.secrets import Redactor
 from statelab.store.writer import append, now
+from statelab.strategies.messages import Message
 
 _NOT_CACHED = "A middleware's own calls are not cached. Raise max_calls, or give it statelab.chat_model()."
 _ADDRESS = re.compile(r"url|api_base|endpoint|host|region|location|deployment|project|api_version")

@@ -11,9 +11,10 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from statelab.compare.reading import Record, is_visible, pieces_of, places, plain_text, records_in
-from statelab.conversation.messages import SYSTEM_ROLES, Conversation, Message, Probe, calls_of, content_of
-from statelab.conversation.text import leaves, names_in, parsed, rules_in, values
-from statelab.conversation.turns import turn_numbers
+from statelab.conversation import Conversation, Probe
+from statelab.strategies.messages import SYSTEM_ROLES, Message, calls_of, content_of
+from statelab.strategies.text import leaves, names_in, parsed, rules_in, values
+from statelab.strategies.turns import turn_numbers
 
 MEASURES = {
     "written": "facts that the transcript's author marked",

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from statelab.conversation.messages import Message, calls_of, content_of
-from statelab.conversation.text import parsed
+from statelab.strategies.messages import Message, calls_of, content_of
+from statelab.strategies.text import parsed
 
 _ESCAPE = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
 

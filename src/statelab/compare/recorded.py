@@ -11,10 +11,11 @@ import pandas as pd
 from statelab.compare.probes import Need, Transcript, shows_on_one_line
 from statelab.compare.reading import plain_text
 from statelab.compare.scoring import Request
-from statelab.conversation.messages import Conversation, Message
+from statelab.conversation import Conversation
 from statelab.errors import StatelabError
 from statelab.store.queries import is_agents, replayed
 from statelab.store.secret_forms import PLACEHOLDER
+from statelab.strategies.messages import Message
 
 _COLUMNS = ["run", "thread_id", "fact", "turn", "visible", "needed", "kept"]
 _MOST_FACTS = 12

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 from statelab.compare.probes import Need, Transcript
 from statelab.compare.scoring import Request, Score
-from statelab.conversation.messages import SYSTEM_ROLES, Conversation, Message, content_of, pairing_problem
-from statelab.conversation.tokens import Tokenizer, message_tokens
+from statelab.conversation import Conversation
 from statelab.strategies.history import Embeddings, History, Log, Memo, Strategy, Summarizer, Tools
+from statelab.strategies.messages import SYSTEM_ROLES, Message, content_of, pairing_problem
+from statelab.strategies.tokens import Tokenizer, message_tokens
 
 
 class Call(NamedTuple):

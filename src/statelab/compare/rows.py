@@ -12,7 +12,7 @@ from statelab.compare.bills import Calibration, RealCall, assumptions, bill, cal
 from statelab.compare.prices import Prices, prices_for
 from statelab.compare.probes import MEASURES
 from statelab.compare.replay import Tally
-from statelab.conversation.messages import Conversation
+from statelab.conversation import Conversation
 
 _RESAMPLES = 1000
 

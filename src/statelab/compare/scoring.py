@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from statelab.compare.probes import Need, Transcript, shows_on_one_line
 from statelab.compare.reading import is_visible, pieces_of, places, plain_text, records_in
-from statelab.conversation.messages import Message
-from statelab.conversation.text import parsed, split_sentences
+from statelab.strategies.messages import Message
+from statelab.strategies.text import parsed, split_sentences
 
 _LABEL = re.compile(r"""([^\W\d][\w .-]{0,60}?)["'*`]*\s*(?::(?!\d)|=)""")
 _SMALL_WORDS = re.compile(r"(?: (?:is|was|es|of|the))*$")
-_INNER_OBJECT = re.compile(r"\{[^{}]*(?:[{}]|$)")
+_INNER_OBJECT = re.compile(r"\{[^{}]*(?=[{}]|$)")
 
 
 class Score(NamedTuple):

@@ -7,10 +7,11 @@ from statelab.compare.bills import real_calls
 from statelab.compare.replay import Case, Replay, Setup
 from statelab.compare.rows import Pricing, row_of
 from statelab.compare.untraced import untraced
-from statelab.conversation.messages import Conversation, Message
-from statelab.conversation.tokens import o200k
+from statelab.conversation import Conversation
 from statelab.frameworks.summarizers import Summarizer
 from statelab.strategies.history import Strategy
+from statelab.strategies.messages import Message
+from statelab.strategies.tokens import o200k
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,7 @@ from statelab.compare.probes import Need
 from statelab.compare.replay import Case, Replay, Setup, Tally
 from statelab.compare.rows import Pricing, row_of
 from statelab.compare.untraced import untraced
-from statelab.conversation.messages import Conversation
-from statelab.conversation.tokens import tokenizer_named
+from statelab.conversation import Conversation
 from statelab.errors import StatelabError
 from statelab.frameworks.specs import Spec, strategy
 from statelab.frameworks.summarizers import Ask, summarizer_for
@@ -26,6 +25,7 @@ from statelab.store.queries import sql
 from statelab.store.secrets import Redactor
 from statelab.store.writer import append, new_id, now
 from statelab.strategies.history import Embeddings, Strategy
+from statelab.strategies.tokens import tokenizer_named
 
 DEFAULT_STRATEGIES = (
     "full",

@@ -109,8 +109,8 @@ def _frameworks(fetch: bool) -> Verdict:
     from langchain.agents import create_agent
     from openai import APIError
 
-    from statelab.conversation.tokens import o200k
     from statelab.frameworks.chat import chat_model
+    from statelab.strategies.tokens import o200k
 
     os.environ["STATELAB_MODEL"] = ""
     try:

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Self
 
-from statelab.conversation.messages import text_of
-from statelab.conversation.tokens import count
 from statelab.drills.ledger import Ledger, Payment
 from statelab.drills.worker import Reply, Worker
 from statelab.errors import StatelabError
@@ -19,6 +17,8 @@ from statelab.store.endpoint import recorded
 from statelab.store.run import Run
 from statelab.store.secrets import Redactor
 from statelab.store.writer import now
+from statelab.strategies.messages import text_of
+from statelab.strategies.tokens import count
 
 
 class NotOffered(Exception):

@@ -5,9 +5,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from statelab.conversation.tokens import count
 from statelab.drills.rig import Rig, Seat
 from statelab.drills.worker import Reply
+from statelab.strategies.tokens import count
 
 Result = tuple[bool, str]
 

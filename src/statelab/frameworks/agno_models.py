@@ -12,11 +12,11 @@ from typing import Any
 from agno.models.base import Model
 from agno.models.openai import OpenAIChat, OpenAIResponses
 
-from statelab.conversation.messages import Message
 from statelab.frameworks.agno_responses import Client
 from statelab.frameworks.agno_watch import WATCH, to_openai
 from statelab.model.outcome import CUT_SHORT, ProviderError
 from statelab.store.recording import Request, Stopwatch
+from statelab.strategies.messages import Message
 
 # The parts of an agent that have a model of their own, and the node that its calls are recorded under.
 MANAGERS = {

@@ -7,12 +7,13 @@ from agno.models.openai import OpenAIChat
 from agno.tools.function import Function
 from openai import AsyncOpenAI, OpenAI
 
-from statelab.conversation.messages import Conversation, Message
+from statelab.conversation import Conversation
 from statelab.frameworks.playback import Playback
 from statelab.model import offline
 from statelab.model.backends import backend
 from statelab.model.protocol import Json
 from statelab.model.server import DIRECT, serve
+from statelab.strategies.messages import Message
 
 _ASIDE = {"playback": "aside"}
 

@@ -12,11 +12,11 @@ from agno.db.utils import json_serializer
 from agno.run.agent import RunOutput
 from agno.run.base import RunStatus
 
-from statelab.conversation.messages import SYSTEM_ROLES, Message
 from statelab.locks import Lock
 from statelab.store.item_cache import ItemCache
 from statelab.store.recording import Invocation
 from statelab.store.run import Run
+from statelab.strategies.messages import SYSTEM_ROLES, Message
 
 Session = dict[str, Any]  # as the database has it, with its runs; empty if there is none
 Sizes = dict[tuple[str, str], int]  # the bytes in each row, by the row's kind and id

@@ -4,9 +4,10 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from statelab.conversation.messages import Conversation, Message
+from statelab.conversation import Conversation
 from statelab.frameworks.chat import replay_model
 from statelab.frameworks.playback import Playback
+from statelab.strategies.messages import Message
 
 
 class _RecordedTool(BaseTool):

@@ -13,13 +13,13 @@ from langchain.agents.middleware.types import PrivateStateAttr
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.types import Command
 
-from statelab.conversation.messages import SYSTEM_ROLES, content_of, latest_request
-from statelab.conversation.tokens import tokenizer_named
-from statelab.frameworks.items import from_openai, to_openai
 from statelab.frameworks.specs import Spec, strategy
 from statelab.frameworks.summarizers import asking, summarizer_for
 from statelab.strategies import ledger, rolling
 from statelab.strategies.history import Embeddings, History, Log, Memo, Tools
+from statelab.strategies.langchain_messages import from_openai, to_openai
+from statelab.strategies.messages import SYSTEM_ROLES, content_of, latest_request
+from statelab.strategies.tokens import tokenizer_named
 
 LANGCHAIN_HEADING = "Here is a summary of the conversation to date"
 _NOTES = (ledger.HEADING, rolling.HEADING, LANGCHAIN_HEADING)

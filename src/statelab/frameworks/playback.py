@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
-from statelab.conversation.messages import SYSTEM_ROLES, Conversation, Message, calls_of, content_of
+from statelab.conversation import Conversation
 from statelab.errors import StatelabError
 from statelab.model.script import Script
+from statelab.strategies.messages import SYSTEM_ROLES, Message, calls_of, content_of
 
 _NO_RESULT = "(The transcript has no result for this call.)"
 

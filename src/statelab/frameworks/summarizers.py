@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from statelab.conversation.messages import Message, calls_of, content_of, text_of
-from statelab.conversation.summary import summarize
-from statelab.conversation.tokens import Tokenizer
 from statelab.errors import StatelabError
 from statelab.model import offline
+from statelab.strategies.messages import Message, calls_of, content_of, text_of
+from statelab.strategies.summary import summarize
+from statelab.strategies.tokens import Tokenizer
 
 Ask = Callable[[list[Message]], str]
 

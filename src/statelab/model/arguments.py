@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from statelab.conversation.text import CODE, EMAIL, PROPER, STOP_WORDS, fold
 from statelab.model.meaning import FIND, NUMBER, meaning
 from statelab.model.recall import Statement
+from statelab.strategies.text import CODE, EMAIL, PROPER, STOP_WORDS, fold
 
 Schema = dict[str, Any]
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
-from statelab.conversation.messages import Message
 from statelab.errors import StatelabError
 from statelab.model import offline
 from statelab.model.protocol import Backend, Json, Refusal, check_content, check_size, chunks, completion
 from statelab.model.provider import chosen_provider
 from statelab.model.routes import Api
+from statelab.strategies.messages import Message
 
 OFFLINE_MODEL = "statelab-offline"
 CONTEXT_LIMIT = 128_000

@@ -5,9 +5,9 @@ import hashlib
 import math
 import struct
 
-from statelab.conversation.text import words
-from statelab.conversation.tokens import o200k
 from statelab.model.protocol import Json, Refusal
+from statelab.strategies.text import words
+from statelab.strategies.tokens import o200k
 
 _DIMENSIONS, _MOST_DIMENSIONS = 1536, 8192
 

@@ -5,9 +5,9 @@ import secrets
 from collections.abc import Iterable
 from typing import Any
 
-from statelab.conversation.messages import ROLES, Message, calls_of, content_of, tool_call
 from statelab.model.item_types import CALLS, RESULTS, STEPS
 from statelab.model.protocol import Json, Refusal
+from statelab.strategies.messages import ROLES, Message, calls_of, content_of, tool_call
 
 _PREFIXES = {"message": "msg", "function_call": "fc", "function_call_output": "fco"}
 _LABELS = ("type", "id", "call_id", "status", "name", "created_by", "approval_request_id")

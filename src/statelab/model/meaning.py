@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from statelab.conversation.text import fold, is_question, stem, words
+from statelab.strategies.text import fold, is_question, stem, words
 
 # Each phrase on the right counts as the word on the left. Accents are removed first.
 EQUIVALENTS = {

@@ -5,13 +5,13 @@ import secrets
 from collections.abc import Sequence
 from typing import Any
 
-from statelab.conversation.messages import Message, calls_of, content_of, tool_call
-from statelab.conversation.text import fold, sentences
 from statelab.model.arguments import Schema, complete, fill
 from statelab.model.meaning import asks, is_spanish
 from statelab.model.recall import Statement, recall, statements
 from statelab.model.summarizing import summary_of, wants_summary
 from statelab.model.tools import Call, Tool, plan, relevance
+from statelab.strategies.messages import Message, calls_of, content_of, tool_call
+from statelab.strategies.text import fold, sentences
 
 _SAYS = {
     "found": ("I found this in our conversation: “{}”", "Encontré esto en nuestra conversación: “{}”"),

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from statelab.conversation.messages import Message, calls_of, content_of, tool_call
 from statelab.model.items import reply_of
 from statelab.model.protocol import Json, as_function_call
 from statelab.model.responses import finished
+from statelab.strategies.messages import Message, calls_of, content_of, tool_call
 
 CUT_SHORT = "The reply ended before the provider had finished it."
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import toktok
 
-from statelab.conversation.messages import (
+from statelab.strategies.messages import (
     Message,
     calls_of,
     content_of,
@@ -17,7 +17,7 @@ from statelab.conversation.messages import (
     shape_problem,
     tool_call,
 )
-from statelab.conversation.tokens import count, count_schemas
+from statelab.strategies.tokens import count, count_schemas
 
 Json = dict[str, Any]
 # Takes a request, and yields its completion or, for a stream, its chunks.

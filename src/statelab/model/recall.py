@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from math import fsum, log
 
-from statelab.conversation.messages import Message, content_of
-from statelab.conversation.text import (
+from statelab.model.meaning import FIND, INTRODUCTION, NUMBER, asks, meaning
+from statelab.strategies.messages import Message, content_of
+from statelab.strategies.text import (
     CODE,
     CORRECTION,
     EMAIL,
@@ -17,7 +18,6 @@ from statelab.conversation.text import (
     sentences,
     values,
 )
-from statelab.model.meaning import FIND, INTRODUCTION, NUMBER, asks, meaning
 
 _OWN_QUOTE = re.compile(r"“(.*?)”")
 _COPULA = re.compile(r"\b(?:is|are|was|es|son|era)\b|: ")

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from urllib.parse import quote, urlencode
 
-from statelab.conversation.messages import SYSTEM_ROLES
 from statelab.model import responses
 from statelab.model.embeddings import embeddings
 from statelab.model.held import Conversation, Held, conversation_in
 from statelab.model.protocol import Asked, Backend, Headers, Json, Refusal, chat_request, prompt_tokens
 from statelab.model.provider import Provider
+from statelab.strategies.messages import SYSTEM_ROLES
 
 _SERVED = "/v1/chat/completions, /v1/responses, /v1/conversations, /v1/embeddings, /v1/models and /v1/forget"
 _NOT_OFFLINE = ("background", "context_management", "prompt")

@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from statelab.conversation.messages import Message, shape_problem
 from statelab.errors import StatelabError
 from statelab.locks import Lock
 from statelab.model.offline import new_call
 from statelab.model.protocol import Refusal
+from statelab.strategies.messages import Message, shape_problem
 
 
 class Script:

@@ -4,10 +4,10 @@ import html
 import re
 from collections.abc import Sequence
 
-from statelab.conversation.messages import SYSTEM_ROLES, Message, content_of
-from statelab.conversation.summary import SUMMARY_TOKENS, summarize
-from statelab.conversation.text import fold, sentences
 from statelab.model.meaning import asks
+from statelab.strategies.messages import SYSTEM_ROLES, Message, content_of
+from statelab.strategies.summary import SUMMARY_TOKENS, summarize
+from statelab.strategies.text import fold, sentences
 
 _ASKED = re.compile(
     r"\b(?:summari[sz]\w*|sum\b.{0,20}\bup|recap\w*|condens\w+|compress|compact|distil+|boil\b.{0,30}\bdown"

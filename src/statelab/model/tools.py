@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from statelab.conversation.text import sentences
 from statelab.model.arguments import Schema, candidates, fill, resolved
 from statelab.model.meaning import FIND, NUMBER, asks, is_request, meaning, wants
 from statelab.model.recall import Statement, recall
+from statelab.strategies.text import sentences
 
 _AND = re.compile(r"(,? (?:and|then|y|luego) |; )")
 

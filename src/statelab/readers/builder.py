@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from statelab.conversation.messages import ROLES, Conversation, Message, Usage, calls_of, tool_call
-from statelab.conversation.text import fold
+from statelab.conversation import Conversation, Usage
 from statelab.errors import StatelabError
 from statelab.model.backends import OFFLINE_MODEL
 from statelab.readers.usage import model_in, time_in, usage_in
+from statelab.strategies.messages import ROLES, Message, calls_of, tool_call
+from statelab.strategies.text import fold
 
 _ALIASES = {
     "user": "human customer client visitor usuario cliente",

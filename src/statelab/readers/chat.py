@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from statelab.conversation.text import parsed
 from statelab.errors import StatelabError
 from statelab.readers.blocks import read_blocks, result_text
 from statelab.readers.builder import Builder, at, role_named, spelt
+from statelab.strategies.text import parsed
 
 _LANGCHAIN = ("human", "ai", "system", "tool", "function", "chat", "AIMessageChunk", "remove")
 
@@ -132,7 +132,7 @@ def _langchain(out: Builder, item: Any) -> None:
     """A message, or what dumpd(), messages_to_dict() or model_dump() makes of one. No class is imported by name."""
     from langchain_core.messages import messages_from_dict
 
-    from statelab.frameworks.items import to_openai
+    from statelab.strategies.langchain_messages import to_openai
 
     match item:
         case {"lc": _, "id": [*_, str(kind)], "kwargs": fields}:

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from statelab.conversation.messages import Conversation
-from statelab.conversation.text import parsed
+from statelab.conversation import Conversation
 from statelab.errors import StatelabError
 from statelab.readers.blocks import result_text
 from statelab.readers.builder import Builder, at
@@ -13,6 +12,7 @@ from statelab.readers.labels import read_locomo, written_probes, written_rules
 from statelab.readers.live import agno_messages
 from statelab.readers.mini_swe_agent import read_run
 from statelab.readers.usage import model_in
+from statelab.strategies.text import parsed
 
 _IDS = ("id", "conversation_id", "uuid", "session_id", "sample_id", "thread_id", "chatId")
 

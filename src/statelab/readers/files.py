@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from statelab.conversation.messages import Conversation
+from statelab.conversation import Conversation
 from statelab.errors import StatelabError
 from statelab.readers.documents import conversations_in
 from statelab.readers.live import read_sqlite

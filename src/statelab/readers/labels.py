@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from statelab.conversation.messages import Conversation, Probe, Question
-from statelab.conversation.turns import turn_numbers
+from statelab.conversation import Conversation, Probe, Question
 from statelab.errors import StatelabError
 from statelab.readers.builder import Builder, at
+from statelab.strategies.turns import turn_numbers
 
 
 def written_probes(raw: Any, out: Builder) -> tuple[Probe, ...]:

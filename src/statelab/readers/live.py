@@ -7,7 +7,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from statelab.conversation.messages import Conversation
+from statelab.conversation import Conversation
 from statelab.errors import StatelabError
 from statelab.readers.builder import Builder, at
 from statelab.readers.chat import read_messages

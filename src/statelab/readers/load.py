@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from statelab import paths
-from statelab.conversation.messages import SYSTEM_ROLES, Conversation
+from statelab.conversation import Conversation
 from statelab.errors import StatelabError, without_passwords
 from statelab.readers.builder import at
 from statelab.readers.documents import conversations_in
 from statelab.readers.files import read_file
 from statelab.readers.live import read_threads
 from statelab.readers.public import DATA_SETS, fetch
+from statelab.strategies.messages import SYSTEM_ROLES
 
 
 class SkippedWarning(UserWarning):

@@ -54,15 +54,16 @@ _GITHUB = "https://raw.githubusercontent.com"
 DATA_SETS = {
     "tau-bench": DataSet(
         {
-            "tau-bench/gpt-4o-airline.json": f"{_GITHUB}/sierra-research/tau-bench/59a200c6d575d595120f1cb70fea53cef0632f6b"
-            "/historical_trajectories/gpt-4o-airline.json"
+            "tau-bench/gpt-4o-airline.json": f"{_GITHUB}/sierra-research/tau-bench"
+            "/59a200c6d575d595120f1cb70fea53cef0632f6b/historical_trajectories/gpt-4o-airline.json"
         },
         "e9e6c0297660c537f83d4fd9c476ce7a9a86ecd2784874b7bfc13be598e37bfa",
         "tau-bench is by Sierra (sierra-research/tau-bench), under the MIT licence.",
     ),
     "locomo": DataSet(
         {
-            "locomo/locomo10.json": f"{_GITHUB}/snap-research/LoCoMo/3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376/data/locomo10.json"
+            "locomo/locomo10.json": f"{_GITHUB}/snap-research/LoCoMo"
+            "/3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376/data/locomo10.json"
         },
         "79fa87e90f04081343b8c8debecb80a9a6842b76a7aa537dc9fdf651ea698ff4",
         "LoCoMo and its labels are by its authors (snap-research/LoCoMo), under the licence CC BY-NC 4.0: "

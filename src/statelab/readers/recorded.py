@@ -4,10 +4,11 @@ import json
 from collections import Counter, defaultdict
 from typing import Any
 
-from statelab.conversation.messages import SYSTEM_ROLES, Conversation, Message, text_of
+from statelab.conversation import Conversation
 from statelab.readers.builder import Builder
 from statelab.readers.chat import read_messages
 from statelab.store.queries import is_agents, replayed, sql
+from statelab.strategies.messages import SYSTEM_ROLES, Message, text_of
 
 
 def read_run(run: str) -> list[Conversation]:

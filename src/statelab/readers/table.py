@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from statelab.conversation.messages import Conversation
-from statelab.conversation.text import fold, parsed
+from statelab.conversation import Conversation
 from statelab.errors import StatelabError
 from statelab.readers.builder import Builder, at, role_named
 from statelab.readers.chat import read_messages
+from statelab.strategies.text import fold, parsed
 
 # For each thing that a column can hold, its likely headings, best first. Two of one rank are ambiguous.
 _HEADINGS = {

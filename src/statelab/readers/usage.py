@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from statelab.conversation.messages import Usage
+from statelab.conversation import Usage
 
 _TIMES = ("created", "created_at", "create_time", "createdAt", "timestamp")
 _MODELS = ("model", "model_name", "model_slug")

@@ -5,11 +5,11 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from statelab.conversation.messages import SYSTEM_ROLES, Message, content_of
 from statelab.store.database import Connection, opened
 from statelab.store.secret_forms import PLACEHOLDER
 from statelab.store.secrets import Redactor
 from statelab.store.subset import among
+from statelab.strategies.messages import SYSTEM_ROLES, Message, content_of
 
 
 def _digest(text: str) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from statelab.conversation.messages import SYSTEM_ROLES, Message
 from statelab.model.backends import api
 from statelab.model.outcome import outcome_of
 from statelab.model.protocol import Asked, Backend, Json
@@ -12,6 +11,7 @@ from statelab.model.server import Endpoint, exempt_from_proxy, serve_api
 from statelab.store.item_cache import ItemCache
 from statelab.store.recording import Invocation, Request
 from statelab.store.run import Run
+from statelab.strategies.messages import SYSTEM_ROLES, Message
 
 
 def endpoint(

@@ -4,9 +4,9 @@ import json
 from collections.abc import Hashable
 from typing import Any
 
-from statelab.conversation.messages import Message
-from statelab.conversation.tokens import o200k
 from statelab.store.run import Item, Run
+from statelab.strategies.messages import Message
+from statelab.strategies.tokens import o200k
 
 _MOST_CHARACTERS = 100_000_000
 

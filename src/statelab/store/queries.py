@@ -8,10 +8,10 @@ import duckdb
 import pandas as pd
 
 from statelab import paths
-from statelab.conversation.messages import Message
 from statelab.errors import StatelabError
 from statelab.store.database import Connection, opened
 from statelab.store.deltas import Lists
+from statelab.strategies.messages import Message
 
 
 def sql(query: str, parameters: Sequence[Any] = ()) -> pd.DataFrame:

@@ -11,8 +11,6 @@ from typing import Any
 from weakref import ref
 
 from statelab import paths
-from statelab.conversation.messages import Message, kind_of
-from statelab.conversation.tokens import count_schemas, message_tokens
 from statelab.errors import StatelabError
 from statelab.locks import Lock
 from statelab.store.deltas import diff
@@ -20,6 +18,8 @@ from statelab.store.journal import Journal, Row, gap_marker
 from statelab.store.placeholder_key import placeholder_key
 from statelab.store.secrets import Redactor
 from statelab.store.writer import journal_in, new_id, now, write_eventually
+from statelab.strategies.messages import Message, kind_of
+from statelab.strategies.tokens import count_schemas, message_tokens
 
 _THREADS_REMEMBERED = 1000  # beyond this, a thread's next list is written whole
 _ITEMS_SEARCHED = 1000  # how far back in a thread a newly named secret is looked for

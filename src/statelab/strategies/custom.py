@@ -9,10 +9,10 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from statelab.conversation.messages import Message, shape_problem
-from statelab.errors import StatelabError
-from statelab.strategies.history import History, Memo, Strategy, Tools
-from statelab.strategies.windows import Chosen
+from .errors import StatelabError
+from .history import History, Memo, Strategy, Tools
+from .messages import Message, shape_problem
+from .windows import Chosen
 
 
 def from_file(spec: str) -> Strategy:
@@ -89,6 +89,10 @@ class _Lent(History):
         _, original = self._lent.get(id(message), (None, None))
         if original is not None and original == message:
             return original
+        if hasattr(message, "additional_kwargs"):
+            from .langchain_messages import to_openai
+
+            message = to_openai(message)
         if problem := shape_problem(message):
             raise StatelabError(f"Strategy {name} returned something that is not a message: {problem}.")
         return dict(message)

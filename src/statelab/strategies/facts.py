@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from statelab.conversation.text import CODE, EMAIL, PROPER, STOP_WORDS, fold, is_correction, parsed, sentences
+from .text import CODE, EMAIL, PROPER, STOP_WORDS, fold, is_correction, parsed, sentences
 
 # How far a label can be trusted: the words near a value, a JSON key, or the user's own "my X is Y".
 NEARBY, KEY, STATED = range(3)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, Protocol, overload
 
-from statelab.conversation.messages import Message, text_of
-from statelab.conversation.tokens import Tokenizer, message_tokens
+from .messages import Message, text_of
+from .tokens import Tokenizer, message_tokens
 
 Memo = dict[str, Any]
 

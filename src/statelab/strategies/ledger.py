@@ -3,12 +3,12 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from statelab.conversation.messages import Message, calls_of, content_of, text_of
-from statelab.conversation.text import is_question, sentences, words
-from statelab.conversation.tokens import Tokenizer
-from statelab.strategies.facts import KEY, STATED, Fact, facts_in, kind_of
-from statelab.strategies.history import History, Memo, Tools, reach, reaching
-from statelab.strategies.windows import Chosen, newest
+from .facts import KEY, STATED, Fact, facts_in, kind_of
+from .history import History, Memo, Tools, reach, reaching
+from .messages import Message, calls_of, content_of, text_of
+from .text import is_question, sentences, words
+from .tokens import Tokenizer
+from .windows import Chosen, newest
 
 HEADING = "Facts from earlier:"
 _LEDGER_SHARE = 0.6  # of the budget, at most; the newest messages get the rest

@@ -7,10 +7,10 @@ from math import log
 import numpy as np
 from numpy.typing import NDArray
 
-from statelab.conversation.messages import text_of
-from statelab.conversation.text import words
-from statelab.strategies.history import Embeddings, History, Memo, Tools
-from statelab.strategies.windows import Chosen, newest
+from .history import Embeddings, History, Memo, Tools
+from .messages import text_of
+from .text import words
+from .windows import Chosen, newest
 
 _NEWEST_SHARE = 0.1
 _K1, _B = 1.2, 0.5  # BM25

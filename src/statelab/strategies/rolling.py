@@ -1,9 +1,9 @@
 """A rolling summary of the older messages, and then the newest."""
 
-from statelab.conversation.messages import Message, text_of
-from statelab.conversation.tokens import shorten
-from statelab.strategies.history import History, Memo, Tools, reach, reaching
-from statelab.strategies.windows import Chosen, newest
+from .history import History, Memo, Tools, reach, reaching
+from .messages import Message, text_of
+from .tokens import shorten
+from .windows import Chosen, newest
 
 HEADING = "Summary of the earlier conversation:\n"
 

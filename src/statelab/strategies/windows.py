@@ -1,8 +1,8 @@
 """Strategies that choose by position, and the fitting of messages into a budget."""
 
-from statelab.conversation.messages import Message, calls_of, content_of, text_of, tool_call
-from statelab.conversation.tokens import Tokenizer, shorten
-from statelab.strategies.history import History, Memo, Tools
+from .history import History, Memo, Tools
+from .messages import Message, calls_of, content_of, text_of, tool_call
+from .tokens import Tokenizer, shorten
 
 CLEARED = "[cleared]"
 Chosen = tuple[list[Message], Memo, int]

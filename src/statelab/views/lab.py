@@ -13,11 +13,12 @@ import pandas as pd
 from statelab.analysis.costs import tradeoffs
 from statelab.compare.sweep import Sweep, Trace
 from statelab.compare.table import as_conversations, named
-from statelab.conversation.messages import Conversation, Message, text_of
+from statelab.conversation import Conversation
 from statelab.errors import StatelabError
 from statelab.frameworks.specs import BUDGETED, Spec, strategy
 from statelab.model.backends import OFFLINE_MODEL
 from statelab.readers.load import samples
+from statelab.strategies.messages import Message, text_of
 from statelab.views.style import INK, KEPT, SUMMARY, picture, short
 from statelab.views.tradeoff import draw_tradeoff
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from statelab.analysis.costs import composition, gap_turns, summaries, tradeoffs, trends
 from statelab.compare.recorded import kept
-from statelab.conversation.messages import Conversation
+from statelab.conversation import Conversation
 from statelab.errors import StatelabError
 from statelab.views.facts import add_key, draw_kept
 from statelab.views.growth import MEASURES, draw_growth

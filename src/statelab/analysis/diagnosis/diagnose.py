@@ -13,7 +13,7 @@ from statelab.analysis.diagnosis.report import Findings
 from statelab.analysis.diagnosis.transcripts import as_story
 from statelab.analysis.fates import Fates
 from statelab.analysis.story import Story, Thread, story
-from statelab.conversation.messages import Conversation
+from statelab.conversation import Conversation
 from statelab.readers.load import is_run, load
 from statelab.store.secrets import Redactor
 

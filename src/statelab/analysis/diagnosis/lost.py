@@ -13,10 +13,11 @@ from statelab.analysis.story import Item, Row
 from statelab.compare.probes import Need, Transcript
 from statelab.compare.reading import is_visible, plain_text
 from statelab.compare.scoring import Request
-from statelab.conversation.messages import Conversation, calls_of
-from statelab.conversation.text import fold, sentences, values
+from statelab.conversation import Conversation
 from statelab.model.meaning import FIND, asks, meaning, wants
 from statelab.model.recall import Statement, recall, statements
+from statelab.strategies.messages import calls_of
+from statelab.strategies.text import fold, sentences, values
 
 _OWN = re.compile(r"\b(?:my|mi) (\w+)")
 _WORD = re.compile(r"[^\W\d_]{2,}")

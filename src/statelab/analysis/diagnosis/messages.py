@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from statelab.analysis.diagnosis.findings import Finding, shown
 from statelab.analysis.fates import Fates, squeezed
 from statelab.analysis.story import Item, Row
-from statelab.conversation.messages import calls_of, content_of
+from statelab.strategies.messages import calls_of, content_of
 
 _PLACEHOLDER = "too long to summarize"  # SummarizationMiddleware's words, when it asks no model
 _RECENT = 8  # summarizer calls: a design may summarize messages some turns before it removes them

@@ -9,8 +9,8 @@ from statelab.analysis.diagnosis.findings import Finding, shown
 from statelab.analysis.fates import Fates
 from statelab.analysis.forks import forks
 from statelab.analysis.story import Invocation
-from statelab.conversation.text import leaves
 from statelab.store.secrets import REDACTED
+from statelab.strategies.text import leaves
 
 _AFTER = {
     "interrupted": "a pause, because a resume starts the interrupted step again",

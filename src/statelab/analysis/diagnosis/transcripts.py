@@ -4,10 +4,11 @@ import json
 from datetime import datetime
 
 from statelab.analysis.story import Invocation, Item, Row, Step, Story, Thread
-from statelab.conversation.messages import Conversation, kind_of
-from statelab.conversation.tokens import message_tokens
-from statelab.conversation.turns import turn_numbers
+from statelab.conversation import Conversation
 from statelab.store.deltas import Lists
+from statelab.strategies.messages import kind_of
+from statelab.strategies.tokens import message_tokens
+from statelab.strategies.turns import turn_numbers
 
 
 def as_story(conversation: Conversation) -> Story:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from statelab.conversation.messages import Message
+from .messages import Message
 
 
 def turn_numbers(messages: Sequence[Message]) -> list[int]:

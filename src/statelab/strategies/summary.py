@@ -4,8 +4,8 @@ import heapq
 import re
 from collections.abc import Callable, Iterable
 
-from statelab.conversation.text import is_correction, is_question, sentences, values, words
-from statelab.conversation.tokens import o200k
+from .text import is_correction, is_question, sentences, values, words
+from .tokens import o200k
 
 SUMMARY_TOKENS = 250
 # What the user said cannot be looked up again; what a tool returned can.

@@ -7,9 +7,9 @@ from typing import Any
 
 import toktok
 
-from statelab.conversation.attachments import part_tokens
-from statelab.conversation.messages import Message, text_of
-from statelab.errors import StatelabError
+from .attachments import part_tokens
+from .errors import StatelabError
+from .messages import Message, text_of
 
 Tokenizer = Callable[[str], int]
 

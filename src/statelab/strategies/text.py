@@ -2,14 +2,13 @@
 
 import json
 import re
+import threading
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 from Stemmer import Stemmer
-
-from statelab.locks import Lock
 
 _FILLER = """
 a about actually after again all already also am an and any anything are as at be been before but by can
@@ -54,8 +53,16 @@ _RULE = re.compile(
     r"|^\W*(?:actually|sorry|wait|no|perdon\w*)\W.*(?:\d|, not\b)|, not \S*\d|\bonly\W*$"
 )
 _LONGEST_RULE = 400
-_STEMMERS = Stemmer("english"), Stemmer("spanish")
-_STEMMING = Lock()  # a stemmer works in place
+
+
+class _Stemmers(threading.local):
+    """A stemmer works in place, so each thread has its own."""
+
+    def __init__(self) -> None:
+        self.both = Stemmer("english"), Stemmer("spanish")
+
+
+_STEMMERS = _Stemmers()
 
 
 def fold(text: str) -> str:
@@ -68,9 +75,8 @@ def fold(text: str) -> str:
 @lru_cache(maxsize=65536)
 def stem(word: str) -> str:
     """Both languages' endings come off every word, so the language never has to be known."""
-    with _STEMMING:
-        for stemmer in _STEMMERS:
-            word = stemmer.stemWord(word)
+    for stemmer in _STEMMERS.both:
+        word = stemmer.stemWord(word)
     return word
 
 

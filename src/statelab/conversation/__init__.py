@@ -1,1 +1,0 @@
-"""Messages, tokens and probes, and the ranking and summarizing of text."""

@@ -1,0 +1,33 @@
+"""What the tests of strategies share: small conversations, and what a strategy sends for them."""
+
+import json
+
+from statelab.compare.replay import Case, Replay, Setup
+from statelab.frameworks.specs import strategy
+from statelab.frameworks.summarizers import Summarizer
+from statelab.strategies.messages import tool_call
+from statelab.strategies.tokens import chars4
+
+
+def requests(conversation, spec, count=chars4, function=None, embeddings=None):
+    """Each call, and what was sent for it."""
+    setup = Setup(count, Summarizer(count, function=function), embeddings)
+    return [
+        (call, sent) for call, sent, _ in Replay(Case(conversation, count), strategy(spec), setup).calls()
+    ]
+
+
+def chat(*texts):
+    return [{"role": ["user", "assistant"][n % 2], "content": text} for n, text in enumerate(texts)]
+
+
+def called(result, name="look", **arguments):
+    call = {"role": "assistant", "content": None, "tool_calls": [tool_call("c", name, json.dumps(arguments))]}
+    return [
+        call,
+        {
+            "role": "tool",
+            "tool_call_id": "c",
+            "content": result if isinstance(result, str) else json.dumps(result),
+        },
+    ]
