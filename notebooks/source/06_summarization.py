@@ -268,7 +268,7 @@ bill
 # ## What each one forgets
 #
 # Cost is half of the result; sending nothing would be cheaper still. For the other half, follow each probe from
-# the turn that gives it, and see whether its words are still in the request. (If your file has no probes, statelab
+# the turn that gives it, and see whether the request still has its value, and says what it is. (If your file has no probes, statelab
 # follows the ids, names and numbers that it uses again in a later turn.)
 #
 # **Before you run it:** some facts were typed by Alice, and some appeared only in a tool result. Which kind does
@@ -290,7 +290,7 @@ statelab.plot_kept(conversation, "trim", "clear", "summarize")
 # Where a row turns blue again, nothing was remembered. The transcript is a recording, and it mentions the fact
 # again even where a live model could not have known it.
 #
-# **Visible is not a language model's accuracy.** The map says only that the words were in the request. A model can
+# **Kept is not a language model's accuracy.** The map says only that a value and its name were in the request. A model can
 # overlook a fact in a long request, or use a stale one: the sample's summary above holds both of Alice's addresses.
 # It can also answer correctly from a paraphrase that this test of words would count as lost.
 #

@@ -300,7 +300,7 @@ plot_designs(statelab.growth(*designs))
 
 # %%
 totals = statelab.growth(*designs).groupby("run", sort=False)[["sent_tokens", "summary_tokens"]].sum()
-totals.assign(facts_kept=statelab.kept(long_ticket, *designs).query("needed").groupby("run")["visible"].sum())
+totals.assign(facts_kept=statelab.kept(long_ticket, *designs).query("needed").groupby("run")["kept"].sum())
 
 # %% [markdown]
 # Three runs alone are cheap, and forget almost everything. The session summary wins some facts back, but writing it
