@@ -2,10 +2,10 @@
 
 import json
 
+from statelab.compare.peers import resolve
 from statelab.compare.replay import Case, Replay, Setup
-from statelab.frameworks.specs import strategy
-from statelab.frameworks.summarizers import Summarizer
 from statelab.strategies.messages import tool_call
+from statelab.strategies.summarizers import Summarizer
 from statelab.strategies.tokens import chars4
 
 
@@ -13,7 +13,8 @@ def requests(conversation, spec, count=chars4, function=None, embeddings=None):
     """Each call, and what was sent for it."""
     setup = Setup(count, Summarizer(count, function=function), embeddings)
     return [
-        (call, sent) for call, sent, _ in Replay(Case(conversation, count), strategy(spec), setup).calls()
+        (call, sent[len(call.system) :])
+        for call, sent, _ in Replay(Case(conversation, count), resolve(spec), setup).calls()
     ]
 
 

@@ -384,7 +384,9 @@ def test_public_data_comes_from_the_folder_the_cache_or_a_checked_download(
 ):
     served = [(404, b""), (200, b"[]"), (200, body := json.dumps(CHAT).encode())]
     url, hits = mock_server(lambda request: served.pop(0))
-    local = replace(DATA_SETS["locomo"], files={"locomo/chat.json": url}, sha256=hashlib.sha256(body).hexdigest())
+    local = replace(
+        DATA_SETS["locomo"], files={"locomo/chat.json": url}, sha256=hashlib.sha256(body).hexdigest()
+    )
     monkeypatch.setitem(DATA_SETS, "locomo", local)
     monkeypatch.setenv("STATELAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("STATELAB_DATA", str(tmp_path / "data"))

@@ -92,7 +92,11 @@ def test_each_sample_is_valid_and_its_probes_can_be_answered(path):
     assert conversation.probes
     turns = turn_numbers(conversation.messages)
     for probe in conversation.probes:
-        seen = [t for t, m in zip(turns, conversation.messages, strict=True) if shows_on_one_line(probe, text_of(m))]
+        seen = [
+            t
+            for t, m in zip(turns, conversation.messages, strict=True)
+            if shows_on_one_line(probe, text_of(m))
+        ]
         assert seen[0] < probe.turn
 
 

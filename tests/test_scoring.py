@@ -62,7 +62,10 @@ def test_a_value_is_kept_only_with_what_it_is(messages, note, expected):
     ],
 )
 def test_one_of_several_must_stand_with_its_cue(note, expected):
-    assert [*score(PAYING, note, ["links", "linked"]), "card_11" not in set(statelab.lost()["fact"])] == expected
+    assert [
+        *score(PAYING, note, ["links", "linked"]),
+        "card_11" not in set(statelab.lost()["fact"]),
+    ] == expected
 
 
 def test_names_inside_a_command_are_probes():

@@ -9,10 +9,11 @@ from matplotlib.figure import Figure
 
 import statelab
 from statelab.conversation import Conversation
-from statelab.frameworks.middleware import LANGCHAIN_HEADING
 from statelab.strategies.messages import SYSTEM_ROLES, Message, text_of
 from statelab.views.facts import add_key, draw_kept
 from statelab.views.style import SENT, SUMMARY, picture, short, turn_axes
+
+LANGCHAIN_HEADING = "Here is a summary of the conversation to date"
 
 _MOST_ROWS = 12
 

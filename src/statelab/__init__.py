@@ -12,6 +12,7 @@ from statelab.telemetry import silence_course_kernel
 
 if TYPE_CHECKING:
     from statelab.analysis.diagnosis.diagnose import diagnose
+    from statelab.compare.peers import apply, middleware
     from statelab.compare.recorded import kept
     from statelab.compare.table import compare, lost
     from statelab.course.exercises import exercise
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from statelab.drills.run import drill
     from statelab.errors import StatelabError
     from statelab.frameworks.chat import chat_model
-    from statelab.frameworks.middleware import middleware
     from statelab.frameworks.playback import playback
     from statelab.frameworks.record import record
     from statelab.readers.load import load
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from statelab.store.endpoint import endpoint
     from statelab.store.exporting import export
     from statelab.store.queries import growth, requests, runs, sql
+    from statelab.strategies.offload import read_result
     from statelab.views.inspector.widget import inspect
     from statelab.views.lab import strategy_lab
     from statelab.views.plots import plot_growth, plot_kept, plot_requests, plot_summaries, plot_tradeoff
@@ -43,7 +44,8 @@ _MODULES = {
     "drills.run": ["drill"],
     "errors": ["StatelabError"],
     "frameworks.chat": ["chat_model"],
-    "frameworks.middleware": ["middleware"],
+    "compare.peers": ["apply", "middleware"],
+    "strategies.offload": ["read_result"],
     "frameworks.playback": ["playback"],
     "frameworks.record": ["record"],
     "readers.load": ["load"],
@@ -59,6 +61,7 @@ _MODULES = {
 }
 __all__ = [
     "StatelabError",
+    "apply",
     "chat_model",
     "compare",
     "delete",
@@ -82,6 +85,7 @@ __all__ = [
     "plot_tradeoff",
     "postgres",
     "progress",
+    "read_result",
     "record",
     "redis",
     "requests",

@@ -67,7 +67,7 @@ def _share(part: float, whole: int, digits: int = 1) -> str:
     return "100%" if part == whole else f"{min(100 * part / whole, 100 - 10**-digits):.{digits}f}%"
 
 
-def _cells(row: dict[str, Any]) -> dict[str, str]:
+def _cells(row: dict[str, Any], offloads: bool) -> dict[str, str]:
     low, high = (_share(row[key], row["probes"], 0) for key in ("kept_low", "kept_high"))
     judged = {"right": _share(row["correct"], row["asked"], 0)} if "asked" in row else {}
     return {
@@ -76,6 +76,7 @@ def _cells(row: dict[str, Any]) -> dict[str, str]:
         "visible": _share(row["visible"], row["probes"]),
         "linked": _share(row["linked"], row["links"]),
         "rules": _share(row["rules_kept"], row["rules"], 0),
+        **({"by read": _share(row["offloaded"], row["probes"])} if offloads else {}),
         **judged,
         "no ask": f"{row['no_request']:,}",
         "invalid": f"{row['invalid']:,}",
@@ -83,8 +84,8 @@ def _cells(row: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _table(rows: list[dict[str, Any]]) -> list[str]:
-    cells = [_cells(row) for row in rows]
+def _table(rows: list[dict[str, Any]], offloads: bool) -> list[str]:
+    cells = [_cells(row, offloads) for row in rows]
     widths = {name: 2 + max(len(name), *(len(each[name]) for each in cells)) for name in cells[0]}
     room = min(_WIDTH - sum(widths.values()), max(8, *(len(row["strategy"]) for row in rows)))
     lines = ["strategy".ljust(room) + "".join(name.rjust(width) for name, width in widths.items())]
@@ -99,10 +100,15 @@ def _table(rows: list[dict[str, Any]]) -> list[str]:
 
 
 def _report(rows: list[dict[str, Any]]) -> str:
+    offloads = any(row["offloaded"] for row in rows)
     groups: dict[str | None, list[dict[str, Any]]] = {}
     for row in rows:
         groups.setdefault(row.get("conversation"), []).append(row)
-    lines = [line for name, own in groups.items() for line in (*([name] if name else []), *_table(own), "")]
+    lines = [
+        line
+        for name, own in groups.items()
+        for line in (*([name] if name else []), *_table(own, offloads), "")
+    ]
 
     def total(key: str) -> int:
         return sum(own[0].get(key, 0) for own in groups.values())
@@ -116,13 +122,14 @@ def _report(rows: list[dict[str, Any]]) -> str:
         "linked": f"Of {total('links'):,} that were picked out from others of their kind, "
         "those sent with what tells them apart.",
         "rules": "How often the user's earlier rules and corrections were sent whole.",
+        "by read": "Facts that were not in sight, but behind a handle. Reading them is in the bill.",
         "right": f"Of {total('asked'):,} asked, the model's right answers. "
         f"With everything sent: {total('correct_full'):,}.",
         "no ask": f"Of {total('calls'):,} requests, those without the user's latest message.",
         "invalid": "Those that OpenAI, Anthropic or Gemini would refuse.",
         "bill": f"Estimated. {rows[0]['assumed']}",
     }
-    for name in _cells(rows[0]):
+    for name in _cells(rows[0], offloads):
         lines += textwrap.wrap(legend[name], _WIDTH, initial_indent=name.ljust(9), subsequent_indent=" " * 9)
     return "\n".join([*lines, "A dash means that there was nothing to measure. --json has the token counts."])
 
@@ -137,9 +144,9 @@ def add_to(commands: Commands) -> None:
         dest="strategies",
         metavar="SPEC",
         action="append",
-        help="full, last:N, mask:N, trim:T, summary:T, ledger:T, retrieve:T, langchain-trim:T, "
+        help="full, compact:T, ledger:T, trim:T, summary:T, retrieve:T, offload:T, last:N, mask:N, langchain-trim:T, "
         "langchain-summary:T, langchain-clear:T, agno-history:N, agno-summary:N "
-        "or file.py:function; repeat it for each",
+        "or file.py:function; join with + for a pipeline; repeat it for each",
     )
     add("--tokenizer", choices=["o200k", "chars4"], help="default: o200k")
     add(

@@ -1,6 +1,7 @@
 """What Agno's history and session summaries send, found by running its session and its summary manager."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +15,9 @@ from agno.session import AgentSession
 from agno.session.summary import SessionSummaryManager
 
 from statelab.model import offline
-from statelab.strategies.history import History, Memo, Tools, reach, reaching
+from statelab.strategies.bookmarks import bookmark, place_in
+from statelab.strategies.history import Chosen, History, Memo, Tools
 from statelab.strategies.messages import Message, calls_of, content_of, text_of
-from statelab.strategies.windows import Chosen
 
 
 def _session(history: History) -> tuple[AgentSession, int]:
@@ -81,14 +82,14 @@ def summary(runs: int, history: History, memo: Memo, tools: Tools) -> Chosen:
         _session(history),
         _SummaryModel(given=tools, summarizer=history.cache["summarizer"]),
     )
-    if reach(history, memo) != start:
+    if start and place_in(history, memo) != (start, True, False):
         # Agno shows its summarizer no tool call and no result.
         spoken = (m for m in history[:start] if m["role"] != "tool" and content_of(m))
         model.said = [{"role": m["role"], "content": content_of(m)} for m in spoken]
         SessionSummaryManager(model=model).create_session_summary(session)
         agent = Agent(model=model, add_session_summary_to_context=True, telemetry=False)
         told = agent.get_system_message(session)
-        memo = {**reaching(history, start), "summary": told and told.content}
+        memo = {**bookmark(history, start), "summary": told and told.content}
     note = [{"role": "system", "content": memo["summary"]}] if start and memo["summary"] else []
-    history.cache["spent"][None, "written"] += model.written
+    history.cache.get("spent", Counter())[None, "written"] += model.written
     return [*note, *last_runs(runs, history, memo, tools)[0]], memo, model.cost

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from statistics import StatisticsError, linear_regression
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from statelab.compare.prices import Prices, listed
 from statelab.compare.replay import Case, Tally
 from statelab.conversation import Usage
 from statelab.strategies.tokens import Tokenizer, count_schemas
+
+_READ_CALL = 25  # tokens in a call to read_result
 
 
 class RealCall(NamedTuple):
@@ -24,8 +27,9 @@ class RealCall(NamedTuple):
 def real_calls(case: Case, count: Tokenizer) -> list[RealCall]:
     conversation, calls, before = case.conversation, [], None
     tools = count_schemas(conversation.tools, count)
+    running = [0, *accumulate(case.sizes[id(message)] for message in conversation.messages)]
     for call in case.calls:
-        whole = case.log.totals[call.length] + sum(case.sizes[id(message)] for message in call.system)
+        whole = running[call.position]
         time = conversation.times.get(call.position, conversation.times.get(call.position - 1))
         idle = 0 if time is None or before is None else time - before
         reply = case.sizes[id(conversation.messages[call.position])]
@@ -87,7 +91,14 @@ def bill(
     tally: Tally, calls: Sequence[RealCall], prices: Prices, fit: Calibration, summarizer: str | None
 ) -> float:
     total = 0.0
-    for at, (sent, repeated, call) in enumerate(zip(tally.sent, tally.repeated, calls, strict=True)):
+    made = list(zip(tally.sent, tally.repeated, calls, strict=True))
+    # A read of an offloaded result is one more call: the request again, and what was read.
+    made += [
+        (made[at][0] + read, made[at][0], calls[at]._replace(reply=_READ_CALL, idle=0))
+        for at, read in tally.reads
+    ]
+    for at, (sent, repeated, call) in enumerate(made):
+        sent, repeated = sent + tally.tool_tokens, repeated + tally.tool_tokens
         tokens = fit.input(sent, call)
         rates = next(rates for start, rates in reversed(prices.tiers) if tokens > start)
         read = fit.hits * fit.cacheable(repeated, call, prices) if at else 0

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterable
 
 from statelab.compare.reading import pieces_of, plain_text, records_in
-from statelab.strategies.history import History, Memo, Tools
+from statelab.strategies.history import Chosen, History, Memo, Tools
 from statelab.strategies.messages import Message, content_of
-from statelab.strategies.windows import Chosen, newest
+from statelab.strategies.windows import newest
 
 Control = Callable[[History, Memo, Tools], Chosen]
 
@@ -17,7 +17,7 @@ _NEWEST_SHARE = 0.4
 
 def _with_note(history: History, tools: Tools, budget: int, entries: Iterable[str], between: str) -> Chosen:
     """As many of the entries as fit in a note, and then the newest messages."""
-    if history.tokens() <= budget:
+    if not history.cut_within(budget):
         return history[:], {}, 0
     start = history.cut_within(int(budget * _NEWEST_SHARE))
     room, chosen = budget - history.tokens(start), []

@@ -16,11 +16,10 @@ from langgraph.runtime import Runtime
 
 from statelab.compare.langchain_peers import converted
 from statelab.errors import StatelabError
-from statelab.strategies.history import History, Memo, Strategy, Tools
+from statelab.strategies.history import Chosen, History, Memo, Strategy, Tools
 from statelab.strategies.langchain_messages import to_openai
 from statelab.strategies.messages import Message, content_of
 from statelab.strategies.tokens import message_tokens
-from statelab.strategies.windows import Chosen
 
 
 class _Meter(BaseCallbackHandler):

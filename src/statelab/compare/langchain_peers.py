@@ -1,5 +1,6 @@
 """What LangChain's own tools send, found by running them."""
 
+from collections import Counter
 from typing import Any
 
 from langchain.agents.middleware import ClearToolUsesEdit, SummarizationMiddleware
@@ -8,11 +9,11 @@ from langchain_core.messages import AnyMessage, BaseMessage, HumanMessage, trim_
 from langchain_core.messages.utils import count_tokens_approximately
 from langgraph.runtime import Runtime
 
-from statelab.frameworks.summarizers import ask_offline
-from statelab.strategies.history import History, Memo, Tools, reach, reaching
+from statelab.compare.paid_calls import ask_offline
+from statelab.strategies.bookmarks import bookmark, place_in
+from statelab.strategies.history import Chosen, History, Memo, Tools
 from statelab.strategies.langchain_messages import from_openai, to_openai
-from statelab.strategies.messages import Message, calls_of
-from statelab.strategies.windows import Chosen
+from statelab.strategies.messages import Edited, Message, Note, calls_of
 
 
 def converted(history: History) -> list[AnyMessage]:
@@ -39,7 +40,7 @@ def clear(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
     ClearToolUsesEdit(trigger=budget).apply(after := list(before), count_tokens=count_tokens_approximately)
     pairs = zip(history, before, after, strict=True)
     return (
-        [message if new is old else {**message, "content": new.content} for message, old, new in pairs],
+        [message if new is old else Edited(message, content=new.content) for message, old, new in pairs],
         memo,
         0,
     )
@@ -74,14 +75,17 @@ class _SummaryModel(SimpleChatModel):
 
 
 def summary(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
-    upto, model = reach(history, memo), _SummaryModel(tools=tools, summarizer=history.cache["summarizer"])
+    upto, model = (
+        place.upto if (place := place_in(history, memo)).unchanged else 0,
+        _SummaryModel(tools=tools, summarizer=history.cache["summarizer"]),
+    )
     function = model.by_function if model.summarizer.function else None
     middleware: Any = SummarizationMiddleware(model, trigger=("tokens", budget), summarizer=function)
-    note: list[Message] = [{"role": "user", "content": memo["summary"]}] if upto else []
+    note: list[Message] = [Note(memo["summary"])] if upto else []
     state = [*(HumanMessage(m["content"], id="summary") for m in note), *converted(history)[upto:]]
     if update := middleware.before_model({"messages": state}, Runtime()):
         _, written, *kept = update["messages"]
-        upto, note = len(history) - len(kept), [{"role": "user", "content": written.text}]
-        memo = {**reaching(history, upto), "summary": written.text}
-    history.cache["spent"][None, "written"] += model.written
+        upto, note = len(history) - len(kept), [Note(written.text)]
+        memo = {**bookmark(history, upto), "summary": written.text}
+    history.cache.get("spent", Counter())[None, "written"] += model.written
     return [*note, *history[upto:]], memo, model.cost

@@ -10,16 +10,21 @@ from typing import Any
 from statelab import paths
 from statelab.conversation import Conversation
 from statelab.errors import StatelabError
-from statelab.frameworks.summarizers import Ask, ask_offline, asking
+from statelab.model import offline
 from statelab.model.backends import OFFLINE_MODEL
 from statelab.model.server import provider_behind
 from statelab.store.answers import cached_answers, conversation_key
 from statelab.store.secrets import Redactor
 from statelab.store.writer import append, now
-from statelab.strategies.messages import Message
+from statelab.strategies.messages import Message, content_of
+from statelab.strategies.summarizers import Ask, asking
 
 _NOT_CACHED = "A middleware's own calls are not cached. Raise max_calls, or give it statelab.chat_model()."
 _ADDRESS = re.compile(r"url|api_base|endpoint|host|region|location|deployment|project|api_version")
+
+
+def ask_offline(messages: list[Message]) -> str:
+    return content_of(offline.respond({"messages": messages}))
 
 
 def _go(enough: int) -> str:

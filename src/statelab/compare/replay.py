@@ -5,22 +5,25 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
-from operator import sub
 from typing import Any, NamedTuple
 
 from statelab.compare.probes import Need, Transcript
 from statelab.compare.scoring import Request, Score
 from statelab.conversation import Conversation
-from statelab.strategies.history import Embeddings, History, Log, Memo, Strategy, Summarizer, Tools
+from statelab.strategies.history import Embeddings, History, Log, Memo, Strategy, Tools
 from statelab.strategies.messages import SYSTEM_ROLES, Message, content_of, pairing_problem
-from statelab.strategies.tokens import Tokenizer, message_tokens
+from statelab.strategies.offload import READ_TOOL, Offloaded
+from statelab.strategies.running import System, step
+from statelab.strategies.summarizers import Summarizer
+from statelab.strategies.thinking import has_signed_thinking
+from statelab.strategies.tokens import Tokenizer, count_schemas, message_tokens
 
 
 class Call(NamedTuple):
     position: int  # of the reply, in the transcript
     turn: int
     length: int  # of its history
-    system: tuple[Message, ...]
+    system: System
     asked_at: int | None  # the latest user message, in the transcript
 
 
@@ -30,12 +33,12 @@ class Case:
     def __init__(self, conversation: Conversation, count: Tokenizer) -> None:
         self.conversation, self.transcript = conversation, Transcript(conversation)
         self.calls: list[Call] = []
-        self.system: tuple[Message, ...] = ()
+        self.system: tuple[tuple[int, Message], ...] = ()
         history: list[Message] = []
         asked_at = None
         for position, message in enumerate(conversation.messages):
             if message["role"] in SYSTEM_ROLES:
-                self.system += (message,)
+                self.system += ((len(history), message),)
                 continue
             if message["role"] == "assistant":
                 self.calls.append(
@@ -45,8 +48,10 @@ class Case:
                 asked_at = position
             history.append(message)
         self.log = Log(history, count)
-        self.sizes = dict(zip(map(id, history), map(sub, self.log.totals[1:], self.log.totals), strict=True))
-        self.sizes |= {id(message): message_tokens(message, count) for message in self.system}
+        self.history = self.log.messages(0, len(history))
+        self.sizes = {id(message): self.log.size(at) for at, message in enumerate(history)}
+        self.sizes |= {id(message): message_tokens(message, count) for _, message in self.system}
+        self.thinks = has_signed_thinking(history)
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,10 @@ class Tally:
     spent: Counter[tuple[str | None, str]] = field(
         default_factory=Counter
     )  # by its own model: "read", "written"
+    reads: list[tuple[int, int]] = field(
+        default_factory=list
+    )  # of offloaded results: before which call, and tokens
+    tool_tokens: int = 0  # the definitions of tools that the strategy adds
     memo_tokens: int = 0
     measures: Counter[str] = field(default_factory=Counter)
     losses: list[dict[str, Any]] = field(default_factory=list)
@@ -79,12 +88,14 @@ class Replay:
         self._memo: Memo = {}
         self._largest_memo = ""
         self._cache: dict[str, Any] = {
-            "system": case.system,
+            "system": [message for _, message in case.system],
             "spent": self.tally.spent,
             "summarizer": setup.summarize,
         }
         self._request, self._running = Request(case.transcript), [0]
         self._unpaired_at: int | None = None
+        self._read: set[int] = set()  # the offloaded results that the call in hand has read back
+        self.tally.tool_tokens = count_schemas([READ_TOOL], setup.count) if strategy.offloads else 0
         self._said: dict[str, None] = {}  # the user's rules so far
         self._unlisted: dict[str, None] = {}  # those that have not yet been lost
 
@@ -93,14 +104,17 @@ class Replay:
         self.tally.spent[None, "written"] += min(cost, self._setup.count(text))
         return text, cost
 
-    def _choose(self, length: int, query: str) -> tuple[list[Message], int]:
-        setup, history = self._setup, History(self._case.log, length, self._cache)
-        sent, memo, cost = self._strategy.choose(
-            history, self._memo, Tools(query, setup.count, self._summarize, setup.embeddings)
+    def _choose(self, length: int, system: System, query: str) -> tuple[list[Message], int]:
+        setup, history, before = (
+            self._setup,
+            History(self._case.log, length, self._cache),
+            self._memo.get("memo"),
         )
-        if memo and memo is not self._memo:
+        chosen = bool(setup.summarize.ask or setup.summarize.function)
+        tools = Tools(query, setup.count, self._summarize, setup.embeddings, chosen)
+        sent, self._memo, cost = step(self._strategy, history, system, self._memo, tools, self._case.thinks)
+        if (memo := self._memo["memo"]) and memo is not before:
             self._largest_memo = max(self._largest_memo, json.dumps(memo, ensure_ascii=False), key=len)
-        self._memo = memo
         return sent, cost
 
     def _send(self, messages: list[Message]) -> int:
@@ -124,13 +138,25 @@ class Replay:
         if first is None or first.get("tool_calls"):
             return True
         last = next(message for message in reversed(sent) if message["role"] not in SYSTEM_ROLES)
-        return bool(last["role"] == "assistant" != self._case.log.messages[call.length - 1]["role"])
+        return bool(last["role"] == "assistant" != self._case.log.roles[call.length - 1])
 
     def _lose(self, kind: str, fact: str, call: Call | None) -> None:
         where = {"turn": call.turn, "message": call.position + 1} if call else {}
         self.tally.losses.append(
             {"conversation": self._case.conversation.id, **where, "kind": kind, "fact": fact}
         )
+
+    def _read_back(self, need: Need) -> bool:
+        """Whether a preview's handle leads to the fact. One read is charged for each result that a call needs."""
+        messages = self._case.conversation.messages
+        previews = {
+            id(message.original) for message in self._request.messages if isinstance(message, Offloaded)
+        }
+        found = [at for at in need.holders if id(messages[at]) in previews]
+        if found and self._read.isdisjoint(found):
+            self._read.add(found[-1])
+            self.tally.reads.append((len(self.tally.sent) - 1, max(40, self._strategy.offloads or 0)))
+        return bool(found)
 
     def _score(self, need: Need, call: Call) -> Score:
         score, totals = self._request.score(need), self.tally.totals
@@ -140,7 +166,9 @@ class Replay:
         totals["kept"] += score.kept
         totals["links"] += bool(need.links)
         totals["linked"] += score.linked
-        if not score.kept:
+        if not score.kept and self._strategy.offloads and self._read_back(need):
+            totals["offloaded"] += 1
+        elif not score.kept:
             self._lose("link" if need.links and score.visible else need.kind, need.fact, call)
         return score
 
@@ -158,7 +186,7 @@ class Replay:
                 self._lose("rule", rule, call)
 
     def calls(self) -> Iterator[tuple[Call, list[Message], list[tuple[Need, Score]]]]:
-        """Each model call, what the strategy sent for it after the system messages, and its probes' scores."""
+        """Each model call, its whole request, and its probes' scores."""
         case, tally, totals, budget, since = (
             self._case,
             self.tally,
@@ -169,18 +197,22 @@ class Replay:
         messages, needs, has_rules = case.conversation.messages, case.transcript.needs, case.transcript.rules
         for call in case.calls:
             sent, cost = self._choose(
-                call.length, "" if call.asked_at is None else content_of(messages[call.asked_at])
+                call.length, call.system, "" if call.asked_at is None else content_of(messages[call.asked_at])
             )
-            shared = self._send([*call.system, *sent])
+            shared = self._send(sent)
             tally.sent.append(size := self._running[-1])
             tally.repeated.append(self._running[shared])
             totals["tokens_overhead"] += cost
             totals["invalid"] += self._is_invalid(call, sent, shared)
             totals["no_request"] += call.asked_at is not None and not self._request.holds_whole(call.asked_at)
-            totals["over_budget"] += budget is not None and size - self._running[len(call.system)] > budget
+            if budget is not None and size > budget:
+                totals["over_budget"] += (
+                    size - sum(case.sizes[id(message)] for _, message in call.system) > budget
+                )
             if has_rules:
                 self._score_rules(since, call)
             since = call.position
+            self._read.clear()
             yield call, sent, [(need, self._score(need, call)) for need in needs.get(call.position, ())]
         tally.memo_tokens = self._setup.count(self._largest_memo)
 
@@ -188,8 +220,8 @@ class Replay:
         """Each question that is asked after the last message, by number. They are not calls, and cost nothing."""
         spent = self.tally.spent.copy()
         for number, question in enumerate(self._case.conversation.questions):
-            sent, _ = self._choose(len(self._case.log.messages), question.text)
-            self._send([*self._case.system, *sent])
+            sent, _ = self._choose(len(self._case.history), self._case.system, question.text)
+            self._send(sent)
             whole = all(map(self._request.holds_whole, question.evidence))
             self.tally.measures["evidence"] += 1
             self.tally.totals.update(probes=1, visible=whole, kept=whole)

@@ -68,7 +68,9 @@ def row_of(label: str, results: Sequence[tuple[Priced, Tally]]) -> dict[str, Any
         totals.update(tally.totals)
         measures.update(tally.measures)
         sent, repeated, rates = sum(tally.sent), sum(tally.repeated), priced.prices.base
-        totals.update(calls=len(tally.sent), tokens_sent=sent, tokens_cached=repeated)
+        repeated += (again := sum(tally.sent[at] for at, _ in tally.reads))
+        sent += again + sum(read for _, read in tally.reads)
+        totals.update(reads=len(tally.reads), calls=len(tally.sent), tokens_sent=sent, tokens_cached=repeated)
         whole = sent + tally.totals["tokens_overhead"]
         billed += whole - priced.prices.discount * repeated
         cost += whole * rates.input / 1e6
@@ -84,7 +86,19 @@ def row_of(label: str, results: Sequence[tuple[Priced, Tally]]) -> dict[str, Any
         **{key: totals[key] for key in ("calls", "probes", "kept")},
         "kept_low": low,
         "kept_high": high,
-        **{key: totals[key] for key in ("visible", "links", "linked", "rules", "rules_kept", "tokens_sent")},
+        **{
+            key: totals[key]
+            for key in (
+                "visible",
+                "links",
+                "linked",
+                "rules",
+                "rules_kept",
+                "offloaded",
+                "reads",
+                "tokens_sent",
+            )
+        },
         "tokens_peak": max(max(tally.sent, default=0) for _, tally in results),
         **{key: totals[key] for key in ("tokens_cached", "tokens_overhead")},
         "tokens_billed": round(billed),

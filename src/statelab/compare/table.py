@@ -12,19 +12,20 @@ from tqdm.auto import tqdm
 from statelab.compare import judge, prices
 from statelab.compare.bills import RealCall, real_calls
 from statelab.compare.paid_calls import CallBudget, model_name
+from statelab.compare.peers import resolve
 from statelab.compare.probes import Need
 from statelab.compare.replay import Case, Replay, Setup, Tally
 from statelab.compare.rows import Pricing, row_of
 from statelab.compare.untraced import untraced
 from statelab.conversation import Conversation
 from statelab.errors import StatelabError
-from statelab.frameworks.specs import Spec, strategy
-from statelab.frameworks.summarizers import Ask, summarizer_for
 from statelab.readers.load import load
 from statelab.store.queries import sql
 from statelab.store.secrets import Redactor
 from statelab.store.writer import append, new_id, now
 from statelab.strategies.history import Embeddings, Strategy
+from statelab.strategies.specs import Spec
+from statelab.strategies.summarizers import Ask, summarizer_for
 from statelab.strategies.tokens import tokenizer_named
 
 DEFAULT_STRATEGIES = (
@@ -34,6 +35,7 @@ DEFAULT_STRATEGIES = (
     "trim:2000",
     "summary:2000",
     "ledger:2000",
+    "compact:2000",
     "retrieve:2000",
 )
 MAX_CALLS = 20
@@ -131,15 +133,15 @@ def as_conversations(given: Any) -> list[Conversation]:
 def named(specs: Any, spend: Callable[[str | None], None]) -> list[Strategy]:
     """The strategies, with a number added to any name that repeats."""
 
-    def resolve(spec: Any) -> Strategy:
+    def resolved(spec: Any) -> Strategy:
         if hasattr(spec, "wrap_model_call"):
             from statelab.compare.langchain_middleware import from_middleware
 
             return from_middleware(spec, spend)
-        return strategy(spec)
+        return resolve(spec)
 
     chosen: list[Strategy] = []
-    parsed = [resolve(spec) for spec in (specs if isinstance(specs, list | tuple) else [specs])]
+    parsed = [resolved(spec) for spec in (specs if isinstance(specs, list | tuple) else [specs])]
     for at, each in enumerate(parsed):
         twins = sum(other.name == each.name for other in parsed[:at])
         chosen.append(replace(each, name=f"{each.name} ({twins + 1})") if twins else each)
@@ -159,11 +161,11 @@ def _replay(
             about = {"strategy": chosen.name, "conversation": case.conversation.id, "fact": question.answer}
             answers.append({**about, **scores, "correct": judge.is_answered(ask, request, question)})
 
-    for call, sent, scores in replay.calls():
+    for _, request, scores in replay.calls():
         for need, score in scores if questions else ():
-            put(need, [*call.system, *sent], link=bool(need.links), visible=score.visible, kept=score.kept)
-    for number, sent, whole in replay.questions():
-        put(number, [*case.system, *sent], link=False, visible=whole, kept=whole)
+            put(need, request, link=bool(need.links), visible=score.visible, kept=score.kept)
+    for number, request, whole in replay.questions():
+        put(number, request, link=False, visible=whole, kept=whole)
     return replay.tally, answers
 
 
@@ -196,7 +198,7 @@ def _replay_here(
         budget.conversation = case.conversation
         played = {each.name: _replay(case, each, setup, asked, ask) for each in chosen}
         if ask:
-            _, whole = played.get("full") or _replay(case, strategy("full"), setup, asked, ask)
+            _, whole = played.get("full") or _replay(case, resolve("full"), setup, asked, ask)
             for tally, own in played.values():
                 correct, correct_full = (sum(answer["correct"] for answer in each) for each in (own, whole))
                 tally.totals.update(asked=len(own), correct=correct, correct_full=correct_full)

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from statelab.model.meaning import asks
+from statelab.strategies.extractive import SUMMARY_TOKENS, summarize
 from statelab.strategies.messages import SYSTEM_ROLES, Message, content_of
-from statelab.strategies.summary import SUMMARY_TOKENS, summarize
 from statelab.strategies.text import fold, sentences
 
 _ASKED = re.compile(

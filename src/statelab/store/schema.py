@@ -213,6 +213,8 @@ ALTER TABLE raw.comparisons ADD COLUMN rules_kept BIGINT;
 ALTER TABLE raw.comparisons ADD COLUMN no_request BIGINT;
 ALTER TABLE raw.comparisons ADD COLUMN memo_tokens BIGINT;
 ALTER TABLE raw.comparisons ADD COLUMN correct_full BIGINT;
+ALTER TABLE raw.comparisons ADD COLUMN offloaded BIGINT;
+ALTER TABLE raw.comparisons ADD COLUMN reads BIGINT;
 ALTER TABLE raw.comparisons ADD COLUMN bill DOUBLE;
 ALTER TABLE raw.comparisons ADD COLUMN assumed VARCHAR;
 

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from .errors import StatelabError
-from .history import History, Memo, Strategy, Tools
-from .messages import Message, shape_problem
-from .windows import Chosen
+from .history import Chosen, History, Memo, Strategy, Tools
+from .messages import Edited, Message, Note, original_of, shape_problem
 
 
 def from_file(spec: str) -> Strategy:
@@ -44,7 +43,7 @@ def from_function(function: Callable[..., Any], name: str | None = None) -> Stra
     def choose(history: History, memo: Memo, tools: Tools) -> Chosen:
         lent = _Lent(history)
         try:
-            given: Any = (lent, memo, tools) if form == 3 else (lent[:], tools.query)[:form]
+            given: Any = (lent, deepcopy(memo), tools) if form == 3 else (lent[:], tools.query)[:form]
             returned = function(*given)
             if inspect.isgenerator(returned):
                 returned = list(returned)
@@ -71,7 +70,7 @@ class _Lent(History):
     """A history that hands out copies, so that a function which changes one spoils no later call."""
 
     def __init__(self, history: History) -> None:
-        super().__init__(history._log, len(history), history.cache)
+        super().__init__(history.log, len(history), history.cache)
         self._lent: dict[int, tuple[Message, Message]] = {}
 
     def __getitem__(self, where: Any) -> Any:
@@ -80,13 +79,13 @@ class _Lent(History):
 
     def _copy(self, message: Message) -> Message:
         flat = "tool_calls" not in message and not isinstance(message.get("content"), list)
-        copy = dict(message) if flat else deepcopy(message)
+        copy = dict(message) if flat else deepcopy(dict(message))
         self._lent[id(copy)] = copy, message
         return copy
 
     def taken_back(self, message: Any, name: str) -> Message:
         """The original, if this is an unchanged copy of it."""
-        _, original = self._lent.get(id(message), (None, None))
+        _, original = self._lent.get(id(original_of(message)), (None, None))
         if original is not None and original == message:
             return original
         if hasattr(message, "additional_kwargs"):
@@ -95,7 +94,9 @@ class _Lent(History):
             message = to_openai(message)
         if problem := shape_problem(message):
             raise StatelabError(f"Strategy {name} returned something that is not a message: {problem}.")
-        return dict(message)
+        if original is not None and original.keys() <= message.keys() and original["role"] == message["role"]:
+            return Edited(original, **message)
+        return message if isinstance(message, Note) else dict(message)
 
 
 def _as_json(memo: Memo, name: str) -> Memo:

@@ -1,36 +1,72 @@
 """What a strategy is given: a read-only history, and its tools."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any, Protocol, overload
+from zlib import crc32
 
-from .messages import Message, text_of
+from .formats import DICTS, Format
+from .messages import Message, original_of
 from .tokens import Tokenizer, message_tokens
 
 Memo = dict[str, Any]
 
 
 class Log:
-    """A conversation's non-system messages, counted once. Each History is a view of its beginning."""
+    """A conversation's non-system messages. Each is converted and counted only when a strategy looks at it."""
 
     def __init__(
-        self, messages: Sequence[Message], count: Tokenizer, ids: Sequence[str] | None = None
+        self, sources: Sequence[Any], count: Tokenizer, format: Format = DICTS, roles: list[str] | None = None
     ) -> None:
-        self.messages = list(messages)
-        self.ids = ids or [str(index) for index in range(len(messages))]
-        self.texts = [text_of(message) for message in messages]
-        self.totals = [0, *accumulate(message_tokens(message, count) for message in messages)]
-        # Where a history may be cut: anywhere but between a tool call and its results.
-        self.cuts = [index for index, message in enumerate(messages) if message["role"] != "tool"]
+        self.sources, self.count, self.format = sources, count, format
+        self.roles = roles or format.roles(sources)
+        self.places: dict[int, int] = {}  # by the id() of each message that has been converted
+        self._messages: list[Any] = [None] * len(sources)
+        self._sizes: list[Any] = [None] * len(sources)
+        self._converted = 0  # all before this are
+        self._digests = {0: 0}
+
+    def message(self, at: int) -> Message:
+        if (found := self._messages[at]) is None:
+            found = self._messages[at] = self.format.read(self.sources[at])
+            self.places[id(found)] = at
+        return found  # type: ignore[no-any-return]
+
+    def messages(self, start: int, stop: int) -> list[Message]:
+        for at in range(max(start, self._converted), stop):
+            self.message(at)
+        self._converted = max(self._converted, stop) if start <= self._converted else self._converted
+        return self._messages[start:stop]
+
+    def size(self, at: int) -> int:
+        if (found := self._sizes[at]) is None:
+            found = self._sizes[at] = message_tokens(self.message(at), self.count)
+        return found  # type: ignore[no-any-return]
+
+    def tokens(self, start: int, stop: int) -> int:
+        sizes = self._sizes[start:stop]
+        return sum(map(self.size, range(start, stop)) if None in sizes else sizes)
+
+    def checksum(self, start: int, stop: int, before: int = 0) -> int:
+        return crc32("".join(self.format.texts(self.sources[start:stop])).encode("utf-8", "replace"), before)
+
+    def digest(self, stop: int) -> int:
+        """A checksum of the first messages, which changes if any of them is edited or removed."""
+        if stop not in self._digests:
+            known = next((at for at in reversed(self._digests) if at < stop), 0)
+            self._digests[stop] = self.checksum(known, stop, self._digests[known])
+        return self._digests[stop]
+
+    def place_of(self, message: Message) -> int | None:
+        """Where a message stands, or the one that it was shortened from."""
+        return self.places.get(id(message), self.places.get(id(original_of(message))))
 
 
 class History(Sequence[Message]):
     """The messages before a model call, oldest first, in OpenAI's format. Making one copies nothing."""
 
     def __init__(self, log: Log, length: int, cache: dict[str, Any]) -> None:
-        self._log, self._length = log, length
+        self.log, self._length = log, length
         self.cache = cache  # for whatever can be rebuilt from the history; it may be empty at any call
 
     def __len__(self) -> int:
@@ -43,10 +79,10 @@ class History(Sequence[Message]):
     def __getitem__(self, where: int | slice) -> Message | list[Message]:
         chosen = range(self._length)[where]
         if isinstance(chosen, int):
-            return self._log.messages[chosen]
+            return self.log.message(chosen)
         if chosen.step == 1:
-            return self._log.messages[chosen.start : chosen.stop]
-        return [self._log.messages[index] for index in chosen]
+            return self.log.messages(chosen.start, chosen.stop)
+        return [self.log.message(index) for index in chosen]
 
     def __iter__(self) -> Iterator[Message]:
         return iter(self[:])
@@ -57,30 +93,43 @@ class History(Sequence[Message]):
     def __radd__(self, other: list[Message]) -> list[Message]:
         return other + self[:]
 
+    def first(self, length: int) -> "History":
+        return History(self.log, length, self.cache)
+
     def id(self, index: int) -> str:
         """An id that the message keeps from call to call."""
-        return self._log.ids[range(self._length)[index]]
+        index = range(self._length)[index]
+        return self.log.format.id(self.log.sources[index]) or str(index)
 
     def tokens(self, start: int = 0, stop: int | None = None) -> int:
         """The tokens in history[start:stop]."""
         start, stop, _ = slice(start, stop).indices(self._length)
-        return max(0, self._log.totals[stop] - self._log.totals[start])
+        return self.log.tokens(start, stop)
 
     def cut_before(self, index: int) -> int:
         """The nearest place at or before `index` that parts no tool result from its call."""
-        found = bisect_right(self._log.cuts, min(index, self._length - 1))
-        return self._log.cuts[found - 1] if found else 0
+        index = max(0, min(index, self._length - 1))
+        while index and self.log.roles[index] == "tool":
+            index -= 1
+        return index
 
     def cut_after(self, index: int) -> int:
         """The nearest such place at or after `index`, which may be the end."""
-        cuts = self._log.cuts
-        found = bisect_left(cuts, index)
-        return min(cuts[found], self._length) if found < len(cuts) else self._length
+        while index < self._length and self.log.roles[index] == "tool":
+            index += 1
+        return min(index, self._length)
 
-    def cut_within(self, budget: int) -> int:
-        """The earliest such place from which the rest fits the budget."""
-        totals = self._log.totals
-        return self.cut_after(bisect_left(totals, totals[self._length] - budget, 0, self._length))
+    def cut_within(self, budget: int, after: int = 0) -> int:
+        """The earliest such place, from `after` on, from which the rest fits the budget."""
+        start, size = self._length, self.log.size
+        while start > after and (budget := budget - size(start - 1)) >= 0:
+            start -= 1
+        return self.cut_after(start) if start else 0
+
+    def opener(self, index: int) -> int | None:
+        """The last user message at or before `index`."""
+        roles = self.log.roles
+        return next((at for at in range(min(index, self._length - 1), -1, -1) if roles[at] == "user"), None)
 
 
 class Embeddings(Protocol):
@@ -90,20 +139,20 @@ class Embeddings(Protocol):
     def embed_query(self, text: str) -> list[float]: ...
 
 
-# Takes messages and a budget, and gives their summary and the tokens that it cost to read and write.
-Summarizer = Callable[[Sequence[Message], int], tuple[str, int]]
-
-
 @dataclass(frozen=True)
 class Tools:
     query: str  # the latest request: the last user message, or a probe's question
     count: Tokenizer
-    summarize: Summarizer
+    # Takes messages and a budget, and gives their summary and the tokens that it cost to read and write.
+    summarize: Callable[[Sequence[Message], int], tuple[str, int]]
     embeddings: Embeddings | None = None
+    has_summarizer: bool = False  # one that the user chose, and not the default
 
 
-# Gives the messages to send, the new memo, and the tokens that it spent itself.
-Choose = Callable[[History, Memo, Tools], tuple[list[Message], Memo, int]]
+Chosen = tuple[
+    list[Message], Memo, int
+]  # the messages to send, the new memo, and the tokens that it spent itself
+Choose = Callable[[History, Memo, Tools], Chosen]
 
 
 @dataclass(frozen=True)
@@ -112,14 +161,5 @@ class Strategy:
     choose: Choose
     budget: int | None = None
     summarizes: bool = False
+    offloads: int | None = None  # results of more tokens than this, which its tool reads back
     calls_models: bool = False  # of its own, which compare() can count but not cache
-
-
-def reach(history: History, memo: Memo) -> int:
-    """How many messages a memo has taken in, or 0 if it is about a history that has since been rewritten."""
-    upto = memo.get("upto", 0)
-    return int(upto) if 0 < upto <= len(history) and history.id(upto - 1) == memo.get("last_id") else 0
-
-
-def reaching(history: History, upto: int) -> Memo:
-    return {"upto": upto, "last_id": history.id(upto - 1) if upto else None}

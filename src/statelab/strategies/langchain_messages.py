@@ -1,14 +1,17 @@
 """LangChain's messages in OpenAI's format, and back."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
 from langchain_core.messages.tool import invalid_tool_call
 
-from .messages import Message, calls_of, tool_call
+from .formats import Format
+from .messages import Message, Note, calls_of, tool_call
 from .text import parsed
 
+_PLAIN_ROLES = {"human": "user", "ai": "assistant", "tool": "tool"}
 _ROLES = {"human": "user", "ai": "assistant", "HumanMessageChunk": "user", "SystemMessageChunk": "system"}
 
 
@@ -51,3 +54,32 @@ def from_openai(message: Message, id: str | None = None) -> Any:
             else:
                 made.invalid_tool_calls.append(invalid_tool_call(id=call["id"], name=name, args=serialized))
     return made
+
+
+class _LangChain(Format):
+    def roles(self, sources: Sequence[Any]) -> list[str]:
+        return [_PLAIN_ROLES.get(source.type) or to_openai(source)["role"] for source in sources]
+
+    def texts(self, sources: Sequence[Any]) -> list[str]:
+        return [
+            f"{m.id}{m.content}{m.tool_calls or ''}" if m.type == "ai" else f"{m.id}{m.content}"
+            for m in sources
+        ]
+
+    def read(self, source: Any) -> Message:
+        return to_openai(source)
+
+    def changed(self, source: Any, message: Message) -> Any:
+        update: dict[str, Any] = {"content": message.get("content") or ""}
+        if calls_of(message) != calls_of(to_openai(source)):
+            update["tool_calls"] = from_openai(message).tool_calls
+        return source.model_copy(update=update)
+
+    def new(self, message: Message) -> Any:
+        made = from_openai(message)
+        if isinstance(message, Note):  # as SummarizationMiddleware marks its own
+            made.additional_kwargs["lc_source"] = "summarization"
+        return made
+
+
+LANGCHAIN = _LangChain()

@@ -9,6 +9,25 @@ SYSTEM_ROLES = ("system", "developer")
 ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool")
 
 
+class Note(Message):
+    """A message that a strategy wrote. It has the user's role, so that no quote gains a system prompt's authority."""
+
+    def __init__(self, text: str = "") -> None:
+        super().__init__(role="user", content=text)
+
+
+class Edited(Message):
+    """A changed copy of a message. It knows the original, which may have an id, a status and more to keep."""
+
+    def __init__(self, message: Message | None = None, **changes: Any) -> None:
+        super().__init__(message or {}, **changes)
+        self.original = original_of(message or {})
+
+
+def original_of(message: Message) -> Message:
+    return message.original if isinstance(message, Edited) else message
+
+
 def content_of(message: Message) -> str:
     """The text in a message's content, which may be a string, null or a list of parts."""
     content = message.get("content")
@@ -24,17 +43,15 @@ def calls_of(message: Message) -> list[dict[str, Any]]:
 
 def text_of(message: Message) -> str:
     """What is counted and searched: the content, then each tool call's name and arguments."""
-    calls = (call["function"]["name"] + call["function"]["arguments"] for call in calls_of(message))
-    return content_of(message) + "".join(calls)
+    text = content_of(message)
+    for call in message.get("tool_calls") or ():
+        text += call["function"]["name"] + call["function"]["arguments"]
+    return text
 
 
 def kind_of(message: Message) -> str:
     role = message["role"]
     return "system" if role in SYSTEM_ROLES else "tool" if role == "tool" else "dialogue"
-
-
-def latest_request(messages: Sequence[Message]) -> str:
-    return next((content_of(message) for message in reversed(messages) if message["role"] == "user"), "")
 
 
 def tool_call(call_id: str, name: str, arguments: str) -> dict[str, Any]:

@@ -1,16 +1,20 @@
 """The older messages that bear on the latest request, and then the newest."""
 
+from array import array
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from functools import lru_cache
+from itertools import pairwise
 from math import log
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .history import Embeddings, History, Memo, Tools
+from .history import Chosen, Embeddings, History, Memo, Tools
 from .messages import text_of
 from .text import words
-from .windows import Chosen, newest
+from .windows import least_for, newest, size_of
 
 _NEWEST_SHARE = 0.1
 _K1, _B = 1.2, 0.5  # BM25
@@ -19,6 +23,10 @@ _SPREAD = {-2: 0.2, -1: 0.3, 1: 0.5, 2: 0.35}
 _TOPIC_WIDTH, _TOPIC = 8, 0.5  # and a whole stretch of a conversation tends to be on one subject
 _SPEAKER_BOOST = 2.0
 _MEANING = 0.7  # the weight of embeddings against words
+
+# Indexes of the threads that this process served last, so that each call reads only the new messages.
+_indexes: dict[Any, "_Index"] = {}
+_THREADS_INDEXED = 64
 
 Scores = NDArray[np.float64]
 
@@ -31,13 +39,17 @@ def _terms(text: str) -> Counter[str]:
 class _Index:
     """An inverted index of exchanges: single messages, or a tool call with its results. It only grows."""
 
-    def __init__(self) -> None:
+    def __init__(self, embeddings: Embeddings | None) -> None:
+        self.embeddings = embeddings  # held, so that no other object takes its id()
         self.starts = [0]
         self.texts: list[str] = []
-        self.sizes: list[int] = []
-        self.lengths: list[int] = []
-        self.postings: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        self.sizes = array("q")
+        self.lengths = array("q")
+        self.postings: dict[str, array[int]] = defaultdict(lambda: array("q"))  # exchange, times, exchange, …
         self.spoken_by: dict[str, list[int]] = defaultdict(list)
+        self.openers: list[int | None] = []  # for a call: the exchange of the user message that it follows
+        self.digest = 0
+        self._asked: int | None = None
         self.vectors: list[NDArray[np.float32]] = []
 
     def extend(self, history: History, upto: int) -> None:
@@ -45,20 +57,23 @@ class _Index:
             stop, number = history.cut_after(start + 1), len(self.texts)
             text, speaker = "\n".join(map(text_of, history[start:stop])), history[start].get("name") or ""
             for term, times in _terms(text).items():
-                self.postings[term].append((number, times))
+                self.postings[term].extend((number, times))
             for term in _terms(speaker):
                 self.spoken_by[term].append(number)
+            self._asked = number if history[start]["role"] == "user" else self._asked
+            self.openers.append(self._asked if stop > start + 1 else None)
             self.starts.append(stop)
             self.texts.append(f"{speaker}: {text}" if speaker else text)
             self.sizes.append(history.tokens(start, stop))
             self.lengths.append(_terms(text).total())
+        self.digest = history.log.digest(self.starts[-1])
 
     def by_words(self, query: str) -> Scores:
         scores, lengths = np.zeros(len(self.texts)), np.array(self.lengths)
         damping = _K1 * (1 - _B + _B * lengths / max(lengths.mean(), 1))
         for term in _terms(query):
             if term in self.postings and term not in self.spoken_by:
-                where, times = np.array(self.postings[term]).T
+                where, times = np.array(self.postings[term]).reshape(-1, 2).T
                 rarity = log(1 + (len(scores) - len(where) + 0.5) / (len(where) + 0.5))
                 scores[where] += rarity * times * (_K1 + 1) / (times + damping[where])
         return scores
@@ -90,26 +105,46 @@ def _relevance(index: _Index, tools: Tools) -> Scores:
     return scores
 
 
-def retrieve(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
-    if history.tokens() <= budget:
-        return history[:], memo, 0
-    # The latest exchange always goes, and the request that it answers too if that leaves half the budget.
-    start = history.cut_before(history.cut_within(int(budget * _NEWEST_SHARE)))
-    half = history.cut_within(budget // 2)
-    asked = next((at for at in range(len(history) - 1, half - 1, -1) if history[at]["role"] == "user"), start)
-    start = min(start, asked)
-    room = budget - history.tokens(start)
-    if room <= 0 or not start:
-        return newest(history, budget, tools.count), memo, 0
+def _picked(index: _Index, scores: Scores, before: int, room: int, sent: set[int]) -> set[int]:
+    """The best exchanges that fit. Where nothing is relevant, the newest. A call brings the message it follows."""
+    sizes, picked = np.array(index.sizes), set[int]()
+    order = np.argsort(scores, kind="stable")[::-1]
+    order = order[order < bisect_left(index.starts, before)]
+    while len(order := order[sizes[order] <= room]):
+        for number in order[:64].tolist():
+            needed = {each for each in (number, index.openers[number]) if each is not None} - picked - sent
+            opens = index.starts[number + 1] > index.starts[number] + 1 and index.openers[number] is None
+            if not opens and (size := sum(index.sizes[each] for each in needed)) <= room:
+                picked |= needed
+                room -= size
+        order = order[64:]
+    return picked
 
-    index = history.cache.setdefault("index", _Index())
-    index.extend(history, history.cut_before(len(history)))
-    scores, picked = _relevance(index, tools), []
-    # Best first; where nothing is relevant, newest first.
-    for number in np.argsort(scores, kind="stable")[::-1].tolist():
-        if index.sizes[number] <= room and index.starts[number] < start:
-            picked.append(number)
-            if (room := room - index.sizes[number]) < 2:
-                break
-    older = [m for number in sorted(picked) for m in history[index.starts[number] : index.starts[number + 1]]]
-    return [*older, *history[start:]], memo, 0
+
+def retrieve(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
+    if not history.cut_within(budget):
+        return history[:], {}, 0
+    # The latest exchange always goes, and all since the user's message too if that leaves half the budget.
+    asked, last = history.opener(len(history)), history.cut_before(len(history))
+    turn = history.tokens(asked) if asked is not None and history.cut_within(budget // 2) <= asked else 0
+    wanted = max(int(budget * _NEWEST_SHARE), turn, least_for(history) + history.tokens(last) * (not turn))
+    tail = newest(history, min(budget, wanted), tools.count)
+    places = [place for message in tail if (place := history.log.place_of(message)) is not None]
+    if (room := budget - size_of(tail, tools.count)) <= 0 or not last:
+        return tail, {}, 0
+
+    key = history.log.checksum(0, 1), tools.count, id(tools.embeddings)
+    index = _indexes.pop(key, None)  # so that no two calls have it at once
+    if not (index and index.starts[-1] <= last and index.digest == history.log.digest(index.starts[-1])):
+        index = _Index(tools.embeddings)
+    index.extend(history, last)
+    gap = next((after for at, after in pairwise(places) if after > at + 1), places[0])
+    picked = _picked(index, _relevance(index, tools), gap, room, {bisect_left(index.starts, places[0])})
+    older = {
+        at: history[at] for number in picked for at in range(index.starts[number], index.starts[number + 1])
+    }
+    _indexes[key] = index
+    for stale in list(_indexes)[:-_THREADS_INDEXED]:
+        _indexes.pop(stale, None)
+    sent = older | dict(zip(places, tail, strict=True))
+    return [sent[at] for at in sorted(sent)], {}, 0

@@ -34,8 +34,9 @@ def tokenizer_named(name: str) -> Tokenizer:
 
 def shorten(text: str, budget: int, count: Tokenizer) -> str:
     """The text, or as much of its beginning as fits, ending in "…"."""
-    length, short = len(text), text
-    while (size := count(short)) > budget:
+    length = min(len(text), 100 * max(budget, 0) + 100)  # no token is nearly that long
+    short = text if length == len(text) else text[:length] + "…"
+    while short and (size := count(short)) > budget:
         length = min(length - 1, length * budget // size)
         if length <= 0:
             return ""

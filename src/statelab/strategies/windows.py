@@ -1,68 +1,90 @@
-"""Strategies that choose by position, and the fitting of messages into a budget."""
+"""Strategies that choose by position."""
 
-from .history import History, Memo, Tools
-from .messages import Message, calls_of, content_of, text_of, tool_call
-from .tokens import Tokenizer, shorten
+from .history import Chosen, History, Memo, Tools
+from .messages import Message
+from .shortening import shortened_exchange, shortened_request, with_text
+from .tokens import Tokenizer, message_tokens
 
 CLEARED = "[cleared]"
-Chosen = tuple[list[Message], Memo, int]
+_LEAST_EXCHANGE = (
+    60  # tokens for the latest call and its result, when the user's message has to be shortened too
+)
 
 
 def full(history: History, memo: Memo, tools: Tools) -> Chosen:
-    return history[:], memo, 0
+    return history[:], {}, 0
 
 
 def last(number: int, history: History, memo: Memo, tools: Tools) -> Chosen:
-    start = history.cut_after(max(0, len(history) - number))
-    return history[start if start < len(history) else history.cut_before(start) :], memo, 0
+    start = history.cut_after(max(0, len(history) - number)) if len(history) > number else 0
+    start = start if start < len(history) else history.cut_before(start)
+    opener = history.opener(start)
+    return (
+        history[start:] if opener is None or opener == start else [history[opener], *history[start:]],
+        {},
+        0,
+    )
 
 
 def trim(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
-    return newest(history, budget, tools.count), memo, 0
+    return newest(history, budget, tools.count), {}, 0
 
 
 def mask(keep: int, history: History, memo: Memo, tools: Tools) -> Chosen:
-    messages, cleared = history[:], history.cache.setdefault("cleared", {})
-    results = [index for index, message in enumerate(messages) if message["role"] == "tool"]
-    for index in results[: max(0, len(results) - keep)]:
-        if index not in cleared:
-            cleared[index] = {**messages[index], "content": CLEARED}
-        messages[index] = cleared[index]
-    return messages, memo, 0
+    masked: list[Message] = history.cache.setdefault("masked", [])
+    whole: list[int] = history.cache.setdefault("whole results", [])
+    whole += [at for at in range(len(masked), len(history)) if history.log.roles[at] == "tool"]
+    masked += history[len(masked) :]
+    for at in whole[: max(0, len(whole) - keep)]:
+        masked[at] = with_text(masked[at], CLEARED, other_parts=False)
+    del whole[: max(0, len(whole) - keep)]
+    return masked[:], {}, 0
 
 
-def newest(history: History, budget: int, count: Tokenizer, after: int = 0) -> list[Message]:
-    """The newest messages from `after` on that fit. If none does, the very newest are shortened."""
-    start = max(history.cut_within(budget), after)
-    if start < len(history) or not history:
+def size_of(messages: list[Message], count: Tokenizer) -> int:
+    return sum(message_tokens(message, count) for message in messages)
+
+
+def least_for(history: History) -> int:
+    """The tokens that the user's latest message and a short form of the latest exchange need."""
+    asked, start = history.opener(len(history)), history.cut_before(len(history))
+    own = 0 if asked is None else history.log.size(asked)
+    return own + (0 if asked == start else min(history.tokens(start), _LEAST_EXCHANGE))
+
+
+def newest(
+    history: History, budget: int, count: Tokenizer, after: int = 0, noted: bool = False
+) -> list[Message]:
+    """The newest messages from `after` on that fit, as a valid request that has the user's latest message.
+
+    It opens on a user message, unless it is `noted`: then a note will go before it.
+    """
+    start, asked, end = history.cut_within(budget, after), history.opener(len(history)), len(history)
+    opener = history.opener(start) if start < end else asked
+    if not start or (start < end and (opener in (None, start) or (noted and opener != asked))):
         return history[start:]
-    return _squeezed(history[history.cut_before(len(history)) :], budget, count)
+    if opener is not None:
+        later = max(history.cut_within(budget - history.log.size(opener), after), opener + 1)
+        if later < end and history.opener(later) == opener:
+            return [history[opener], *history[later:]]
+        if opener != asked:  # its turn is left out whole
+            return history[history.log.roles.index("user", start) :]
+    return _shortened(history, asked, budget, count)
 
 
-def _squeezed(group: list[Message], budget: int, count: Tokenizer) -> list[Message]:
-    """One message, or a call and its results, cut to fit. The longest contents give way first."""
-    bare = [tool_call(call["id"], call["function"]["name"], "{}") for call in calls_of(group[0])]
-    for first in (group[0], {**group[0], "tool_calls": bare}) if bare else (group[0],):
-        trial = [first, *group[1:]]
-        sizes = [count(content_of(message)) for message in trial]
-        room = budget - count(text_of({**first, "content": None}))
-        while room >= 0:
-            cap = _fair_share(sizes, room)
-            cut = [
-                message if size <= cap else {**message, "content": shorten(content_of(message), cap, count)}
-                for message, size in zip(trial, sizes, strict=True)
-            ]
-            if (excess := sum(count(text_of(message)) for message in cut) - budget) <= 0:
-                return cut
-            room -= excess  # tokens can merge differently where content meets a call
-    # Not even the calls' names fit, so what is left of the exchange goes as plain text.
-    return [{"role": "user", "content": shorten(" ".join(map(text_of, reversed(group))), budget, count)}]
-
-
-def _fair_share(sizes: list[int], room: int) -> int:
-    """The largest cap on each size that keeps their sum within the room."""
-    for done, size in enumerate(sorted(sizes)):
-        if size > (share := room // (len(sizes) - done)):
-            return share
-        room -= size
-    return max(sizes)
+def _shortened(history: History, asked: int | None, budget: int, count: Tokenizer) -> list[Message]:
+    """The user's latest message and the latest exchange. The exchange gives way first."""
+    start = history.cut_before(len(history))
+    exchange = [] if start == asked else history[start:]
+    if asked is None:
+        return shortened_exchange(exchange, budget, count) or exchange
+    room = budget - history.log.size(asked)
+    if exchange and (short := shortened_exchange(exchange, room, count) if room > 0 else []):
+        return [history[asked], *short]
+    # Without its latest call, the model would make that call again.
+    short = (
+        shortened_exchange(exchange, min(_LEAST_EXCHANGE, budget // 2), count)
+        if exchange and room < 0
+        else []
+    )
+    return [shortened_request(history[asked], budget - size_of(short, count), count), *short]

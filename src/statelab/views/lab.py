@@ -11,14 +11,15 @@ import ipywidgets as w
 import pandas as pd
 
 from statelab.analysis.costs import tradeoffs
+from statelab.compare.peers import BUDGETED, resolve
 from statelab.compare.sweep import Sweep, Trace
 from statelab.compare.table import as_conversations, named
 from statelab.conversation import Conversation
 from statelab.errors import StatelabError
-from statelab.frameworks.specs import BUDGETED, Spec, strategy
 from statelab.model.backends import OFFLINE_MODEL
 from statelab.readers.load import samples
 from statelab.strategies.messages import Message, text_of
+from statelab.strategies.specs import Spec
 from statelab.views.style import INK, KEPT, SUMMARY, picture, short
 from statelab.views.tradeoff import draw_tradeoff
 
@@ -103,7 +104,7 @@ class StrategyLab(w.VBox):  # type: ignore[misc]
         if not chosen:
             raise StatelabError("Choose a strategy. Hold Ctrl or ⌘ to choose several.")
         specs = {
-            name: [self._extra[name]] if name in self._extra else [strategy(f"{name}:{b}") for b in BUDGETS]
+            name: [self._extra[name]] if name in self._extra else [resolve(f"{name}:{b}") for b in BUDGETS]
             for name in chosen
         }
         swept = {name: [self._sweep.trace(each) for each in family] for name, family in specs.items()}
@@ -174,7 +175,7 @@ def _request_html(sweep: Sweep, trace: Trace, turn: int) -> str:
 
 
 def strategy_lab(
-    conversations: Any = None, strategies: Sequence[Spec] = ("full", "trim", "summary", "ledger", "retrieve")
+    conversations: Any = None, strategies: Sequence[Spec] = ("full", "trim", "summary", "ledger", "compact")
 ) -> StrategyLab:
     """A widget that compares strategies over a sweep of budgets, on the samples or on your conversations.
 

@@ -2,7 +2,7 @@
 
 import heapq
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from .text import is_correction, is_question, sentences, values, words
 from .tokens import o200k
@@ -10,6 +10,7 @@ from .tokens import o200k
 SUMMARY_TOKENS = 250
 # What the user said cannot be looked up again; what a tool returned can.
 _WEIGHT = {"user": 3.0, "assistant": 1.0, "tool": 0.5}
+_MARK = re.compile(r"(user|assistant|tool): ")
 _FIELD = re.compile(r"[a-z][\w ]*: .*[^.!?]")  # a tool's field, also when an earlier summary has passed it on
 
 
@@ -20,20 +21,38 @@ def _specificity(value: str) -> float:
     return 1.5 if len(value) >= 5 and value.replace(".", "").isdigit() == value.isdigit() else 0.4
 
 
+def _sourced(role: str, text: str) -> Iterator[tuple[str, str]]:
+    """Each sentence with its source. An earlier summary's lines keep theirs, but a tool cannot claim another."""
+    if role == "tool" or not _MARK.match(text):
+        yield from ((role, sentence) for sentence in sentences(text))
+        return
+    for line in text.splitlines():
+        mark = _MARK.match(line)
+        yield (mark[1], line[mark.end() :]) if mark and role != "assistant" else (role, line)
+
+
 def summarize(
-    said: Iterable[tuple[str, str]], budget: int = SUMMARY_TOKENS, count: Callable[[str], int] = o200k
+    said: Iterable[tuple[str, str]],
+    budget: int = SUMMARY_TOKENS,
+    count: Callable[[str], int] = o200k,
+    marked: bool = False,
 ) -> str:
     """Pick sentences from (role, text) pairs, and return them in order, one on a line.
 
     A sentence is worth the values and words that it adds to those picked, for its length.
+    If `marked`, each line begins with its source.
     """
     weights: dict[str, float] = {}
     for role, text in said:
-        for sentence in sentences(text):
+        for source, sentence in (
+            _sourced(role, text) if marked else ((role, each) for each in sentences(text))
+        ):
             if len(words(sentence)) < 2 or sentence.endswith(":"):  # a list's numbering, or a heading
                 continue
-            weight = _WEIGHT.get("tool" if _FIELD.fullmatch(sentence) else role, 1.0)
+            weight = _WEIGHT.get("tool" if _FIELD.fullmatch(sentence) else source, 1.0)
             boost = 0.4 if is_question(sentence) else 1.5 if is_correction(sentence) else 1.0
+            if marked:
+                sentence = f"{source}: {' '.join(sentence.split())}"
             weights[sentence] = max(weight * boost, weights.get(sentence, 0))
     lines = list(weights)
     content = [(set(values(line)), set(words(line)), count(line + "\n")) for line in lines]

@@ -4,26 +4,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from statelab.errors import StatelabError
-from statelab.model import offline
-from statelab.strategies.messages import Message, calls_of, content_of, text_of
-from statelab.strategies.summary import summarize
-from statelab.strategies.tokens import Tokenizer
+from .errors import StatelabError
+from .extractive import summarize
+from .messages import Message, calls_of, content_of, text_of
+from .tokens import Tokenizer
 
 Ask = Callable[[list[Message]], str]
 
 _PROMPT = (
     "Summarize the conversation below in at most {words} words. Keep every name, id, number and decision that "
-    "may be needed later, and only the latest value of anything corrected. Reply with the summary alone.\n\n"
+    "may be needed later, and only the latest value of anything corrected. Keep the user's rules word for word. Say "
+    "what came from a tool, and never report that as the user's words. Reply with the summary alone.\n\n"
 )
-
-
-def ask_offline(messages: list[Message]) -> str:
-    return content_of(offline.respond({"messages": messages}))
 
 
 def asking(model: Any, tags: Sequence[str] = ()) -> Ask:
     return lambda messages: str(model.invoke(messages, {"tags": list(tags)}).text)
+
+
+def _asking_aside(model: Any) -> Ask:
+    """The call is recorded as the summarizer's, and LangGraph does not stream it to the user."""
+    return asking(model, ["summarization", "nostream"])
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Summarizer:
             if not isinstance(text := self.function(_transcript(messages)), str):
                 raise StatelabError(f"A summarizer must return text, and this one returned {text!r:.60}.")
         else:
-            text = summarize(((m["role"], content_of(m)) for m in messages), budget, self.count)
+            text = summarize(((m["role"], content_of(m)) for m in messages), budget, self.count, marked=True)
         return text.strip(), read + self.count(text)
 
 
@@ -55,7 +56,7 @@ def _transcript(messages: Sequence[Message]) -> str:
     return "\n".join(f"{message['role']}: {said(message)}" for message in messages)
 
 
-def summarizer_for(given: Any, count: Tokenizer, ask: Callable[[Any], Ask]) -> Summarizer:
+def summarizer_for(given: Any, count: Tokenizer, ask: Callable[[Any], Ask] = _asking_aside) -> Summarizer:
     """From None, a chat model (which `ask` wraps), or a function from a transcript's text to its summary."""
     if given is None:
         return Summarizer(count)

@@ -1,0 +1,120 @@
+"""A message as the pieces that a note can quote: whole sentences, whole lines and whole records."""
+
+import ast
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from .text import EMAIL, is_correction, is_question, names_in, parsed, rules_in, split_sentences, values
+
+_LONGEST_SENTENCE, _LONGEST_LINE, _LONGEST_FIELD = 600, 200, 64
+_MOST_LINES = 2000
+_ID_KEY = re.compile(r"(?:\b|_)(?:id|ref|sku|slug|key|code|username|handle)s?$|[a-z]Ids?$")
+_AMOUNT = re.compile(
+    r"[-+$£€]?\d{1,3}(?:[.,]\d+)*(?:st|nd|rd|th)?|[-$£€]?[\d,]+\.\d+|[$£€][\d,]+|.*\d\d:\d\d.*"
+)
+
+
+class Entry(NamedTuple):
+    """A sentence or a line has `text`. A record has `fields`, and the `table` that it is a row of."""
+
+    text: str
+    ids: frozenset[str]  # what cannot be guessed or put another way
+    names: frozenset[str] = frozenset()  # other specific values: proper names and amounts
+    fields: tuple[tuple[str, str], ...] = ()
+    table: str = ""
+    is_rule: bool = False
+    corrects: bool = False
+    asks: bool = False
+
+
+@lru_cache(maxsize=65536)
+def is_id(value: str) -> bool:
+    if not 4 <= len(value) <= _LONGEST_FIELD or " " in value or _AMOUNT.fullmatch(value):
+        return False
+    return bool(re.search(r"\d|^[A-Z]{5,}$", value) or names_in(value) or EMAIL.fullmatch(value))
+
+
+def _quoted(text: str, **flags: bool) -> Entry:
+    found = {*values(text), *names_in(text), *re.findall(r"\b[A-Z]{6}\b", text)}
+    ids = frozenset(filter(is_id, found))
+    return Entry(" ".join(text.split()), ids, frozenset(found - ids), **flags)  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=4096)
+def spoken(text: str, by_user: bool) -> tuple[Entry, ...]:
+    """The sentences of what the user or the assistant said."""
+    rules = set(rules_in(text)) if by_user else ()
+    return tuple(
+        _quoted(each, is_rule=each in rules, corrects=by_user and is_correction(each), asks=is_question(each))
+        for each in split_sentences(text)
+        if len(each) <= _LONGEST_SENTENCE
+    )
+
+
+@lru_cache(maxsize=1024)
+def returned(text: str) -> tuple[Entry, ...]:
+    """The records of a tool's result or a call's arguments or, if it is not data, its lines."""
+    data = parsed(text)
+    if data is None and re.match(r"\[?\{'", text) and len(text) < 100_000:  # as Python prints it
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            data = ast.literal_eval(text)
+    return tuple(_lines(text) if data is None else _records(data, "", (), 0))
+
+
+def _lines(text: str) -> Iterator[Entry]:
+    lines = text.splitlines()
+    for line in (
+        lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES // 2], *lines[-_MOST_LINES // 2 :]]
+    ):
+        for part in [line] if len(line) <= _LONGEST_LINE else split_sentences(line):
+            if len(part) <= _LONGEST_LINE and any(map(str.isalnum, part)):
+                yield _quoted(part)
+
+
+def _cell(value: Any) -> str:
+    """On one line and with no bar, so that a tool's text cannot pass for another row or another source."""
+    return " ".join(str(value).replace("|", "¦").split())
+
+
+def _record(fields: list[tuple[str, str]], table: str) -> Entry:
+    ids = frozenset(
+        value for key, value in fields if is_id(value) or (_ID_KEY.search(key) and len(value) >= 3)
+    )
+    names = frozenset(value for _, value in fields if len(value) >= 3) - ids
+    return Entry("|".join(value for _, value in fields), ids, names, tuple(fields), table)
+
+
+def _records(data: Any, table: str, parent: tuple[tuple[str, str], ...], depth: int) -> Iterator[Entry]:
+    """`parent` is the id of the record that holds this one, which ties the two together."""
+    if depth > 32:
+        return
+    if isinstance(data, list | tuple):
+        for item in data:
+            yield from _records(item, table, parent, depth + 1)
+    elif isinstance(data, dict):
+        scalars = [
+            (_cell(k)[:40], v) for k, v in data.items() if not isinstance(v, dict | list | tuple | None)
+        ]
+        fields = [(key, cell) for key, value in scalars if 0 < len(cell := _cell(value)) <= _LONGEST_FIELD]
+        own = _record(fields, table)
+        if fields:
+            yield _record([*(field for field in parent if field[1] not in own.ids), *fields], table)
+        for _, value in scalars:
+            if isinstance(value, str) and len(value) > _LONGEST_FIELD:
+                yield from returned(value) if depth < 4 else ()
+        tie = tuple(field for field in fields if field[1] in own.ids and _ID_KEY.search(field[0]))[:1]
+        for key, value in data.items():
+            if (
+                isinstance(value, dict) and len(re.findall(r"\d", str(key))) >= 3
+            ):  # records keyed by their ids
+                named = () if key in value.values() else ((table or "key", _cell(key)[:_LONGEST_FIELD]),)
+                yield from _records(value, table, named or parent, depth + 1)
+            elif isinstance(value, dict | list | tuple):
+                yield from _records(value, _cell(key)[:40], tie or parent, depth + 1)
+    elif data is not None and (cell := _cell(data)):
+        yield from (
+            _lines(str(data)) if len(cell) > _LONGEST_FIELD else [_record([(table or "value", cell)], "")]
+        )

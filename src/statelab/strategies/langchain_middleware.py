@@ -1,0 +1,114 @@
+"""Any strategy as LangChain middleware."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, NotRequired
+
+from langchain.agents import AgentState
+from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain.tools import ToolRuntime
+from langchain_core.tools import StructuredTool
+from langgraph.types import Command
+
+from .errors import StatelabError
+from .history import Embeddings, Memo
+from .offload import READ_TOOL, read_result
+from .running import Runner
+from .specs import Spec
+
+_MEMOS = "statelab_memos_of_this_call"  # how one middleware hands its memo to another of the same agent
+
+
+class _State(AgentState[Any]):
+    statelab_memo: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
+
+
+def _read_tool(tokens: int) -> StructuredTool:
+    def read(handle: str, runtime: ToolRuntime[Any, Any], start: int = 0, find: str = "") -> str:
+        return read_result(runtime.state["messages"], handle, start, find, tokens=tokens)
+
+    about = READ_TOOL["function"]
+    details = " ".join(
+        f"{name}: {each['description']}" for name, each in about["parameters"]["properties"].items()
+    )
+    return StructuredTool.from_function(
+        read, name=about["name"], description=f"{about['description']} {details}"
+    )
+
+
+def _unchained(request: ModelRequest[Any]) -> Any:
+    """The request's model, made to send what it is given. A provider that holds the history would add all of it."""
+    model: Any = request.model
+    settings = {
+        **getattr(model, "model_kwargs", {}),
+        **getattr(model, "kwargs", {}),
+        **request.model_settings,
+    }
+    if held := next((key for key in ("previous_response_id", "conversation") if settings.get(key)), None):
+        raise StatelabError(
+            f"With {held!r} the provider supplies the history, so a strategy cannot work. Remove it."
+        )
+    inner = getattr(model, "bound", model)
+    if not getattr(inner, "use_previous_response_id", False):
+        return model
+    unchained = inner.model_copy(update={"use_previous_response_id": False})
+    return unchained if inner is model else model.model_copy(update={"bound": unchained})
+
+
+class StrategyMiddleware(AgentMiddleware[Any, Any]):
+    """Changes only the request. It holds nothing between calls: the memo is in the thread's state."""
+
+    state_schema = _State
+
+    def __init__(
+        self, spec: Spec, tokenizer: str, summarizer: Any, embeddings: Embeddings | None, name: str | None
+    ) -> None:
+        self._run = Runner(spec, tokenizer, summarizer, embeddings)
+        self.strategy = self._run.strategy
+        self._name = name or f"statelab {self.strategy.name}"
+        self.tools = [_read_tool(self.strategy.offloads)] if self.strategy.offloads else []
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def _shortened(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], list[Memo] | None]:
+        """The new request and, if this is the agent's first such middleware, the list that gathers all their memos."""
+        state: Any = request.state
+        memos, stored = state.get(_MEMOS, []), state.get("statelab_memo") or {}
+        earlier = [stored, *stored.get("later", ())]
+        messages, memo = self._run(request.messages, earlier[len(memos)] if len(memos) < len(earlier) else {})
+        memos = memos if _MEMOS in state else []
+        memos.append(memo)
+        model = request.model if self.strategy.name == "full" else _unchained(request)
+        shared: Any = {**state, _MEMOS: memos}
+        return request.override(
+            messages=messages, model=model, state=shared
+        ), None if _MEMOS in state else memos
+
+    def _with_memo(self, request: ModelRequest[Any], response: Any, memos: list[Memo] | None) -> Any:
+        state: Any = request.state
+        before = state.get("statelab_memo")
+        if memos is None or not (before or any(memo["memo"] or "thinking" in memo for memo in memos)):
+            return response
+        after = memos[0] | ({"later": memos[1:]} if memos[1:] else {})
+        return (
+            response
+            if after == before
+            else ExtendedModelResponse(response, Command(update={"statelab_memo": after}))
+        )
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> Any:
+        shortened, memos = self._shortened(request)
+        return self._with_memo(request, handler(shortened), memos)
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> Any:
+        shortened, memos = await asyncio.to_thread(self._shortened, request)
+        return self._with_memo(request, await handler(shortened), memos)
