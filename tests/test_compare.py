@@ -33,10 +33,10 @@ def test_locomo_matches_the_reference_figures(public):
     specs = ["full", "last:20", "last:50", "last:100", "last:200"]
     assert statelab.compare(conversations, specs, tokenizer="chars4")["kept"].tolist() == [
         1527,
-        33,
-        106,
-        226,
-        446,
+        34,  # each is one more than the plain window keeps, because of the message that opens its turn
+        107,
+        227,
+        447,
     ]
     [row] = statelab.compare(conversations[:5], "retrieve:2000", tokenizer="chars4").itertuples()
     assert row.kept >= 0.75 * row.probes
@@ -151,15 +151,19 @@ def test_asking_the_probes(paid):
     assert paid[1]() == 2
 
 
-def test_the_best_tradeoffs_are_valid_and_unbeaten():
+def test_the_best_tradeoffs_are_usable_and_unbeaten():
+    def unasked(history):
+        return statelab.apply("ledger:500", history)[0][:1]
+
     table = statelab.compare(
-        "long-ticket", ["full", "trim:500", "ledger:500", "ledger:2000", "trim:4000", lambda h: []]
+        "long-ticket", ["full", "trim:500", "ledger:500", "trim:4000", lambda h: [], unasked]
     )
     assert tradeoffs(table, cached=False).query("best")["strategy"].tolist() == [
+        "full",
         "trim:500",
         "ledger:500",
-        "ledger:2000",
     ]
+    assert table["kept"].iloc[-1] > table["kept"][1]  # it would have been ringed, but it drops the question
     assert "ledger:500 keeps" in statelab.plot_tradeoff(table).alt
 
 

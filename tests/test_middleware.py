@@ -20,7 +20,10 @@ THREAD = {"configurable": {"thread_id": "t"}}
 
 
 def predicted(conversation, spec):
-    return [[*call.system, *sent] for call, sent in requests(conversation, spec, o200k)]
+    return [
+        [*(message for _, message in call.system), *sent]
+        for call, sent in requests(conversation, spec, o200k)
+    ]
 
 
 def received(conversation, make_middleware, database):
@@ -51,7 +54,18 @@ def counted(history, memo, tools):
 
 
 @pytest.mark.parametrize(
-    "spec", ["full", "last:3", "mask:1", "trim:300", "summary:600", "ledger:400", "retrieve:500", counted]
+    "spec",
+    [
+        "full",
+        "last:3",
+        "mask:1",
+        "trim:300",
+        "summary:600",
+        "ledger:400",
+        "retrieve:500",
+        "compact:900",
+        counted,
+    ],
 )
 def test_the_endpoint_receives_what_the_replay_predicted(spec, tmp_path):
     [conversation] = statelab.load("ticket-es")

@@ -10,9 +10,9 @@ from replayed import requests
 
 import statelab
 from statelab.conversation import Conversation
-from statelab.strategies.ledger import HEADING
 from statelab.strategies.messages import calls_of, pairing_problem, text_of, tool_call
-from statelab.strategies.tokens import chars4, o200k
+from statelab.strategies.notes import HEADING
+from statelab.strategies.tokens import chars4, count, o200k
 
 texts = st.one_of(
     st.text(max_size=30),
@@ -48,7 +48,7 @@ def conversations(draw):
     return Conversation("made", messages)
 
 
-@pytest.mark.parametrize("name", ["trim", "summary", "ledger", "retrieve", "last", "mask"])
+@pytest.mark.parametrize("name", ["trim", "summary", "ledger", "retrieve", "compact", "last", "mask"])
 @settings(max_examples=60)
 @given(
     conversations(),
@@ -70,7 +70,7 @@ def test_valid_and_within_budget(name, conversation, number, count, wordy):
     assert json.dumps(conversation.messages) == before
 
 
-@pytest.mark.parametrize("name", ["trim", "summary", "ledger", "retrieve"])
+@pytest.mark.parametrize("name", ["trim", "summary", "ledger", "retrieve", "compact"])
 @settings(max_examples=20)
 @given(conversations())
 def test_what_comes_later_changes_nothing(name, conversation):
@@ -108,52 +108,71 @@ def looked_up(result):
 
 def test_an_oversized_result_is_shortened_and_keeps_its_call():
     _, sent = requests(chat(looked_up("start " + "x" * 4000), filler=0), "trim:50")[-1]
-    assert [message["role"] for message in sent] == ["assistant", "tool"]
-    assert sent[1]["content"].startswith("start xxx")
+    assert [message["role"] for message in sent] == ["user", "assistant", "tool"]
+    assert sent[2]["content"].startswith("start xxx")
 
 
 def test_last_goes_back_to_the_call_rather_than_send_nothing():
-    assert len(requests(chat(looked_up("r"), filler=0), "last:1")[-1][1]) == 2
+    assert len(requests(chat(looked_up("r"), filler=0), "last:1")[-1][1]) == 3
 
 
+@pytest.mark.parametrize("spec", ["ledger:200", "compact:500"])
 @pytest.mark.parametrize(
-    ("said", "lines", "gone"),
+    ("said", "lines"),
     [
-        (["My policy number is PZ/88.41 and I am cross."], ["policy number: PZ/88.41"], None),
-        (["Ticket 550e8400-e29b-41d4-a716-446655440000 again."], ["Ticket: 550e8400-e29b-41d4-a716-446655440000"], None),
-        (["I'm Noor Haddad.", "I am allergic to sesame."], ["name: Noor Haddad", "allergic to: sesame"], None),
-        (["My bay is K-7.", "Actually, my bay is K-9, not K-7."], ["bay: K-9"], "K-7"),
-        (["My locker code is 4471.", "Sorry, I meant 4417."], ["locker code: 4417"], "4471"),
-        (["My seat is 4A.", "My seat is 9C."], ["seat: 9C"], "4A"),
-        (["My seat is 4A.", "Sorry, my gate is B7."], ["seat: 4A", "gate: B7"], None),
-        (["My seat is 4A.", "My seat is now 9C.", "Sorry, my seat is 4A."], ["seat: 4A"], "9C"),
-        (["Mi dirección es Calle Olmo 12.", "Perdón, mi dirección es Calle Pino 3."], ["dirección: Calle Pino 3"], "Olmo"),
-        ([looked_up({"patient": {"id": "mrn:00931", "ward": "7 East"}})], ["patient id: mrn:00931", "ward: 7 East"], None),
-        ([looked_up({"vms": {"i-0a1b2c3": {"ip": "10.0.4.17"}}})], ["vms: i-0a1b2c3", "ip: 10.0.4.17"], None),
-        ([looked_up({"pod_id": "brave-otter", "account": "acct_xkqzv"})], ["pod_id: brave-otter", "account: acct_xkqzv"], None),
-        ([looked_up({"paths": ["src/app/main.py"], "host": "db.internal"})], ["paths: src/app/main.py", "host: db.internal"], None),
-        ([looked_up("{'parcel': 'LX-0042', 'depot': 'Leeds'}")], ["parcel: LX-0042"], None),
-        (["My dock is D-14.", "My dock is now D-41.", looked_up({"dock": "D-14"})], ["dock: D-41"], "D-14"),
+        (["Do not refund ORD-1111. Refund ORD-2222 only."], ["user: Do not refund ORD-1111.", "user: Refund ORD-2222 only."]),
+        (["No reembolses ORD-1111."], ["user: No reembolses ORD-1111."]),
+        (["Never edit anything under vendor/."], ["user: Never edit anything under vendor/."]),
+        (["My policy number is PZ/88.41 and I am cross."], ["user: My policy number is PZ/88.41 and I am cross."]),
+        (["My code is 4471.", "My seat is B7.", "Sorry, my code is 4417."], ["user: My code is 4471. Later: Sorry, my code is 4417."]),
+        (["My locker code is 4471.", "Sorry, I meant 4417."], ["user: My locker code is 4471. Later: Sorry, I meant 4417."]),
+        ([looked_up({"patient": {"id": "mrn:00931", "ward": "7 East", "notes": "fine " * 40}})], ["tool look patient: id|ward", "mrn:00931|7 East"]),
+        ([looked_up({"vms": {"i-0a1b2c3": {"ip": "10.0.4.17"}}})], ["tool look vms: vms|ip", "i-0a1b2c3|10.0.4.17"]),
+        ([looked_up({"pod_id": "brave-otter", "disks": [{"path": "/dev/sda1"}]})], ["brave-otter|/dev/sda1"]),
+        ([looked_up({"paths": ["src/app/main.py", "src/b.py"]})], ["tool look: paths: src/app/main.py, src/b.py"]),
+        ([looked_up("{'parcel': 'LX-0042', 'depot': 'Leeds'}")], ["LX-0042|Leeds"]),
+        ([looked_up("Parcel LX-0042 is in Leeds.")], ["tool look: Parcel LX-0042 is in Leeds."]),
     ],
 )  # fmt: skip
-def test_the_ledger_labels_values_and_applies_corrections(said, lines, gone):
-    note = requests(chat(*said, "Thanks."), "ledger:200")[-1][1][0]["content"]
+def test_a_note_quotes_whole_sentences_and_records(spec, said, lines):
+    sent = requests(chat("Hello.", *said, "Thanks."), spec)[-1][1]
+    [note] = [message["content"] for message in sent if message["content"].startswith(HEADING)]
     assert set(lines) <= set(note.splitlines()), note
-    assert gone is None or gone not in note
 
 
-@pytest.mark.parametrize("sample", ["long-ticket", "ticket-es", "short-ticket"])
-def test_the_ledger_on_the_written_probes(sample):
-    [conversation] = statelab.load(sample)
-    by_user = [m["content"] for m in conversation.messages if m["role"] == "user"]
-    for call, sent in requests(conversation, "ledger:500"):
-        for probe in (need.probe for need in call.needs if any(map(need.probe.visible_in, by_user))):
-            assert any(probe.visible_in(text_of(message)) for message in sent), probe
-            assert sent[0]["content"].startswith(HEADING)
-            assert not probe.replaces or probe.replaces not in sent[0]["content"]
-    assert statelab.compare(conversation, "ledger:1000", tokenizer="chars4")["kept"].item() == len(
-        conversation.probes
-    )
+def test_the_ledger_keeps_the_record_that_the_dialogue_picked_out():
+    rooms = [
+        {"room_id": f"R-{n}77", "wing": f"Wing{chr(65 + n // 26)}{chr(97 + n % 26)}"} for n in range(300)
+    ]
+    sent = requests(chat(looked_up(rooms), "The one in WingFk suits me.", "Book it."), "ledger:150")[-1][1]
+    assert "R-14077|WingFk" in sent[0]["content"].splitlines()
+
+
+@pytest.mark.parametrize("with_memo", [True, False])
+def test_compact_only_adds_to_its_request_between_rare_deep_cuts(with_memo):
+    messages, memo, before, cuts = statelab.load("long-ticket")[0].messages, None, [], 0
+    for at in (at for at, message in enumerate(messages) if message["role"] == "assistant"):
+        sent, memo = statelab.apply("compact:3000", messages[:at], memo if with_memo else None)
+        assert count(sent[1:]) <= 3000
+        assert count(messages[1:at]) > 3000 or sent == messages[:at]
+        assert sent[1] is messages[1]  # the task
+        cuts += sent[: len(before)] != before
+        before = sent
+    assert 4 <= cuts <= 12
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+def test_the_targets_on_the_runs_that_were_not_tuned_on(public):
+    support = statelab.load(public("tau-bench/gpt-4o-airline.json"))
+    held_out = [run for run in support if int(run.id.split("-")[1]) % 2]
+    ledger = statelab.compare(held_out, "ledger:500", tokenizer="chars4").iloc[0]
+    assert ledger["linked"] >= 0.9 * ledger["links"]
+    assert ledger["visible"] >= 0.92 * ledger["probes"]
+    assert ledger[["no_request", "invalid", "over_budget"]].tolist() == [0, 0, 0]
+    public("swe-bench")
+    full, compact = statelab.compare(statelab.load("swe-bench")[1::2], ["full", "compact:8000"]).itertuples()
+    assert compact.tokens_billed <= 0.65 * full.tokens_billed
+    assert compact.visible >= 0.97 * compact.probes
 
 
 @pytest.mark.parametrize(
@@ -189,6 +208,6 @@ def test_a_summary_rolls_and_every_message_is_read_once():
     _, sent = requests(
         conversation, "summary:120", function=lambda text: read.append(text) or f"S{len(read)}"
     )[-1]
-    assert all(text.startswith(f"user: S{n}\n") for n, text in enumerate(read[1:], 1))
+    assert all(text.startswith(f"summary: S{n}\n") for n, text in enumerate(read[1:], 1))
     everything = "\n".join([*read, *map(text_of, sent)])
     assert [everything.count(f"number {n} of") for n in range(80)] == [1] * 80

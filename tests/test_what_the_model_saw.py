@@ -5,7 +5,7 @@ import io
 
 import pytest
 from agno.media import Image as AgnoImage
-from diagnosed import agno_desk, desk, outsider, talk, thread, user
+from diagnosed import agno_desk, desk, outsider, sending, talk, thread, user
 from langchain.agents import create_agent
 from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
@@ -28,7 +28,10 @@ def chained(**settings):
 
 @pytest.mark.parametrize("streaming", [False, True])
 def test_a_chain_is_recorded_as_the_provider_saw_it(streaming):
-    model, trim = chained(use_previous_response_id=True, streaming=streaming), statelab.middleware("last:3")
+    model, trim = (
+        chained(use_previous_response_id=True, streaming=streaming),
+        sending(lambda messages: messages[-3:]),
+    )
     agent = create_agent(model, system_prompt="Be brief.", middleware=[trim], checkpointer=InMemorySaver())
     talk(statelab.record(agent), *(f"Message number {n}." for n in range(6)))
     ours, theirs = statelab.growth("run"), statelab.growth("provider")

@@ -486,18 +486,20 @@ def talk(agent, *texts):
 
 # %%
 from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
 from langgraph.checkpoint.memory import InMemorySaver
 
 served, model = chat_openai("langchain, chained", use_previous_response_id=True)
-trim, saver = statelab.middleware("last:3"), InMemorySaver()
-agent = create_agent(model, system_prompt=RULE, middleware=[trim], checkpointer=saver)
+trim = wrap_model_call(lambda request, handler: handler(request.override(messages=request.messages[-3:])))
+agent = create_agent(model, system_prompt=RULE, middleware=[trim], checkpointer=(saver := InMemorySaver()))
 reply = talk(statelab.record(agent, "langchain, inside"), TELL, REFUND, REPLACE, WHEN)[-1]
 last_call("langchain, chained")
 
 # %% [markdown]
 # All of them. The middleware did trim the list, but the last reply's id brought back everything before it.
 # Nothing in the agent's own code shows this. `statelab.record` follows the chain, so its record from inside the agent
-# agrees with the endpoint's, and with the reply's `usage_metadata`.
+# agrees with the endpoint's, and with the reply's `usage_metadata`. (Lesson 07's `statelab.middleware` switches
+# chaining off, so that its budget holds.)
 
 # %%
 for run in ["langchain, inside", "langchain, chained"]:
@@ -535,7 +537,7 @@ except openai.BadRequestError as error:
 
 # %%
 _, model = chat_openai("langchain, resent", use_responses_api=True, store=False)
-agent = create_agent(model, system_prompt=RULE, middleware=[trim], checkpointer=InMemorySaver())
+agent = create_agent(model, system_prompt=RULE, middleware=[trim], checkpointer=(saver := InMemorySaver()))
 talk(agent, TELL, REFUND, REPLACE, WHEN)
 last_call("langchain, resent")
 

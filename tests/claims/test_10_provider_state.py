@@ -7,6 +7,7 @@ from functools import partial
 
 import openai
 import pytest
+from diagnosed import sending
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware
 from langchain_openai import ChatOpenAI
@@ -186,7 +187,9 @@ def say(agent, texts):
 
 def test_chaining_in_chat_openai_undoes_trimming():
     _, model = chat_openai(use_previous_response_id=True)
-    agent = create_agent(model, middleware=[statelab.middleware("last:3")], checkpointer=InMemorySaver())
+    agent = create_agent(
+        model, middleware=[sending(lambda messages: messages[-3:])], checkpointer=InMemorySaver()
+    )
     messages = say(statelab.record(agent, "inside"), "abcd")
     assert (last()[::2], last("wire")) == (list("abcd"), ["d"])
     assert last(run="inside")[::2] == list("abcd")
@@ -220,5 +223,10 @@ def test_chaining_in_chat_openai_does_not_recover_from_the_checkpointer():
 
 def test_without_chaining_chat_openai_sends_the_trimmed_list():
     _, model = chat_openai(use_responses_api=True, store=False)
-    say(create_agent(model, middleware=[statelab.middleware("last:3")], checkpointer=InMemorySaver()), "abcd")
+    say(
+        create_agent(
+            model, middleware=[sending(lambda messages: messages[-3:])], checkpointer=InMemorySaver()
+        ),
+        "abcd",
+    )
     assert last() == last("wire") == ["c", "ok", "d"]

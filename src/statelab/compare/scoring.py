@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from statelab.compare.probes import Need, Transcript, shows_on_one_line
 from statelab.compare.reading import is_visible, pieces_of, places, plain_text, records_in
+from statelab.conversation import Probe
 from statelab.strategies.messages import Message
 from statelab.strategies.text import parsed, split_sentences
 
@@ -88,7 +89,7 @@ class Request:
             value = probe.words[-1].casefold()
             texts = [transcript.texts[at] for at in originals]
             texts += [text for text in self._rewritten if is_visible(value, text.casefold())]
-            return Score(bool(texts), any(shows_on_one_line(probe, text) for text in texts), False)
+            return Score(bool(texts), any(_is_labelled(probe, text) for text in texts), False)
         visible = False
         for at in originals:
             if not need.links:
@@ -158,6 +159,13 @@ def _is_linked(need: Need, units: Iterable[str]) -> bool:
             if any(is_visible(cue, unit) for cue in cues) and not any(is_visible(r, unit) for r in rivals):
                 return True
     return False
+
+
+def _is_labelled(probe: Probe, text: str) -> bool:
+    """An author's probe has its other words on its value's line, or as its column's heading."""
+    *wanted, value = (word.casefold() for word in probe.words)
+    labels = _labels(value, text.casefold())
+    return shows_on_one_line(probe, text) or any(all(word in label for word in wanted) for label in labels)
 
 
 def _words(text: str) -> str:

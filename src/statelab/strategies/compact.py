@@ -70,14 +70,14 @@ def _cut(budget: int, history: History, memo: Memo, tools: Tools, summarize: boo
     tail = newest(history, newest_budget, count, noted=True)
     whole = {history.log.places.get(id(message)) for message in tail}
     kept_from = next((at + 1 for at in range(len(history) - 1, -1, -1) if at not in whole), 0)
-    parts = []
+    parts, query = [], "" if (asked := history.opener(len(history))) is None else content_of(history[asked])
     if tools.has_summarizer and (share := min(int(budget * _SUMMARY), room) - count(rolling.HEADING) - 2) > 0:
         if summarize and kept_from > summary.get("upto", 0):
             summary, cost = rolling.extended(history, summary, tools, kept_from, share)
         if text := rolling.fitted(summary.get("summary", ""), share, count):
             parts.append(rolling.HEADING + text)
             room -= count(parts[0]) + 2
-    notes = Notes(history, {*memo.get("places", ()), *range(memo.get("read", 0), len(history))}, tools.query)
+    notes = Notes(history, {*memo.get("places", ()), *range(memo.get("read", 0), len(history))}, query)
     steps = steps_in(history, max(0, kept_from - 400), kept_from, int(budget * _STEPS), tools)
     note = "\n\n".join(filter(None, [notes.write(room, count, [*task, *tail], steps), *parts]))
     places = notes.best_places(remembered(budget))

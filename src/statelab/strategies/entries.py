@@ -12,6 +12,13 @@ from .text import EMAIL, is_correction, is_question, names_in, parsed, rules_in,
 _LONGEST_SENTENCE, _LONGEST_LINE, _LONGEST_FIELD = 600, 200, 64
 _MOST_LINES = 2000
 _ID_KEY = re.compile(r"(?:\b|_)(?:id|ref|sku|slug|key|code|username|handle)s?$|[a-z]Ids?$")
+_STATEMENT = re.compile(
+    r"\b(?:(?:my|our|mis?|nuestr[oa]s?) (?:[\w'’-]+ ){1,5}?|(?:the|el|la|su) (?:[\w'’-]+ ){2,5}?)"
+    r"(?:is|are|will be|es|son|será|se llama) (?!not |no )\S"
+    r"|\b(?:(?:I|we) (?:prefer|live|work)|I(?: am|['’]m) allergic|prefiero|vivo en|trabajo en|me llamo|soy alérgic)"
+    r"|\b(?:I am|I['’]m|call me|soy) (?-i:[A-ZÀ-Þ])",
+    re.I,
+)
 _AMOUNT = re.compile(
     r"[-+$£€]?\d{1,3}(?:[.,]\d+)*(?:st|nd|rd|th)?|[-$£€]?[\d,]+\.\d+|[$£€][\d,]+|.*\d\d:\d\d.*"
 )
@@ -28,6 +35,7 @@ class Entry(NamedTuple):
     is_rule: bool = False
     corrects: bool = False
     asks: bool = False
+    states: bool = False  # it says what something is, as "my gate code is 5836" does
 
 
 @lru_cache(maxsize=65536)
@@ -40,7 +48,9 @@ def is_id(value: str) -> bool:
 def _quoted(text: str, **flags: bool) -> Entry:
     found = {*values(text), *names_in(text), *re.findall(r"\b[A-Z]{6}\b", text)}
     ids = frozenset(filter(is_id, found))
-    return Entry(" ".join(text.split()), ids, frozenset(found - ids), **flags)  # type: ignore[arg-type]
+    return Entry(
+        " ".join(text.split()), ids, frozenset(name for name in found - ids if len(name) >= 3), **flags
+    )  # type: ignore[arg-type]
 
 
 @lru_cache(maxsize=4096)
@@ -48,9 +58,16 @@ def spoken(text: str, by_user: bool) -> tuple[Entry, ...]:
     """The sentences of what the user or the assistant said."""
     rules = set(rules_in(text)) if by_user else ()
     return tuple(
-        _quoted(each, is_rule=each in rules, corrects=by_user and is_correction(each), asks=is_question(each))
+        _quoted(
+            each,
+            is_rule=each in rules,
+            corrects=by_user and is_correction(each),
+            asks=is_question(each),
+            states=by_user and bool(_STATEMENT.search(each)),
+        )
         for each in split_sentences(text)
         if len(each) <= _LONGEST_SENTENCE
+        and (by_user or " " in each)  # a bare value would not say what it is
     )
 
 
@@ -79,7 +96,7 @@ def _cell(value: Any) -> str:
     return " ".join(str(value).replace("|", "¦").split())
 
 
-def _record(fields: list[tuple[str, str]], table: str) -> Entry:
+def record(fields: list[tuple[str, str]], table: str) -> Entry:
     ids = frozenset(
         value for key, value in fields if is_id(value) or (_ID_KEY.search(key) and len(value) >= 3)
     )
@@ -99,9 +116,12 @@ def _records(data: Any, table: str, parent: tuple[tuple[str, str], ...], depth: 
             (_cell(k)[:40], v) for k, v in data.items() if not isinstance(v, dict | list | tuple | None)
         ]
         fields = [(key, cell) for key, value in scalars if 0 < len(cell := _cell(value)) <= _LONGEST_FIELD]
-        own = _record(fields, table)
+        own = record(fields, table)
         if fields:
-            yield _record([*(field for field in parent if field[1] not in own.ids), *fields], table)
+            above = [
+                (f"parent_{k}" if k in data else k, value) for k, value in parent if value not in own.ids
+            ]
+            yield record([*above, *fields], table)
         for _, value in scalars:
             if isinstance(value, str) and len(value) > _LONGEST_FIELD:
                 yield from returned(value) if depth < 4 else ()
@@ -116,5 +136,5 @@ def _records(data: Any, table: str, parent: tuple[tuple[str, str], ...], depth: 
                 yield from _records(value, _cell(key)[:40], tie or parent, depth + 1)
     elif data is not None and (cell := _cell(data)):
         yield from (
-            _lines(str(data)) if len(cell) > _LONGEST_FIELD else [_record([(table or "value", cell)], "")]
+            _lines(str(data)) if len(cell) > _LONGEST_FIELD else [record([(table or "value", cell)], "")]
         )

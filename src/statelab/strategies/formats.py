@@ -62,11 +62,11 @@ DICTS = Format()
 def format_of(messages: Sequence[Any]) -> Format:
     kinds = set(map(type, messages))
     if any(hasattr(kind, "get_lc_namespace") for kind in kinds):
-        from .langchain_messages import LANGCHAIN
+        from .langchain_messages import LangChainFormat
 
         if not all(hasattr(kind, "get_lc_namespace") for kind in kinds):
             raise StatelabError(
                 "Some messages are LangChain's and some are not. Use convert_to_messages() first."
             )
-        return LANGCHAIN
+        return LangChainFormat()
     return Format(*kinds) if len(kinds) == 1 and hasattr(messages[0], "model_copy") else DICTS

@@ -56,11 +56,16 @@ def from_openai(message: Message, id: str | None = None) -> Any:
     return made
 
 
-class _LangChain(Format):
+class LangChainFormat(Format):
+    def __init__(self, thread: Sequence[BaseMessage] = ()) -> None:
+        """`thread` has the messages as they were before an earlier middleware shortened them, which is no edit."""
+        self._originals = {message.id: message for message in thread}
+
     def roles(self, sources: Sequence[Any]) -> list[str]:
         return [_PLAIN_ROLES.get(source.type) or to_openai(source)["role"] for source in sources]
 
     def texts(self, sources: Sequence[Any]) -> list[str]:
+        sources = [self._originals.get(m.id, m) for m in sources] if self._originals else sources
         return [
             f"{m.id}{m.content}{m.tool_calls or ''}" if m.type == "ai" else f"{m.id}{m.content}"
             for m in sources
@@ -80,6 +85,3 @@ class _LangChain(Format):
         if isinstance(message, Note):  # as SummarizationMiddleware marks its own
             made.additional_kwargs["lc_source"] = "summarization"
         return made
-
-
-LANGCHAIN = _LangChain()

@@ -13,6 +13,7 @@ from langgraph.types import Command
 
 from .errors import StatelabError
 from .history import Embeddings, Memo
+from .langchain_messages import LangChainFormat
 from .offload import READ_TOOL, read_result
 from .running import Runner
 from .specs import Spec
@@ -76,13 +77,16 @@ class StrategyMiddleware(AgentMiddleware[Any, Any]):
     def _shortened(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], list[Memo] | None]:
         """The new request and, if this is the agent's first such middleware, the list that gathers all their memos."""
         state: Any = request.state
-        memos, stored = state.get(_MEMOS, []), state.get("statelab_memo") or {}
-        earlier = [stored, *stored.get("later", ())]
-        messages, memo = self._run(request.messages, earlier[len(memos)] if len(memos) < len(earlier) else {})
-        memos = memos if _MEMOS in state else []
+        # A retry calls this again, so the memos of the try before are dropped.
+        memos, depth = state.get(_MEMOS, ([], 0))
+        del memos[depth:]
+        stored = state.get("statelab_memo") or {}
+        earlier = [stored, *stored.get("later", ())][len(memos) :] or [{}]
+        format = LangChainFormat(state.get("messages", ()) if memos else ())
+        messages, memo = self._run(request.messages, earlier[0], format)
         memos.append(memo)
         model = request.model if self.strategy.name == "full" else _unchained(request)
-        shared: Any = {**state, _MEMOS: memos}
+        shared: Any = {**state, _MEMOS: (memos, depth + 1)}
         return request.override(
             messages=messages, model=model, state=shared
         ), None if _MEMOS in state else memos

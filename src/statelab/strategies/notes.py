@@ -2,12 +2,12 @@
 
 import heapq
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from .entries import Entry, returned, spoken
+from .entries import Entry, record, returned, spoken
 from .history import History, Tools
 from .messages import Message, calls_of, content_of, text_of
 from .text import leaves, parsed, words
@@ -20,9 +20,12 @@ _NAME = 0.12  # of an id's worth, for a proper name or an amount
 _LINK = (
     1.5  # for a record of which the dialogue has named a field: the id is then worth having with that field
 )
-_ASKED = 3.0  # for an entry that has words of the latest request
+_ASKED_FIELD = 6.0  # for a field whose key the latest request names: it may well be the answer
+_ASKED = 1.5  # for each word of the latest request, shared among the entries that have it
+_STATED = 0.8  # for a sentence in which the user says what something is
 _OVERHEAD = 4  # tokens added to each entry's length, so that scraps are not preferred to whole statements
 _SINGLE_IDS = 0.2  # of the room, kept for ids whose records do not fit
+_WIDE = 6  # fields
 _MOST_ENTRIES = 600  # of one message
 
 
@@ -93,6 +96,10 @@ class Notes:
             for source, tool, entries in _entries(history, at)
             for entry in self._likeliest(entries)
         ]
+        self.quotes += [narrow for quote in self.quotes if (narrow := self._narrowed(quote))]
+        self._sharing = Counter(
+            w for q in self.quotes for w in self._asked & _words(f"{q.heading} {q.entry.text}")
+        )
         worth: dict[str, float] = defaultdict(float)
         for quote in self.quotes:
             weight = _SAID.get(quote.source, 1) * self._freshness(quote.at, quote.source)
@@ -101,6 +108,19 @@ class Notes:
         for quote in self.quotes:
             self._appraise(quote, worth)
         _join_corrections([quote for quote in self.quotes if quote.source == "user"])
+
+    def _narrowed(self, quote: _Quote) -> _Quote | None:
+        """A wide record cut down to the fields that the latest request names, and those that say whose they are."""
+        fields, ids = quote.entry.fields, quote.entry.ids
+        if len(fields) <= _WIDE or not (
+            named := [field for field in fields if self._asked & _words(field[0])]
+        ):
+            return None
+        tying = [field for field in fields if field[1] in ids][:2] + [
+            field for field in fields if field[0] == "name"
+        ]
+        entry = record([field for field in fields if field in named or field in tying], quote.entry.table)
+        return _Quote(quote.at, quote.source, quote.tool, entry)
 
     def _likeliest(self, entries: Sequence[Entry]) -> Sequence[Entry]:
         if len(entries) <= _MOST_ENTRIES:
@@ -117,23 +137,24 @@ class Notes:
         entry, told = quote.entry, quote.worth
         weight = _SAID.get(quote.source, 1) * self._freshness(quote.at, quote.source)
         told.update((value, worth[value]) for value in entry.ids)
-        told.update((value, _NAME * weight * (3 if quote.source == "user" else 1)) for value in entry.names)
+        told.update((value, _NAME * weight) for value in entry.names)
         if entry.fields and quote.source == "tool":
             said = {
                 v: at
                 for v in entry.ids | entry.names
                 if (at := self._spoken.get(v.casefold(), -1)) > quote.at
             }
-            for value in entry.ids:
-                for cue, at in said.items():
-                    if cue != value:
-                        told[value, cue] = (
-                            _LINK * self._freshness(at) * worth[value] ** 0.5 * (cue in entry.ids or 0.5)
-                        )
-        elif quote.source == "user" and not entry.asks:
-            told[entry.text] = 0.03 * weight
-        if self._asked and (shared := len(self._asked & _words(f"{quote.heading} {entry.text}"))):
-            told[entry.text, "asked"] = _ASKED * (shared / len(self._asked)) ** 2 * shared * (not entry.asks)
+            for cue, at in said.items():
+                picked = _LINK * self._freshness(at, self._history.log.roles[at]) * (cue in entry.ids or 0.5)
+                told.update(((value, cue), picked * worth[value] ** 0.5) for value in entry.ids - {cue})
+        elif quote.source == "user" and not entry.asks and " " in entry.text:
+            told[entry.text] = (_STATED if entry.states else 0.02) * weight
+        if not entry.asks and (shared := self._asked & _words(f"{quote.heading} {entry.text}")):
+            for word in shared:
+                told[entry.text, word] = _ASKED / self._sharing[word]
+                for key, value in entry.fields:
+                    if word in _words(key):
+                        told[key, value, word] = _ASKED_FIELD / self._sharing[word] ** 0.5
 
     def best_places(self, most: int) -> list[int]:
         """The messages that a later note is most likely to quote."""
@@ -236,7 +257,7 @@ def _join_corrections(said: list[_Quote]) -> None:
         if not (new and (quote.entry.corrects or quote.entry.is_rule or follows)) or quote.entry.asks:
             continue
         best, most = None, 0.99
-        for earlier in said[max(0, at - 200) : at]:
+        for earlier in (each for each in said[max(0, at - 200) : at] if each.at < quote.at):
             if (old := earlier.entry.ids | earlier.entry.names) - new and not earlier.entry.asks:
                 alike = bool({*map(_shape, old - new)} & {*map(_shape, new - old)})
                 shared = _words(earlier.entry.text) & _words(quote.entry.text)

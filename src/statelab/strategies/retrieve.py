@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .history import Chosen, Embeddings, History, Memo, Tools
-from .messages import text_of
+from .messages import Message, Note, text_of
+from .shortening import GAP
 from .text import words
 from .windows import least_for, newest, size_of
 
@@ -130,7 +131,7 @@ def retrieve(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
     wanted = max(int(budget * _NEWEST_SHARE), turn, least_for(history) + history.tokens(last) * (not turn))
     tail = newest(history, min(budget, wanted), tools.count)
     places = [place for message in tail if (place := history.log.place_of(message)) is not None]
-    if (room := budget - size_of(tail, tools.count)) <= 0 or not last:
+    if (room := budget - size_of(tail, tools.count) - tools.count(GAP)) <= 0 or not last:
         return tail, {}, 0
 
     key = history.log.checksum(0, 1), tools.count, id(tools.embeddings)
@@ -147,4 +148,5 @@ def retrieve(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
     for stale in list(_indexes)[:-_THREADS_INDEXED]:
         _indexes.pop(stale, None)
     sent = older | dict(zip(places, tail, strict=True))
-    return [sent[at] for at in sorted(sent)], {}, 0
+    opening: list[Message] = [] if sent[min(sent)]["role"] == "user" else [Note(GAP)]  # some providers insist
+    return [*opening, *(sent[at] for at in sorted(sent))], {}, 0

@@ -6,7 +6,7 @@ from operator import is_not
 from typing import Any
 
 from .errors import StatelabError
-from .formats import format_of
+from .formats import Format, format_of
 from .history import Chosen, Embeddings, History, Log, Memo, Strategy, Tools
 from .messages import SYSTEM_ROLES, Message, content_of
 from .specs import Spec, strategy
@@ -54,8 +54,7 @@ class Runner:
             summarizer is not None,
         )
 
-    def __call__(self, messages: Sequence[Any], memo: Memo) -> tuple[list[Any], Memo]:
-        format = format_of(messages)
+    def __call__(self, messages: Sequence[Any], memo: Memo, format: Format) -> tuple[list[Any], Memo]:
         roles = format.roles(messages)
         places = [at for at, role in enumerate(roles) if role in SYSTEM_ROLES]
         system = [(at - number, format.read(messages[at])) for number, at in enumerate(places)]
@@ -99,4 +98,6 @@ def apply(
         raise StatelabError(
             f"The memo is the dict that apply() returned last time, not {type(memo).__name__}."
         )
-    return Runner(strategy, tokenizer, summarizer, embeddings)(list(messages), memo or {})
+    return Runner(strategy, tokenizer, summarizer, embeddings)(
+        list(messages), memo or {}, format_of(messages)
+    )

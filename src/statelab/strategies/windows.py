@@ -2,7 +2,7 @@
 
 from .history import Chosen, History, Memo, Tools
 from .messages import Message
-from .shortening import shortened_exchange, shortened_request, with_text
+from .shortening import attached_tokens, shortened_exchange, shortened_request, with_text
 from .tokens import Tokenizer, message_tokens
 
 CLEARED = "[cleared]"
@@ -82,9 +82,7 @@ def _shortened(history: History, asked: int | None, budget: int, count: Tokenize
     if exchange and (short := shortened_exchange(exchange, room, count) if room > 0 else []):
         return [history[asked], *short]
     # Without its latest call, the model would make that call again.
-    short = (
-        shortened_exchange(exchange, min(_LEAST_EXCHANGE, budget // 2), count)
-        if exchange and room < 0
-        else []
-    )
+    attached = attached_tokens(history[asked], count)
+    share = min(_LEAST_EXCHANGE, (budget - attached if attached < budget else budget) // 2)
+    short = shortened_exchange(exchange, share, count) if exchange and room < 0 else []
     return [shortened_request(history[asked], budget - size_of(short, count), count), *short]
