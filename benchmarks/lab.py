@@ -18,18 +18,22 @@ from tickets import ticket
 
 import statelab
 from statelab.conversation import Conversation
-from statelab.strategies import facts, text, tokens
+from statelab.strategies import retrieve
 
 
 def seconds(action: Callable[[], Any], repeats: int = 3) -> float:
-    """The best of a few runs, each with no text counted or parsed beforehand."""
+    """The least CPU time of a few runs, each with no text counted or parsed beforehand."""
     times = []
     for _ in range(repeats):
-        for cached in (tokens.o200k, text.sentences, facts.facts_in):
+        modules = [module for name, module in sys.modules.items() if name.startswith("statelab.strategies.")]
+        for cached in (
+            value for module in modules for value in vars(module).values() if hasattr(value, "cache_clear")
+        ):
             cached.cache_clear()
-        start = time.perf_counter()
+        retrieve._indexes.clear()
+        start = time.process_time()
         action()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times)
 
 
@@ -38,6 +42,10 @@ def through_an_agent(conversation: Conversation) -> None:
     agent = create_agent(play.model, play.tools, middleware=[trim], checkpointer=InMemorySaver())
     for turn in play.turns():
         agent.invoke(turn, {"configurable": {"thread_id": "t"}})
+
+
+def converted_from(run: Conversation) -> list[Any]:
+    return convert_to_messages([m | {"content": m["content"] or ""} for m in run.messages[1:]])
 
 
 def by_trim_messages(histories: list[list[Any]]) -> None:
@@ -77,23 +85,36 @@ def against(label: str, ours: float, peer: str, theirs: float) -> None:
 
 
 with tempfile.TemporaryDirectory() as os.environ["STATELAB_HOME"]:
-    short, long = ticket(300), ticket(3000)
+    short, long = ticket(100), ticket(1000)
     statelab.compare(short, "trim:2000")  # loads the vocabulary
     replay = seconds(lambda: statelab.compare(short, "trim:2000"))
-    against("300 turns under trim", replay, "create_agent", seconds(lambda: through_an_agent(short), 1))
+    against("100 turns under trim", replay, "create_agent", seconds(lambda: through_an_agent(short), 1))
 
     tau = statelab.load("tau-bench")
-    converted = [
-        convert_to_messages([m | {"content": m["content"] or ""} for m in run.messages[1:]]) for run in tau
-    ]
+    converted = [converted_from(run) for run in tau]
+    looped = seconds(lambda: by_trim_messages(converted))
     replay = seconds(lambda: statelab.compare(tau, "trim:500", tokenizer="chars4"))
+    against("tau-bench under trim", replay, "trim_messages alone", looped)
+    more = seconds(lambda: statelab.compare(tau, ["trim:500"] * 5, tokenizer="chars4"))
+    against("each further strategy there", (more - replay) / 4, "trim_messages alone", looped)
+    replay, history = (
+        seconds(lambda: statelab.compare(long, "trim:500", tokenizer="chars4")),
+        converted_from(long),
+    )
     against(
-        "tau-bench under trim", replay, "trim_messages alone", seconds(lambda: by_trim_messages(converted))
+        "1,000 turns under trim",
+        replay,
+        "trim_messages alone",
+        seconds(lambda: by_trim_messages([history]), 1),
     )
 
-    for spec in ("last:10", "trim:2000", "summary:2000", "ledger:2000"):
-        few, many = (seconds(partial(statelab.compare, each, spec)) for each in (short, long))
-        against(f"{spec}, 300 turns", few, "3,000 turns", many)
+    budgeted = [f"{name}:2000" for name in ("trim", "summary", "ledger", "retrieve", "compact")]
+    for spec in ("full", "last:10", "mask:3", "offload:500", *budgeted):
+        few, many = (
+            seconds(partial(statelab.compare, each, spec), 1 if "ledger" in spec else 3)
+            for each in (short, long)
+        )
+        against(f"{spec}, 100 turns", few, "1,000 turns", many)
 
     lab = statelab.strategy_lab("long-ticket")
     table = statelab.compare(

@@ -1,72 +1,118 @@
-"""Every strategy on tau-bench and LoCoMo, as the Markdown table in docs/strategies.md.
+"""The tables of docs/strategies.md: each strategy on the half of each public data set that was not tuned on.
 
-With --models it runs the rows that need torch, transformers and sentence-transformers instead.
+With --tuned, on the other half.
 """
 
 import os
+import statistics
 import sys
 import tempfile
 import warnings
-from functools import cache
+from dataclasses import replace
 from typing import Any
 
 import statelab
+from statelab.compare.controls import controls
 
-BUDGETED = ["trim", "summary", "ledger", "retrieve", "langchain-trim", "langchain-summary", "langchain-clear"]
-
-
-def row(conversations: Any, spec: str, **options: Any) -> Any:
-    return statelab.compare(conversations, spec, tokenizer="chars4", **options).iloc[0]
+HALF = 0 if "--tuned" in sys.argv else 1
+CHARGED = {"input": 2, "cached": 0.2, "output": 12}  # for a million tokens, on the coding runs
 
 
-def share(found: Any) -> str:
-    return f"{found['kept']:,} ({found['kept'] / found['probes']:.1%})"
+def share(part: int, whole: int) -> str:
+    return f"{part / whole:.1%}"
 
 
-def cost(found: Any) -> str:
-    whole = found["tokens_sent"] + found["tokens_overhead"]
-    return f"{whole / 1e6:.2f} | {found['tokens_billed'] / 1e6:.2f}"
+def kept(row: Any) -> str:
+    return (
+        f"{share(row.kept, row.probes)} ({row.kept_low / row.probes:.0%} to {row.kept_high / row.probes:.0%})"
+    )
 
 
-def offline_rows() -> None:
-    pairs = [(spec, spec) for spec in ("full", "last:6", "last:10", "mask:3")]
-    for on_tau, on_locomo in pairs + [(f"{name}:500", f"{name}:2000") for name in BUDGETED]:
-        agent, first, last = row(tau, on_tau), row(locomo[:5], on_locomo), row(locomo[5:], on_locomo)
-        label = on_tau if on_tau == on_locomo else on_tau.replace(":500", ":T")
+def table(title: str, conversations: Any, specs: list[Any], columns: dict[str, Any], **options: Any) -> None:
+    rows = list(statelab.compare(conversations, specs, **options).itertuples())
+    first = rows[0]
+    print(
+        f"\n{title}: {len(conversations)} runs, {first.calls:,} calls, {first.probes:,} probes, {first.links} links"
+    )
+    print(f"\n| Strategy | {' | '.join(columns)} |\n|---{'|---' * len(columns)}|")
+    for row in rows:
         print(
-            f"| `{label}` | {share(agent)} | {cost(agent)} | {agent['invalid']} | {agent['over_budget']:,} "
-            f"| {share(first)} | {share(last)} |"
+            f"| `{row.strategy}` | {' | '.join(cell(row, first) for cell in columns.values())} |", flush=True
         )
 
 
-def model_rows() -> None:
-    from langchain_huggingface import HuggingFaceEmbeddings
-    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+KEPT = {"Kept": lambda row, _: kept(row), "Visible": lambda row, _: share(row.visible, row.probes)}
+LINKED = {"Linked": lambda row, _: share(row.linked, row.links)}
+RULES = {"Rules": lambda row, _: share(row.rules_kept, row.rules)}
+FAULTS = {"No request": lambda row, _: f"{row.no_request:,}", "Invalid": lambda row, _: f"{row.invalid:,}"}
+BILLS = {
+    "Input": lambda row, full: f"{row.tokens_billed / full.tokens_billed:.2f}",
+    "Bill": lambda row, _: f"${row.bill:.2f}",
+}
 
-    embeddings = HuggingFaceEmbeddings(model_name="sentence-transformers/all-MiniLM-L6-v2")
-    halves = (share(row(half, "retrieve:2000", embeddings=embeddings)) for half in (locomo[:5], locomo[5:]))
-    print("retrieve:2000 with embeddings, LoCoMo's halves:", *halves, flush=True)
 
-    name = "facebook/bart-large-cnn"
-    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForSeq2SeqLM.from_pretrained(name)
+def charge(run: Any) -> float:
+    tokens = (
+        {"input": usage.input - usage.cached, "cached": usage.cached, "output": usage.output}
+        for usage in run.usage.values()
+    )
+    return sum(CHARGED[kind] * number for each in tokens for kind, number in each.items()) / 1e6
 
-    @cache
-    def bart(text: str) -> str:
-        given = tokenizer(text, return_tensors="pt", truncation=True, max_length=1024)
-        written = model.generate(**given, num_beams=1, min_length=40, max_length=120)
-        return tokenizer.decode(written[0], skip_special_tokens=True)
 
-    for label, conversations in {"every 10th tau-bench run": tau[::10], "long-ticket": "long-ticket"}.items():
-        for how, spec, summarizer in [
-            ("", "trim:500", None),
-            (", offline summarizer", "summary:500", None),
-            (", bart-large-cnn", "summary:500", bart),
-            ("", "ledger:500", None),
-        ]:
-            found = row(conversations, spec, summarizer=summarizer)
-            print(f"| {label} | `{spec}`{how} | {share(found)} | {cost(found)} |", flush=True)
+def check_bills(runs: list[Any]) -> None:
+    estimate = statelab.compare(runs, "full")["bill"].item()
+    print(f"\nCharged ${sum(map(charge, runs)):.2f}; estimated ${estimate:.2f}")
+    for half in (0, 1):
+        hidden = [replace(run, usage={}) if number % 2 == half else run for number, run in enumerate(runs)]
+        bills = statelab.compare(hidden, "full", per_conversation=True)["bill"][half::2].tolist()
+        real = [charge(run) for run in runs[half::2]]
+        errors = [abs(bill / each - 1) for bill, each in zip(bills, real, strict=True)]
+        total, median = sum(bills) / sum(real) - 1, statistics.median(errors)
+        print(f"Half {half}, predicted from the other: {total:+.1%}; median run {median:.0%}")
+    bare = [replace(run, usage={}) for run in runs]
+    print(f"With no usage at all: ${statelab.compare(bare, 'full')['bill'].item():.2f}")
 
 
 with tempfile.TemporaryDirectory() as os.environ["STATELAB_HOME"], warnings.catch_warnings(action="ignore"):
-    tau, locomo = statelab.load("tau-bench"), statelab.load("locomo")
-    model_rows() if "--models" in sys.argv else offline_rows()
+    coding = statelab.load("swe-bench")
+    specs = [
+        "full",
+        "compact:8000",
+        "compact:16000",
+        "compact:4000",
+        "offload:500",
+        "trim:8000",
+        "trim:3000",
+        "mask:3",
+        "mask:1",
+        "mask:0",
+    ]
+    specs += [
+        "langchain-trim:8000",
+        "langchain-trim:2000",
+        "langchain-clear:8000",
+        "langchain-summary:8000",
+        "langchain-summary:16000",
+    ]
+    reads = {"By a read": lambda row, _: share(row.offloaded, row.probes) if row.offloaded else ""}
+    table("swe-bench", coding[HALF::2], specs, KEPT | reads | RULES | FAULTS | BILLS)
+    check_bills(coding)
+
+    support = [run for run in statelab.load("tau-bench") if int(run.id.split("-")[1]) % 2 == HALF]
+    specs = [
+        "full",
+        "ledger:500",
+        "compact:500",
+        "retrieve:500",
+        "summary:500",
+        "trim:500",
+        "mask:3",
+        "agno-history:3",
+    ]
+    specs += ["langchain-trim:500", *controls(500)]
+    columns = KEPT | LINKED | RULES | FAULTS | BILLS
+    table("tau-bench", support, specs, columns, tokenizer="chars4")
+    table("tau-bench, counted with o200k", support, ["full", "ledger:500", "ledger:700", "trim:500"], columns)
+
+    chats = statelab.load("locomo")[5 * HALF :][:5]
+    table("LoCoMo", chats, ["full", "retrieve:2000", "trim:2000"], KEPT, tokenizer="chars4")

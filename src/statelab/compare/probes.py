@@ -166,6 +166,8 @@ class _Links:
 
     def __init__(self, transcript: Transcript) -> None:
         self._transcript, self._read = transcript, 0
+        said = ["" if m["role"] not in ("user", "assistant") else content_of(m) for m in transcript.messages]
+        self._dialogue, self._starts = "\n".join(said), [0, *accumulate(len(text) + 1 for text in said)]
         self._given: dict[str, list[tuple[str, int, Record]]] = defaultdict(
             list
         )  # by value: key, message, record
@@ -202,13 +204,8 @@ class _Links:
         return links
 
     def _is_said(self, cue: str, after: int, before: int) -> bool:
-        messages = self._transcript.messages
-        for at in reversed(self._transcript.holders(cue, before)):
-            if at <= after:
-                break
-            if messages[at]["role"] != "tool" and is_visible(cue, content_of(messages[at])):
-                return True
-        return False
+        found = places(cue, self._dialogue, self._starts[after + 1], self._starts[before])
+        return next(found, None) is not None
 
     def _is_own(self, cue_key: str, cue: str, key: str, value: str) -> bool:
         """Whether no rival's record has this field too."""

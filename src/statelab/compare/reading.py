@@ -37,14 +37,14 @@ def plain_text(message: Message) -> str:
     return "\n".join(map(_unescaped, pieces_of(message)))
 
 
-def places(value: str, text: str) -> Iterator[int]:
+def places(value: str, text: str, start: int = 0, stop: int | None = None) -> Iterator[int]:
     """Where the whole value stands, with no letter or digit touching either end."""
-    at = text.find(value)
+    at = text.find(value, start, stop)
     while at >= 0:
         end = at + len(value)
         if not (text[at - 1 : at].isalnum() or text[end : end + 1].isalnum()):
             yield at
-        at = text.find(value, at + 1)
+        at = text.find(value, at + 1, stop)
 
 
 def is_visible(value: str, text: str) -> bool:

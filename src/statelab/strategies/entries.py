@@ -45,12 +45,12 @@ def is_id(value: str) -> bool:
     return bool(re.search(r"\d|^[A-Z]{5,}$", value) or names_in(value) or EMAIL.fullmatch(value))
 
 
-def _quoted(text: str, **flags: bool) -> Entry:
+def _quoted(text: str, **flags: Any) -> Entry:
     found = {*values(text), *names_in(text), *re.findall(r"\b[A-Z]{6}\b", text)}
     ids = frozenset(filter(is_id, found))
     return Entry(
         " ".join(text.split()), ids, frozenset(name for name in found - ids if len(name) >= 3), **flags
-    )  # type: ignore[arg-type]
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -4,13 +4,14 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_core.messages.tool import invalid_tool_call
 
 from .formats import Format
 from .messages import Message, Note, calls_of, tool_call
 from .text import parsed
 
+_as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 _PLAIN_ROLES = {"human": "user", "ai": "assistant", "tool": "tool"}
 _ROLES = {"human": "user", "ai": "assistant", "HumanMessageChunk": "user", "SystemMessageChunk": "system"}
 
@@ -21,22 +22,23 @@ def to_openai(message: BaseMessage) -> Message:
     LangChain's convert_to_openai_messages differs from the wire: it rewrites content blocks, names tool
     results and drops calls whose arguments did not parse.
     """
-    if isinstance(message, ToolMessage):
-        return {"role": "tool", "content": message.content, "tool_call_id": message.tool_call_id}
-    role = getattr(message, "role", None) or message.additional_kwargs.get("__openai_role__")
-    plain: Message = {"role": role or _ROLES.get(message.type, message.type), "content": message.content}
-    if message.name:
-        plain["name"] = message.name
-    if isinstance(message, AIMessage):
+    own = message.__dict__  # far quicker than Pydantic's attributes and isinstance()
+    content, extra = own["content"], own["additional_kwargs"]
+    if "tool_call_id" in own:
+        return {"role": "tool", "content": content, "tool_call_id": own["tool_call_id"]}
+    role = own.get("role") or extra.get("__openai_role__") or _ROLES.get(own["type"], own["type"])
+    plain: Message = {"role": role, "content": content}
+    if own["name"]:
+        plain["name"] = own["name"]
+    if "tool_calls" in own:
         plain["role"] = "assistant"
-        if thinking := message.additional_kwargs.get("reasoning_content"):
+        if thinking := extra.get("reasoning_content"):
             plain["reasoning_content"] = thinking
-        calls = [(c, json.dumps(c["args"], ensure_ascii=False, default=str)) for c in message.tool_calls]
-        broken = [(c, c["args"] or "") for c in message.invalid_tool_calls]
-        if made := [
-            tool_call(c["id"] or "", c["name"] or "", serialized) for c, serialized in [*calls, *broken]
-        ]:
-            plain |= {"content": message.content or None, "tool_calls": made}
+        if own["tool_calls"] or own["invalid_tool_calls"]:
+            calls = [(call, _as_json(call["args"])) for call in own["tool_calls"]]
+            calls += [(call, call["args"] or "") for call in own["invalid_tool_calls"]]
+            made = [tool_call(call["id"] or "", call["name"] or "", arguments) for call, arguments in calls]
+            plain |= {"content": content or None, "tool_calls": made}
     return plain
 
 

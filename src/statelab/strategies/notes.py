@@ -38,14 +38,27 @@ class _Quote:
     worth: dict[object, float] = field(default_factory=dict)  # by what it would tell the model
     correction: "list[_Quote] | None" = None  # a statement and its corrections, which go together
 
+    heading: str = field(init=False)
+    asked: frozenset[str] = frozenset()  # the words that it shares with the latest request
+
+    def __post_init__(self) -> None:
+        self.heading = _heading(self.source, self.tool, self.entry.table, self.entry.fields)
+
     @property
     def label(self) -> str:
         return f"{self.source} {self.tool}".strip()
 
-    @property
-    def heading(self) -> str:
-        keys = "|".join(key for key, _ in self.entry.fields)
-        return f"{self.label}{' ' * bool(self.entry.table)}{self.entry.table}: {keys}" if keys else self.label
+
+@lru_cache(maxsize=8192)
+def _heading(source: str, tool: str, table: str, fields: tuple[tuple[str, str], ...]) -> str:
+    label, keys = f"{source} {tool}".strip(), "|".join(key for key, _ in fields)
+    return f"{label}{' ' * bool(table)}{table}: {keys}" if keys else label
+
+
+@lru_cache(maxsize=16384)
+def _cost(count: Tokenizer, text: str, ending: str) -> float:
+    """Counting four copies spares a rounding for every line. The note's true count is checked at the end."""
+    return count((text + ending) * 4) / 4
 
 
 @lru_cache(maxsize=8192)
@@ -97,9 +110,9 @@ class Notes:
             for entry in self._likeliest(entries)
         ]
         self.quotes += [narrow for quote in self.quotes if (narrow := self._narrowed(quote))]
-        self._sharing = Counter(
-            w for q in self.quotes for w in self._asked & _words(f"{q.heading} {q.entry.text}")
-        )
+        for quote in self.quotes:
+            quote.asked = (self._asked & _words(quote.heading)) | (self._asked & _words(quote.entry.text))
+        self._sharing = Counter(word for quote in self.quotes for word in quote.asked)
         worth: dict[str, float] = defaultdict(float)
         for quote in self.quotes:
             weight = _SAID.get(quote.source, 1) * self._freshness(quote.at, quote.source)
@@ -112,8 +125,10 @@ class Notes:
     def _narrowed(self, quote: _Quote) -> _Quote | None:
         """A wide record cut down to the fields that the latest request names, and those that say whose they are."""
         fields, ids = quote.entry.fields, quote.entry.ids
-        if len(fields) <= _WIDE or not (
-            named := [field for field in fields if self._asked & _words(field[0])]
+        if (
+            len(fields) <= _WIDE
+            or self._asked.isdisjoint(_words(quote.heading))
+            or not (named := [field for field in fields if self._asked & _words(field[0])])
         ):
             return None
         tying = [field for field in fields if field[1] in ids][:2] + [
@@ -149,8 +164,8 @@ class Notes:
                 told.update(((value, cue), picked * worth[value] ** 0.5) for value in entry.ids - {cue})
         elif quote.source == "user" and not entry.asks and " " in entry.text:
             told[entry.text] = (_STATED if entry.states else 0.02) * weight
-        if not entry.asks and (shared := self._asked & _words(f"{quote.heading} {entry.text}")):
-            for word in shared:
+        if not entry.asks:
+            for word in sorted(quote.asked):
                 told[entry.text, word] = _ASKED / self._sharing[word]
                 for key, value in entry.fields:
                     if word in _words(key):
@@ -182,11 +197,11 @@ class Notes:
         room = float(budget - count(HEADING))
 
         def cost(quote: _Quote) -> float:
-            """Counting four copies spares a rounding for every line. The true count is checked at the end."""
-            group = [each for each in quote.correction or [quote] if each.at not in whole]
-            own = "".join(f"{each.entry.text}\n" for each in group)
-            heading = "" if quote.entry.fields and quote.heading in headings else f"{quote.heading}: "
-            return (count(own * 4) + count(heading * 4)) / 4
+            text = quote.entry.text
+            if quote.correction:
+                text = "\n".join(each.entry.text for each in quote.correction if each.at not in whole)
+            has_heading = quote.entry.fields and quote.heading in headings
+            return _cost(count, text, "\n") + (0 if has_heading else _cost(count, quote.heading, ": "))
 
         def take(quote: _Quote) -> None:
             nonlocal room
@@ -199,7 +214,7 @@ class Notes:
                 headings.add(quote.heading)
 
         def gain(quote: _Quote) -> float:
-            return sum(worth for key, worth in quote.worth.items() if key not in told) / (
+            return sum([worth for key, worth in quote.worth.items() if key not in told]) / (
                 cost(quote) + _OVERHEAD
             )
 
@@ -238,9 +253,11 @@ class Notes:
 
 def _single_ids(quotes: list[_Quote], told: set[object]) -> Iterator[_Quote]:
     """The ids of records that there was no room for, each under its key."""
+    seen = set()
     for quote in reversed(quotes):
         for key, value in quote.entry.fields:
-            if value in quote.entry.ids and value not in told:
+            if value in quote.entry.ids and value not in told and (quote.source, key, value) not in seen:
+                seen.add((quote.source, key, value))
                 entry = Entry(value, frozenset([value]), fields=((key, value),))
                 yield _Quote(quote.at, quote.source, "", entry, {value: quote.worth[value]})
 

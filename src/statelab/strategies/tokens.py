@@ -46,6 +46,8 @@ def shorten(text: str, budget: int, count: Tokenizer) -> str:
 
 def message_tokens(message: Message, count: Tokenizer = o200k) -> int:
     """Tokens in a message: text, calls, images, files and thinking. A provider adds a few for its own framing."""
+    if len(message) == 2 and type(text := message.get("content")) is str:  # most are just a role and a text
+        return count(text)
     tokens = count(text_of(message))
     for key in ("content", "provider_items"):
         if isinstance(parts := message.get(key), list):
