@@ -5,8 +5,8 @@
 # had measured tokens, and their provider charges less for the tokens that it has just seen.
 #
 # In [lesson 06](06_summarization.ipynb) each experiment took an agent and a full run. Here you try a dozen at once
-# on a transcript, with no agent and no model. By the end you can choose a strategy for your own conversations, with
-# and without a cache, write one of your own, and put it into an agent knowing what it will send.
+# on a transcript, with no agent and no model. By the end you can tell a good score from a flattering one, choose a
+# strategy for your own conversations, write one of your own, and put it into an agent knowing what it will send.
 #
 # ## Bring a transcript
 #
@@ -30,30 +30,29 @@ conversation
 # | Spec | Sends |
 # |---|---|
 # | `full` | everything |
-# | `last:N` | the last N messages |
 # | `mask:N` | everything, with all but the last N tool results cleared (lesson 06's *clear*) |
 # | `trim:T` | the newest messages, within T tokens |
 # | `summary:T` | a rolling summary and the newest messages, within T tokens |
-# | `ledger:T` | labelled facts picked out of the older messages, and the newest, within T tokens |
-# | `retrieve:T` | the older messages most relevant to the latest request, and the newest, within T tokens |
+# | `ledger:T` | sentences and records quoted from the older messages, and the newest, within T tokens |
+# | `compact:T` | everything until T is passed, then a short note and the newest messages, which grow again |
 #
 # Each assistant message in a transcript was one model call. `compare` stops at every one, asks the strategy what it
 # would have sent, counts the tokens, and looks for the facts that were needed there. The system prompt is always
 # sent, and is outside the budget. One budget can flatter a strategy, so we sweep three.
 #
-# **Before you run it:** given 2,000 tokens each, which of the last four keeps the most?
+# **Before you run it:** given 1,000 tokens each, which of the last four keeps the most?
 
 # %%
-sweep = [f"{name}:{size}" for name in ["trim", "summary", "ledger", "retrieve"] for size in [500, 1000, 2000]]
+sweep = [f"{name}:{size}" for name in ["trim", "summary", "ledger", "compact"] for size in [1000, 2000, 4000]]
 table = statelab.compare(conversation, ["full", "mask:3", *sweep], name="sweep")
 scores = table.set_index("strategy")
-scores[["kept", "probes", "tokens_sent", "tokens_overhead", "tokens_peak", "invalid"]]
+scores[["kept", "probes", "tokens_sent", "tokens_overhead", "no_request", "invalid"]]
 
 # %% [markdown]
 # `kept` is how many of the `probes`, the facts that are needed later, were in the request that needed them.
-# `tokens_overhead` is the summarizer's own reading and writing, and `tokens_peak` is the largest request. `invalid`
-# counts requests that a provider would refuse, such as one with an orphaned tool result: anything but 0 rules a
-# strategy out. As in lesson 06, the summaries are the offline, extractive ones.
+# `tokens_overhead` is the summarizer's own reading and writing; as in lesson 06, it is the offline one. The last two
+# columns must be 0. `no_request` counts requests without the user's latest message, and `invalid` those that a
+# provider would refuse, such as one with an orphaned tool result.
 #
 # In the figure, up and to the left is better. A ring marks a point that nothing else beats on both counts.
 
@@ -61,34 +60,68 @@ scores[["kept", "probes", "tokens_sent", "tokens_overhead", "tokens_peak", "inva
 statelab.plot_tradeoff(table)
 
 # %% [markdown]
-# In the sample, the ledger: *what* you send matters more than how much. With 2,000 tokens trim keeps 3 facts of 12,
-# and the ledger keeps 10 with a quarter of that. At 1,000 it keeps all 12, for a tenth of the tokens
-# of `full`.
+# In the sample the ledger keeps the most: *what* you send matters more than how much. With 1,000 tokens trim keeps 2 facts
+# of 12. The ledger keeps all 12, for a tenth of the tokens of `full`.
 #
-# Do not take that ranking home. The sample was written for this course, its facts are plainly stated, which suits
-# the ledger, and twelve is a small number. Your file will have no probes, so `compare` follows the values that
-# later tool calls took from the history, or failing that the names and numbers that come up again. The table says
-# which it used:
+# Do not take that ranking home. Twelve is a small number, and the ledger was developed with this sample in view.
+# Above all, you have not yet tested the score.
+#
+# ## Try to win with junk
+#
+# The simplest score asks whether each needed value is somewhere in the request. statelab's `kept` once did just that.
+# Before you trust any score, see how well something useless does on it. This strategy sends only the words that have a digit in
+# them, sorted, and the user's last message.
 
 # %%
-print(table["measured"].iloc[0])
+import re
+
+
+def bare_list(history):
+    ids = sorted(set(re.findall(r"[\w-]*\d[\w-]*", str(history))))
+    asked = [message for message in history if message["role"] == "user"][-1:]
+    return [{"role": "user", "content": " ".join(ids)}, *asked]
+
+
+print("…", bare_list(conversation.messages)[0]["content"][-600:-400], "…")
 
 # %% [markdown]
-# ## What was lost, and where
+# Nobody could refund the right item from that. We score it on the messages alone, without the sample's 12 marked facts, as
+# your own file would be scored. The probes are then the values that later tool calls took from the history.
 #
-# A count treats every fact alike, and Alice does not. `lost` has a row for each fact that a strategy failed to send,
-# with the turn that needed it. Here are three strategies that come close to one another.
+# **Before you run it:** will the list beat trim?
 
 # %%
-losses = statelab.lost("sweep")
-close = losses[losses["strategy"].isin(["mask:3", "ledger:500", "retrieve:2000"])]
+junk = statelab.compare(conversation.messages, ["full", "trim:2000", "ledger:2000", bare_list], name="junk")
+junk.set_index("strategy")[["probes", "visible", "kept", "links", "linked", "rules", "rules_kept"]]
+
+# %% [markdown]
+# The list wins easily on `visible`, the simple score. In the sample it has 34 of 37 values, against trim's 18, and it even beats the
+# ledger. The other columns ask what a model needs in order to *use* a value.
+#
+# | Column | Asks | In the sample, the list has |
+# |---|---|---|
+# | `kept` | Does the request still say what the value is, by its sentence, its record or its key? | 1 of 37 |
+# | `linked` | Where the dialogue picked one of several ("the card ending 7447"), does the request say which id that is? | 0 of 6 |
+# | `rules_kept` | Are the user's rules and corrections there, word for word? Each counts at every later call. | 6 of 286 |
+#
+# The ledger is not perfect here either: it keeps 30 of the 37, and links 3 of the 6. **A score that junk can win is no score.**
+# When you build an evaluation of your own, put a junk control in it.
+#
+# ## What was lost, and where
+#
+# A count treats every fact alike, and Alice does not. `lost` has a row for each fact or rule that a strategy failed to keep,
+# with the turn that needed it. Here are three strategies from the first table that come close to one another.
+
+# %%
+losses = statelab.lost("sweep").query("kind != 'rule'")
+close = losses[losses["strategy"].isin(["mask:3", "summary:4000", "compact:4000"])]
 close.groupby(["turn", "fact"])["strategy"].agg(", ".join).to_frame("lost by")
 
 # %% [markdown]
 # In the sample all three have lost, by turn 101, the name of the supervisor who must approve the refund. It came
-# from a tool, and Alice never repeated it. If that is the fact your desk cannot do without, 11 out of 12 is a
+# from a tool, and Alice never repeated it. If that is the fact your desk cannot do without, 10 out of 12 is a
 # failure. (An empty table means that nothing was lost.) In a recorded run, `statelab.diagnose` reports such a loss
-# as `lost-fact`. The mend is a strategy that carries the fact past the cut, or lesson 06's state field.
+# as `lost-fact`. The fix is a strategy that carries the fact past the cut, or lesson 06's state field.
 #
 # ## Prefix caching turns the ranking over
 #
@@ -100,40 +133,44 @@ close.groupby(["turn", "fact"])["strategy"].agg(", ".join).to_frame("lost by")
 # |---|---|---|---|
 # | full | system, A, B, C | **system, A, B, C**, D, E | all but the new messages |
 # | trim | system, A, B, C | **system**, C, D, E | the system prompt |
-# | ledger | system, facts, C | **system**, new facts, E | the system prompt |
+# | ledger | system, note, C | **system**, new note, E | the system prompt |
+# | compact | system, note, C | **system, note, C**, D, E | all but the new messages, except at a cut |
 #
 # `tokens_cached` counts the leading messages that each request shares with the one before. `tokens_billed` is
-# `tokens_sent + tokens_overhead - discount * tokens_cached`, and the discount is 0.9 unless you pass
-# `cache_discount=`.
-#
-# **Before you run it:** in the sample `full` sends five times as much as `ledger:2000`. Which has the smaller bill?
+# `tokens_sent + tokens_overhead - discount * tokens_cached`, where the discount is 0.9. That is the ideal. A real cache ignores
+# short requests, and may charge extra to store a long one. `bill`, in dollars, counts those too, and the replies.
 
 # %%
-rivals = scores.loc[["full", "mask:3", "trim:2000", "summary:2000", "ledger:2000", "retrieve:2000"]]
-rivals[["kept", "tokens_sent", "tokens_cached", "tokens_billed"]].sort_values("tokens_billed")
+print(table["assumed"].iloc[0])
+
+# %% [markdown]
+# **Before you run it:** in the sample `full` sends ten times as much as `ledger:1000`. Which has the smaller bill?
+
+# %%
+rivals = scores.loc[["full", "mask:3", "trim:4000", "summary:4000", "ledger:1000", "ledger:2000", "compact:4000"]]
+rivals[["kept", "tokens_sent", "tokens_cached", "tokens_billed", "bill"]].sort_values("bill").round(2)
 
 # %%
 statelab.plot_tradeoff(table, cached=True)
 
 # %% [markdown]
-# The one that sends everything. In the sample `full` is billed for 162,092 tokens and `ledger:2000` for 267,622,
-# and both keep every fact. Of these six, `full` was the dearest, and is now the cheapest that forgets nothing.
-# (Mind the figure's horizontal scale, which has changed.)
+# Sending everything is the cheaper of the two. In the sample `full` costs \$0.38 and `ledger:1000` \$0.40, and both keep every
+# fact. The ledger rewrites its first message on nearly every call, so it gets almost no discount, and pays to store
+# requests that are never read again. By `tokens_billed` alone, it would have seemed to win.
 #
-# The ledger rewrites its first message on nearly every call, so it gets almost no discount. The summary
-# holds still between one summary and the next, and has the smallest bill of the six. Trim does better than the
-# sketch above suggests, because its first message moves on only some calls. A small enough request still
-# wins: `ledger:1000` stays just to the left of `full`.
+# `trim:4000` is the opening story: a third of the tokens, a larger bill, and 4 facts of 12. `compact:4000` has the same budget,
+# but it cuts rarely and deeply, so its requests hold still in between. It keeps 9 facts for \$0.18, under half the bill of `full`.
 #
-# **Cached tokens are an upper bound.** The count assumes that the cache never misses. A real one expires while
-# Alice is at lunch, ignores requests below a minimum length, and may charge extra for writing. Some providers cache
-# only when asked. Read your own usage reports before you rely on it. Nor does a discount make room: `full`
-# still grows until it meets the model's context limit.
+# So with a cache, send everything for as long as it fits and you can afford it, and then compact. The ledger is for a
+# hard, small limit, as a local model has.
+#
+# **This bill is an estimate.** The sample has no times, so its cache never expires; a real one does, while Alice is at lunch. Pass
+# `model="gpt-5-mini"` or another name for real prices. If your transcript has the provider's token counts, the bill is calibrated on them.
 #
 # ### Exercise 1: where does the ranking turn?
 #
 # Discounts differ between providers. Write `break_even(a, b)`, which takes two rows, such as `scores.loc["full"]`
-# and `scores.loc["ledger:2000"]`, and returns the discount at which their bills are equal. Return `None` if no
+# and `scores.loc["ledger:2000"]`, and returns the discount at which their `tokens_billed` are equal. Return `None` if no
 # single discount between 0 and 1 does that.
 
 
@@ -172,16 +209,14 @@ request = statelab.requests("ledger")["messages"].iloc[-1]
 print(next(message["content"] for message in request if message["role"] not in ("system", "developer")))
 
 # %% [markdown]
-# No model wrote this. Rules pick out values, and label each with its JSON key or the words before it. In the sample:
+# No model wrote this. Patterns choose what to quote, and each line names its source. In the sample:
 #
-# - **Corrections replace.** The delivery address is 48 Harbour Road, and the old one, 12 Mill Lane, is gone. Lesson
-#   06's summary carried both.
-# - **There is noise.** "lying awake: 3am" and "never: saw one" take up room that the supervisor's name needed. The
-#   rules cannot tell a fact from a turn of phrase.
-# - **It does not say how values relate.** There are three SKUs and three line ids. Which line is the grinder's, and
-#   which was refunded? Every id is there, and a model could only guess.
+# - **Sentences are whole.** Cutting one down to its values would turn "Do not refund ORD-1111" into "refund: ORD-1111".
+# - **A correction stands beside what it corrects,** as Alice's two addresses do.
+# - **A tool's words are marked as the tool's,** so a web page cannot pass for the customer.
+# - **There is noise.** "CHAIRS." and the aunt's cruise take up room. Patterns cannot tell a fact from a remark.
 #
-# **A visible value may still not be usable.** `kept` says that the words were in the request, and no more. Use it
+# **Kept still does not mean used.** A replay cannot show what a model would have done with the request. Use it
 # to rule strategies out, then try the survivors on your real model.
 #
 # ## Write a strategy in ten lines
@@ -209,11 +244,11 @@ def customer_first(history):
 # %%
 mine = statelab.compare(conversation, [customer_first], name="mine").set_index("strategy")
 print("Lost:", ", ".join(statelab.lost("mine")["fact"]) or "nothing")
-mine[["kept", "probes", "tokens_sent", "tokens_cached", "tokens_billed", "invalid"]]
+mine[["kept", "probes", "tokens_sent", "tokens_cached", "bill", "invalid"]].round(2)
 
 # %% [markdown]
 # In the sample it keeps 8 of 12, and loses the four that Alice did not type herself. Its older part only ever grows
-# at the end, so most of it is cached, and the bill is about half that of `summary:2000`, which kept 7. It has no
+# at the end, so most of it is cached, and the bill is well under that of `full`. It has no
 # ceiling, though, and a customer who pastes a log will be paid for on every later call.
 #
 # ### One line that defeats the cache
@@ -238,10 +273,10 @@ def time_last(history):
 
 
 clocks = statelab.compare(conversation, [time_first, time_last], name="clocks").set_index("strategy")
-clocks[["tokens_sent", "tokens_cached", "tokens_billed"]]
+clocks[["tokens_sent", "tokens_cached", "bill"]].round(2)
 
 # %% [markdown]
-# In the sample, nearly nine times. With the time at the top, each request differs from the last before the history
+# In the sample, one bill is nearly ten times the other. With the time at the top, each request differs from the last before the history
 # has begun, so all of the history is full price. **Put what changes last**, or make it change rarely: the date is
 # often enough. In a recorded run, `statelab.diagnose` reports a beginning that keeps moving as `unstable-prefix`.
 #
@@ -307,7 +342,7 @@ statelab.exercise("trim-in-steps").check(in_steps)
 # figures above show what it draws. **Upload** takes any file that `load` reads, and nothing here makes a paid call.
 
 # %%
-statelab.strategy_lab(conversation, strategies=["full", "trim", "summary", customer_first])
+statelab.strategy_lab(conversation, strategies=["full", "trim", "compact", customer_first])
 
 # %% [markdown]
 # 1. Tick **with prefix caching**, and watch which points travel furthest to the left.
@@ -375,7 +410,7 @@ print("Alice's state:", agent.get_state(thread).values["statelab_memo"])
 
 # %% [markdown]
 # Each thread has its own, and any worker that can load the thread can carry on. The built-in strategies work the
-# same way: the summary's memo holds its text and how far it reaches, and the ledger's holds its facts.
+# same way: the summary's memo holds its text and how far it reaches, and compact's holds its note.
 #
 # ### Exercise 3: a rolling summary
 #
@@ -410,8 +445,8 @@ statelab.exercise("rolling-memo").check(rolling)
 #
 # - Compare strategies on your own transcripts, over several budgets, and read what each lost as well as how much.
 # - A prefix cache rewards a request whose beginning holds still, and can make `full` cheaper than a strategy that
-#   sends a fifth as much. Cached tokens are an upper bound.
-# - Kept means visible. Read a request before you trust its score.
+#   sends a tenth as much. `compact` saves money because it cuts rarely.
+# - A visible value is not yet a usable one. Try junk on a score, and read a request, before you trust it.
 # - A strategy is a function, and the same one serves `compare` and `middleware`.
 # - What a strategy must remember goes in the memo, which belongs to the thread.
 #
@@ -424,22 +459,27 @@ statelab.exercise("rolling-memo").check(rolling)
 # For public data, `statelab.load("tau-bench")` fetches runs of tool-using support agents. `docs/strategies.md`, in
 # statelab's repository, describes the strategies in full.
 #
+# **More strategies.** `retrieve:T` sends the older messages that bear on the latest request. `offload:T` replaces each large tool
+# result with a preview, and gives the model a tool to read the rest. `"mask:3+compact:8000"` runs one after the other.
+#
+# **With no framework.** `messages, memo = statelab.apply("compact:8000", messages, memo)` serves any client.
+#
 # **From a shell.** `statelab compare my-chat.json -s full -s ledger:1000 -s mine.py:customer_first` makes the same
 # comparison, with your function read from `mine.py`.
 #
 # **Whole messages.** `tokens_cached` stops at the first message that differs. A provider that matches token by token
-# could also reuse the unchanged opening of that message, so the bound is on whole messages only.
+# could also reuse the unchanged opening of that message.
 #
 # **The third form.** A function of `(history, query)` is also given the text of the latest request, which is what
 # a retriever needs.
 #
 # **LangChain's own.** The specs `langchain-trim:T`, `langchain-summary:T` and `langchain-clear:T` run the tools of
-# lesson 06 with their defaults, so you can put them in the same table. Watch their `invalid` column.
+# lesson 06 with their defaults, so you can put them in the same table. Watch their `invalid` column. `compare` also takes
+# any middleware object.
 #
 # **Real models, and money.** `compare` takes a chat model as `summarizer=`, an embedding model for retrieval as
-# `embeddings=`, and as `ask=` a model to put the probes' questions to, which tests whether a visible fact is usable.
-# It counts the chat calls first, and refuses to make more than `max_calls`. With `price=`, for a million tokens, the
-# `cost` and `cost_cached` columns are in your currency. They cover what is sent, and not the replies.
+# `embeddings=`, and as `ask=` a model that must fill a blank in the next tool call, which tests whether a kept fact is usable.
+# It makes no more than `max_calls` calls. `docs/comparing.md` has the results for a small real model, and checks `bill` against real charges.
 #
 # **Read on.** Prompt caching at [OpenAI](https://developers.openai.com/api/docs/guides/prompt-caching) and at
 # [Anthropic](https://platform.claude.com/docs/en/build-with-claude/prompt-caching), and LangChain's guide to

@@ -1,5 +1,7 @@
 """What lesson 07 says of strategies, in a replay and in a real agent."""
 
+import re
+
 import pytest
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
@@ -25,10 +27,26 @@ def desk(strategy, saver):
 
 
 def test_prefix_caching_makes_full_cheaper_than_a_ledger_that_keeps_as_much():
-    full, ledger = statelab.compare("long-ticket", ["full", "ledger:2000"]).itertuples()
-    assert full.kept == ledger.kept == 12
-    assert full.tokens_sent > 5 * ledger.tokens_sent
-    assert (full.tokens_billed, ledger.tokens_billed) == (162_092, 267_622)
+    specs = ["full", "ledger:1000", "trim:4000", "compact:4000"]
+    full, ledger, trim, compact = rows = list(statelab.compare("long-ticket", specs).itertuples())
+    assert [(row.kept, round(row.bill, 2)) for row in rows] == [(12, 0.38), (12, 0.40), (4, 0.54), (9, 0.18)]
+    assert full.tokens_sent > 10 * ledger.tokens_sent
+    assert ledger.tokens_billed < full.tokens_billed
+    assert max(trim.tokens_peak, compact.tokens_peak) < 4200
+
+
+def test_a_bare_list_wins_on_visible_and_on_nothing_else():
+    def bare_list(history):
+        ids = sorted(set(re.findall(r"[\w-]*\d[\w-]*", str(history))))
+        return [{"role": "user", "content": " ".join(ids)}, *[m for m in history if m["role"] == "user"][-1:]]
+
+    table = statelab.compare(statelab.load("long-ticket")[0].messages, ["full", "trim:2000", "ledger:2000", bare_list])
+    assert table[["visible", "kept", "linked", "rules_kept"]].to_numpy().tolist() == [
+        [37, 37, 6, 286],
+        [18, 14, 0, 69],
+        [33, 30, 3, 286],
+        [34, 1, 0, 6],
+    ]
 
 
 def test_a_clock_defeats_the_cache_ahead_of_the_history_and_not_after_it():
@@ -43,16 +61,15 @@ def test_a_clock_defeats_the_cache_ahead_of_the_history_and_not_after_it():
 
     first, last = statelab.compare("long-ticket", [time_first, time_last]).itertuples()
     assert first.tokens_sent == last.tokens_sent
-    assert 8.5 < first.tokens_billed / last.tokens_billed < 9
+    assert 9.5 < first.bill / last.bill < 10
 
 
-def test_the_ledger_sends_the_corrected_address_and_leaves_the_messages_in_state():
+def test_the_ledger_sends_a_correction_beside_the_old_address_and_leaves_the_messages_in_state():
     messages = list(statelab.load("long-ticket")[0].messages[:-1])
     agent = statelab.record(desk("ledger:500", InMemorySaver()), name="ledger")
     state = agent.invoke({"messages": messages}, THREAD)
     ledger = statelab.requests("ledger")["messages"].iloc[-1][1]["content"]
-    assert "delivery address: 48 Harbour Road" in ledger
-    assert "Mill Lane" not in ledger
+    assert re.search("12 Mill Lane.* Later: .*48 Harbour Road", ledger)
     assert len(state["messages"]) == len(messages) + 1
 
 

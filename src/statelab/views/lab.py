@@ -175,7 +175,7 @@ def _request_html(sweep: Sweep, trace: Trace, turn: int) -> str:
 
 
 def strategy_lab(
-    conversations: Any = None, strategies: Sequence[Spec] = ("full", "trim", "summary", "ledger", "compact")
+    conversations: Any = None, strategies: Sequence[Spec] = ("full", "trim", "summary", "compact")
 ) -> StrategyLab:
     """A widget that compares strategies over a sweep of budgets, on the samples or on your conversations.
 

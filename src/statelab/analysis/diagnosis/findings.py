@@ -99,7 +99,7 @@ ADVICE = {
         "warning",
         "07_strategy_lab",
         "Keep the start of each request the same: put what changes, such as the time, after the history, and "
-        "shorten the history in rare large steps, as statelab.middleware('summary:T') does.",
+        "shorten the history in rare large steps, as statelab.middleware('compact:T') does.",
     ),
 }
 
