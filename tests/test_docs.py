@@ -41,7 +41,7 @@ def test_every_command_and_option_is_documented(capsys):
         assert [o for o in re.findall(r"\[(-[\w-]+)", helped(command)) if o != "-h" and o not in page] == []
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/diagnosis.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/diagnosis.md", "docs/strategies.md"])
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks(page, "python")), {})

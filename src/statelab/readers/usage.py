@@ -1,5 +1,6 @@
 """What a transcript says of each real call: the provider's count of tokens, the model, and the time."""
 
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -12,7 +13,8 @@ _MODELS = ("model", "model_name", "model_slug")
 
 def _number(fields: Any, *names: str) -> int | None:
     found = (fields.get(name) for name in names) if isinstance(fields, dict) else ()
-    return next((value for value in found if type(value) is int and value >= 0), None)
+    whole = (re.fullmatch(r"(\d{1,12})(\.0)?", str(value)) for value in found)  # pandas writes 9 as 9.0
+    return next((int(match[1]) for match in whole if match), None)
 
 
 def usage_in(fields: dict[str, Any]) -> Usage | None:
