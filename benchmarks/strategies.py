@@ -51,6 +51,14 @@ BILLS = {
 }
 
 
+def only_in_results() -> None:
+    """Of the last comparison. mask:0 hides every tool result, so what it loses was nowhere else."""
+    lost = statelab.lost().query("kind != 'rule'").set_index(["conversation", "message", "fact"])
+    hard = lost.index[lost["strategy"] == "mask:0"]
+    print(f"\nOf the {len(hard)} probes that only a tool result held, these were lost:")
+    print(lost[lost.index.isin(hard)].groupby("strategy", sort=False).size().to_string())
+
+
 def charge(run: Any) -> float:
     tokens = (
         {"input": usage.input - usage.cached, "cached": usage.cached, "output": usage.output}
@@ -96,6 +104,7 @@ with tempfile.TemporaryDirectory() as os.environ["STATELAB_HOME"], warnings.catc
     ]
     reads = {"By a read": lambda row, _: share(row.offloaded, row.probes) if row.offloaded else ""}
     table("swe-bench", coding[HALF::2], specs, KEPT | reads | RULES | FAULTS | BILLS)
+    only_in_results()
     check_bills(coding)
 
     support = [run for run in statelab.load("tau-bench") if int(run.id.split("-")[1]) % 2 == HALF]
