@@ -315,7 +315,7 @@ strategies += ["full", "summary:2000", "ledger:2000", "retrieve:2000"]
 statelab.plot_tradeoff(statelab.compare(long_ticket, strategies, name="agno"))
 
 # %% [markdown]
-# A wider window buys little here, because Alice's facts are old when she needs them. For about the price of ten runs,
+# A wider window buys little here, because Alice's facts are old when she needs them. For about the tokens of ten runs,
 # a ledger keeps them all. Agno's window and summary suit a short session. For a long one,
 # use compaction, and measure what it keeps.
 #
