@@ -90,7 +90,10 @@ REPLY = {"role": "assistant", "content": "Hi.", "model": "m", "created_at": "197
             REPLY | {"usage": {"input_tokens": 3, "cache_read_input_tokens": 6, "output_tokens": 2}},
         ],
         [*chat("Hi."), REPLY | {"metrics": {"input_tokens": 9, "cache_read_tokens": 6, "output_tokens": 2}}],
-        [*chat("Hi."), REPLY | {"usage": {"input_tokens": 9.0, "cache_read_tokens": "6", "output_tokens": 2}}],
+        [
+            *chat("Hi."),
+            REPLY | {"usage": {"input_tokens": 9.0, "cache_read_tokens": "6", "output_tokens": 2}},
+        ],
         {
             "messages": chat("Hi."),
             "choices": [{"message": REPLY}],

@@ -63,7 +63,7 @@ def prune(state, runtime):
         (
             lambda: statelab.middleware("last:5"),
             "code 000",
-            2,
+            3,
             "dropped",
             "left it out of the request, though",
         ),

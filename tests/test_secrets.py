@@ -162,7 +162,7 @@ def test_each_form_is_found_on_its_own(name, form):
         ("redis://:p/w@d@host:6379/0", "redis://:[redacted]@host:6379/0"),
         (
             "Got {'auth': {'user': 'bob', 'pw': 'x'}, 'n': 1}",
-            "Got {'auth': {'user': '[redacted]', 'pw': '[redacted]'}, 'n': 1}",
+            "Got {'auth': [redacted], 'n': 1}",
         ),
         ('{"password": 482913, "n": 1}', '{"password": "[redacted]", "n": 1}'),
     ],

@@ -193,7 +193,7 @@ from langchain_core.language_models import FakeListChatModel
 from langgraph.checkpoint.memory import InMemorySaver
 class Model(FakeListChatModel):
     def bind_tools(self, tools, **options): return self
-middleware = [s.middleware("offload:99"), s.middleware("compact:200")]
+middleware = [s.middleware("offload:99"), s.middleware("compact:400")]
 agent = create_agent(Model(responses=["Ok."]), middleware=middleware, checkpointer=InMemorySaver())
 agent.invoke({"messages": messages}, thread := {"configurable": {"thread_id": "1"}})
 assert "Never send" in str(agent.checkpointer.get(thread)["channel_values"]["statelab_memo"])
@@ -210,7 +210,7 @@ def test_the_small_package_alone_and_with_the_oldest_that_it_allows(extra, tmp_p
     for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Source"]):
         subprocess.run([*git, *words], check=True)
     subprocess.run([uv, "venv", "-q", "--python", sys.executable, tmp_path / "env"], check=True, cwd=tmp_path)
-    python = next((tmp_path / "env").glob("*/python*"))
+    python = tmp_path / "env" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     wanted = [f"statelab-strategies{extra} @ git+{source.as_uri()}#subdirectory=packages/strategies"]
     declared = (source / "packages" / "strategies" / "pyproject.toml").read_text(encoding="utf-8")
     oldest = dict(re.findall(r'"([\w-]+)>=([\d.]+)"', declared))

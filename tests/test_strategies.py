@@ -148,6 +148,14 @@ def test_the_ledger_keeps_the_record_that_the_dialogue_picked_out():
     assert "R-14077|WingFk" in sent[0]["content"].splitlines()
 
 
+@pytest.mark.parametrize("spec", ["ledger:200", "compact:500", "compact:700"])
+def test_of_more_like_rules_than_fit_the_newest_are_kept(spec):
+    rules = [{"role": "user", "content": f"Never send A-{n}00 by post."} for n in range(90)]
+    sent = str(statelab.apply(spec, rules)[0])
+    assert all(rule["content"] in sent for rule in rules[-7:])
+    assert rules[40]["content"] not in sent
+
+
 @pytest.mark.parametrize("with_memo", [True, False])
 def test_compact_only_adds_to_its_request_between_rare_deep_cuts(with_memo):
     messages, memo, before, cuts = statelab.load("long-ticket")[0].messages, None, [], 0
@@ -158,7 +166,7 @@ def test_compact_only_adds_to_its_request_between_rare_deep_cuts(with_memo):
         assert sent[1] is messages[1]  # the task
         cuts += sent[: len(before)] != before
         before = sent
-    assert 4 <= cuts <= 12
+    assert 4 <= cuts <= sum(message["role"] == "assistant" for message in messages) // 10
 
 
 @pytest.mark.filterwarnings("ignore:.*left out")

@@ -147,7 +147,9 @@ print(table["assumed"].iloc[0])
 # **Before you run it:** in the sample `full` sends ten times as much as `ledger:1000`. Which has the smaller bill?
 
 # %%
-rivals = scores.loc[["full", "mask:3", "trim:4000", "summary:4000", "ledger:1000", "ledger:2000", "compact:4000"]]
+rivals = scores.loc[
+    ["full", "mask:3", "trim:4000", "summary:4000", "ledger:1000", "ledger:2000", "compact:4000"]
+]
 rivals[["kept", "tokens_sent", "tokens_cached", "tokens_billed", "bill"]].sort_values("bill").round(2)
 
 # %%

@@ -40,7 +40,9 @@ def test_a_bare_list_wins_on_visible_and_on_nothing_else():
         ids = sorted(set(re.findall(r"[\w-]*\d[\w-]*", str(history))))
         return [{"role": "user", "content": " ".join(ids)}, *[m for m in history if m["role"] == "user"][-1:]]
 
-    table = statelab.compare(statelab.load("long-ticket")[0].messages, ["full", "trim:2000", "ledger:2000", bare_list])
+    table = statelab.compare(
+        statelab.load("long-ticket")[0].messages, ["full", "trim:2000", "ledger:2000", bare_list]
+    )
     assert table[["visible", "kept", "linked", "rules_kept"]].to_numpy().tolist() == [
         [37, 37, 6, 286],
         [18, 14, 0, 69],

@@ -242,7 +242,7 @@ def test_empty_and_odd_runs():
     talked = statelab.record(flow)
     for _ in range(7):
         talked.invoke("ORD-9001", thread())
-    assert statelab.diagnose("run").empty
+    assert found() == [("not-examined", "warning", "the whole run")]
     with pytest.raises(openai.BadRequestError):
         outsider()([])
-    assert found() == []
+    assert found() == [("not-examined", "warning", "the whole run")]

@@ -3,13 +3,25 @@
 This folder imports nothing else of statelab, so it is also built alone, as `statelab_strategies`.
 """
 
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from .errors import StatelabError
-from .offload import READ_TOOL, read_result
-from .running import apply
+
+if TYPE_CHECKING:
+    from .offload import READ_TOOL, read_result
+    from .running import apply
 
 __all__ = ["READ_TOOL", "StatelabError", "apply", "middleware", "read_result"]
+
+# Loaded on first use: `statelab doctor` needs the error from this folder even when a dependency is missing.
+_MODULES = {"READ_TOOL": ".offload", "read_result": ".offload", "apply": ".running"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return getattr(import_module(_MODULES[name], __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def middleware(
