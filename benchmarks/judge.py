@@ -94,3 +94,12 @@ for (visible, kept), rows in shortened.groupby(["visible", "kept"]):
     print(f"visible {visible}, kept {kept}: right in {share(rows['correct'])}")
 for name, rows in answers[answers["link"]].groupby("strategy", sort=False):
     print(f"link probes, {name}: kept {rows['kept'].sum()}, right in {share(rows['correct'])}")
+
+# If `kept` told all, the model would be right on just the kept probes that it gets right with everything sent.
+with_everything = answers.loc[answers["strategy"] == "full", "correct"].to_numpy()
+for name, rows in shortened.groupby("strategy", sort=False):
+    foretold = rows["kept"] & with_everything
+    errors = (rows["correct"].astype(int) - foretold).groupby(rows["conversation"]).sum()
+    resampled = pd.Series([errors.sample(frac=1, replace=True, random_state=n).sum() for n in range(2000)])
+    low, high = resampled.quantile([0.025, 0.975])
+    print(f"{name}: foretold {foretold.sum()}, right {errors.sum():+} ({low:+.0f} to {high:+.0f}) from that")

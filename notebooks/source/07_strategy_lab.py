@@ -219,7 +219,8 @@ print(next(message["content"] for message in request if message["role"] not in (
 # - **There is noise.** "CHAIRS." and the aunt's cruise take up room. Patterns cannot tell a fact from a remark.
 #
 # **Kept still does not mean used.** A replay cannot show what a model would have done with the request. Use it
-# to rule strategies out, then try the survivors on your real model.
+# to rule strategies out, then try the survivors on your real model. One small model that we tried, SmolLM2-1.7B, did no
+# better from a ledger than from trimming, though the ledger had kept far more: it often read the wrong row.
 #
 # ## Write a strategy in ten lines
 #
