@@ -4,7 +4,7 @@ import pandas as pd
 
 from statelab.store.queries import of_runs
 
-_WHOLE = """turn NOT IN (
+_TURN_HAS_NO_GAP = """turn NOT IN (
     SELECT turn FROM gaps WHERE run_id = calls.run_id AND missing IN ('everything', 'calls', 'sent'))"""
 
 
@@ -17,7 +17,7 @@ def composition(run: str) -> pd.DataFrame:
     """The parts of each turn's largest request."""
     query = f"""
         SELECT run, turn, system_tokens, schema_tokens, summary_tokens, dialogue_tokens, tool_tokens
-        FROM calls WHERE run_id = ? AND purpose = 'agent' AND {_WHOLE}
+        FROM calls WHERE run_id = ? AND purpose = 'agent' AND {_TURN_HAS_NO_GAP}
         QUALIFY row_number() OVER (PARTITION BY turn ORDER BY tokens DESC) = 1 ORDER BY turn
     """
     return of_runs(query, [run])
@@ -30,7 +30,7 @@ def summaries(run: str) -> pd.DataFrame:
                coalesce(sum(tokens) FILTER (purpose = 'summary'), 0)::BIGINT AS read,
                coalesce(sum(reply_tokens) FILTER (purpose = 'summary'), 0)::BIGINT AS written,
                count(*) FILTER (purpose = 'summary') AS summaries
-        FROM calls WHERE run_id = ? AND {_WHOLE} GROUP BY run, turn ORDER BY turn
+        FROM calls WHERE run_id = ? AND {_TURN_HAS_NO_GAP} GROUP BY run, turn ORDER BY turn
     """
     return of_runs(query, [run])
 

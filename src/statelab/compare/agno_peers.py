@@ -15,7 +15,7 @@ from agno.session import AgentSession
 from agno.session.summary import SessionSummaryManager
 
 from statelab.model import offline
-from statelab.strategies.bookmarks import bookmark, place_in
+from statelab.strategies.bookmarks import Place, bookmark, place_in
 from statelab.strategies.history import Chosen, History, Memo, Tools
 from statelab.strategies.messages import Message, calls_of, content_of, text_of
 
@@ -78,11 +78,9 @@ class _SummaryModel(OpenAIChat):
 
 
 def summary(runs: int, history: History, memo: Memo, tools: Tools) -> Chosen:
-    (session, start), model = (
-        _session(history),
-        _SummaryModel(given=tools, summarizer=history.cache["summarizer"]),
-    )
-    if start and place_in(history, memo) != (start, True, False):
+    session, start = _session(history)
+    model = _SummaryModel(given=tools, summarizer=history.cache["summarizer"])
+    if start and place_in(history, memo) != Place(start, unchanged=True):
         # Agno shows its summarizer no tool call and no result.
         spoken = (m for m in history[:start] if m["role"] != "tool" and content_of(m))
         model.said = [{"role": m["role"], "content": content_of(m)} for m in spoken]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 
-from statelab.compare.reading import pieces_of, plain_text, records_in
+from statelab.compare.reading import plain_text, records_of
 from statelab.strategies.history import Chosen, History, Memo, Tools
 from statelab.strategies.messages import Message, content_of
 from statelab.strategies.windows import newest
@@ -42,9 +42,7 @@ def controls(budget: int) -> list[Control]:
 
     def shuffled_labels(history: History, memo: Memo, tools: Tools) -> Chosen:
         """Each id beside the key of another. It attacks `kept` and `linked`."""
-        records = (
-            r for message in reversed(history) for piece in pieces_of(message) for r in records_in(piece)
-        )
+        records = (record for message in reversed(history) for record in records_of(message))
         fields = {
             value: key for r in records for key, value in r.fields if len(value) >= 4 and _ID.fullmatch(value)
         }

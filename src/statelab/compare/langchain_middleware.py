@@ -19,7 +19,7 @@ from statelab.errors import StatelabError
 from statelab.strategies.history import Chosen, History, Memo, Strategy, Tools
 from statelab.strategies.langchain_messages import to_openai
 from statelab.strategies.messages import Message, content_of
-from statelab.strategies.tokens import message_tokens
+from statelab.strategies.tokens import size_of
 
 
 class _Meter(BaseCallbackHandler):
@@ -33,9 +33,8 @@ class _Meter(BaseCallbackHandler):
         self.tokens = 0
 
     def _add(self, what: str, messages: list[Any]) -> None:
-        self.tokens += (
-            tokens := sum(message_tokens(to_openai(message), self._count) for message in messages)
-        )
+        tokens = size_of(map(to_openai, messages), self._count)
+        self.tokens += tokens
         self._spent[self._model, what] += tokens
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, metadata: Any = None, **_: Any) -> None:

@@ -75,10 +75,9 @@ class _SummaryModel(SimpleChatModel):
 
 
 def summary(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
-    upto, model = (
-        place.upto if (place := place_in(history, memo)).unchanged else 0,
-        _SummaryModel(tools=tools, summarizer=history.cache["summarizer"]),
-    )
+    place = place_in(history, memo)
+    upto = place.upto if place.unchanged else 0
+    model = _SummaryModel(tools=tools, summarizer=history.cache["summarizer"])
     function = model.by_function if model.summarizer.function else None
     middleware: Any = SummarizationMiddleware(model, trigger=("tokens", budget), summarizer=function)
     note: list[Message] = [Note(memo["summary"])] if upto else []

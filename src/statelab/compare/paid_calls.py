@@ -27,7 +27,7 @@ def ask_offline(messages: list[Message]) -> str:
     return content_of(offline.respond({"messages": messages}))
 
 
-def _go(enough: int) -> str:
+def _how_to_go_ahead(enough: int) -> str:
     return f"To go ahead, pass max_calls={enough} (on the command line, --max-calls {enough})."
 
 
@@ -79,7 +79,7 @@ class CallBudget:
         if (calls := len(self._foreseen)) > self._allowed:
             enough = calls + calls // 4  # a real model's summaries fill the budget at their own pace
             raise StatelabError(
-                f"This would make about {calls:,} calls to the model, which may be paid. {_go(enough)}"
+                f"This would make about {calls:,} calls to the model, which may be paid. {_how_to_go_ahead(enough)}"
             )
 
     def room_for(self, model: Any, calls_each: int) -> int | None:
@@ -88,7 +88,7 @@ class CallBudget:
             return None
         if not (room := (self._allowed - len(self._foreseen) * 5 // 4) // calls_each) > 0:
             raise StatelabError(
-                f"Each question takes {calls_each} calls. {_go(self._allowed + 20 * calls_each)}"
+                f"Each question takes {calls_each} calls. {_how_to_go_ahead(self._allowed + 20 * calls_each)}"
             )
         return room
 
@@ -104,7 +104,7 @@ class CallBudget:
             )
         self._spent += model != OFFLINE_MODEL
 
-    def _about(self) -> str:
+    def _conversation_key(self) -> str:
         """The conversation's key. Its first use is noted, so that deleting this comparison finds its answers."""
         assert self.conversation
         if id(self.conversation) not in self._keys:
@@ -127,9 +127,9 @@ class CallBudget:
             if self._rehearsing and key not in answers:  # the offline model stands in, to count the calls
                 self._foreseen.add(key)
                 return ask_offline(messages)
-            if self._rehearsing or key in answers:
+            if key in answers:
                 if not self._rehearsing:
-                    self._about()
+                    self._conversation_key()
                 return answers[key]
             self.spend(None, cached=True)
             try:
@@ -140,7 +140,12 @@ class CallBudget:
                 answers[key] = answer
                 redactor.plain(messages)  # to learn the secrets that the answer may repeat
                 if redactor.text(answer) == answer:  # a redacted answer would give other figures next time
-                    append(("answers", {"request": key, "answer": answer, "conversation": self._about()}))
+                    append(
+                        (
+                            "answers",
+                            {"request": key, "answer": answer, "conversation": self._conversation_key()},
+                        )
+                    )
             return answer
 
         return cached

@@ -31,8 +31,9 @@ def apply(
     summarizer: Any = None,
     embeddings: Embeddings | None = None,
 ) -> tuple[list[Any], Memo]:
-    options = {"summarizer": summarizer, "embeddings": embeddings}
-    return strategies.apply(resolve(strategy), messages, memo, tokenizer=tokenizer, **options)
+    return strategies.apply(
+        resolve(strategy), messages, memo, tokenizer=tokenizer, summarizer=summarizer, embeddings=embeddings
+    )
 
 
 def middleware(
@@ -43,8 +44,9 @@ def middleware(
     embeddings: Embeddings | None = None,
     name: str | None = None,
 ) -> Any:
-    options = {"summarizer": summarizer, "embeddings": embeddings}
-    return strategies.middleware(resolve(strategy), tokenizer=tokenizer, name=name, **options)
+    return strategies.middleware(
+        resolve(strategy), tokenizer=tokenizer, summarizer=summarizer, embeddings=embeddings, name=name
+    )
 
 
 apply.__doc__, middleware.__doc__ = strategies.apply.__doc__, strategies.middleware.__doc__

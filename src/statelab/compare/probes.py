@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from statelab.compare.reading import Record, is_visible, pieces_of, places, plain_text, records_in
+from statelab.compare.reading import Record, is_visible, places, plain_text, records_of
 from statelab.conversation import Conversation, Probe
 from statelab.strategies.messages import SYSTEM_ROLES, Message, calls_of, content_of
 from statelab.strategies.text import leaves, names_in, parsed, rules_in, values
@@ -86,9 +86,7 @@ class Transcript:
 
     def records(self, position: int) -> list[Record]:
         if position not in self._records:
-            self._records[position] = [
-                r for piece in pieces_of(self.messages[position]) for r in records_in(piece)
-            ]
+            self._records[position] = records_of(self.messages[position])
         return self._records[position]
 
     @cached_property
@@ -131,10 +129,10 @@ class Transcript:
             if any(shows_on_one_line(probe, self.texts[at]) for at in holders):
                 yield Need("written", probe.name, position, holders, probe=probe)
             else:
-                message_ = (
+                warning = (
                     f"The probe {probe.name!r} is left out: no line before turn {probe.turn} has its words."
                 )
-                warnings.warn(message_, stacklevel=1)
+                warnings.warn(warning, stacklevel=1)
 
     @cached_property
     def value_needs(self) -> list[Need]:
@@ -168,9 +166,8 @@ class _Links:
         self._transcript, self._read = transcript, 0
         said = ["" if m["role"] not in ("user", "assistant") else content_of(m) for m in transcript.messages]
         self._dialogue, self._starts = "\n".join(said), [0, *accumulate(len(text) + 1 for text in said)]
-        self._given: dict[str, list[tuple[str, int, Record]]] = defaultdict(
-            list
-        )  # by value: key, message, record
+        # For each value: the key that it was given under, the message's position, and the record.
+        self._given: dict[str, list[tuple[str, int, Record]]] = defaultdict(list)
         self._under: dict[str, dict[str, list[Record]]] = defaultdict(dict)  # by key, then by value
 
     def _read_up_to(self, position: int) -> None:

@@ -51,6 +51,10 @@ def is_visible(value: str, text: str) -> bool:
     return value in text and next(places(value, text), None) is not None
 
 
+def records_of(message: Message) -> list[Record]:
+    return [record for piece in pieces_of(message) for record in records_in(piece)]
+
+
 def records_in(piece: str) -> list[Record]:
     found: list[Record] = []
     stack: list[tuple[str, Any, Record]] = [("", parsed(piece), Record([]))]

@@ -68,12 +68,10 @@ class Tally:
     totals: Counter[str] = field(default_factory=Counter)
     sent: list[int] = field(default_factory=list)  # each call's tokens
     repeated: list[int] = field(default_factory=list)  # those of them that the call before began with too
-    spent: Counter[tuple[str | None, str]] = field(
-        default_factory=Counter
-    )  # by its own model: "read", "written"
-    reads: list[tuple[int, int]] = field(
-        default_factory=list
-    )  # of offloaded results: before which call, and tokens
+    # Tokens of the strategy's own model calls, by the model's name and "read" or "written".
+    spent: Counter[tuple[str | None, str]] = field(default_factory=Counter)
+    # Each read of an offloaded result: the number of the call that needed it, and its tokens.
+    reads: list[tuple[int, int]] = field(default_factory=list)
     tool_tokens: int = 0  # the definitions of tools that the strategy adds
     memo_tokens: int = 0
     measures: Counter[str] = field(default_factory=Counter)
@@ -96,8 +94,8 @@ class Replay:
         self._unpaired_at: int | None = None
         self._read: set[int] = set()  # the offloaded results that the call in hand has read back
         self.tally.tool_tokens = count_schemas([READ_TOOL], setup.count) if strategy.offloads else 0
-        self._said: dict[str, None] = {}  # the user's rules so far
-        self._unlisted: dict[str, None] = {}  # those that have not yet been lost
+        self._rules: dict[str, None] = {}  # the user's rules so far
+        self._never_lost: dict[str, None] = {}  # those that every request since has had
 
     def _summarize(self, messages: Any, budget: int) -> tuple[str, int]:
         text, cost = self._setup.summarize(messages, budget)
@@ -105,13 +103,9 @@ class Replay:
         return text, cost
 
     def _choose(self, length: int, system: System, query: str) -> tuple[list[Message], int]:
-        setup, history, before = (
-            self._setup,
-            History(self._case.log, length, self._cache),
-            self._memo.get("memo"),
-        )
-        chosen = bool(setup.summarize.ask or setup.summarize.function)
-        tools = Tools(query, setup.count, self._summarize, setup.embeddings, chosen)
+        setup, before = self._setup, self._memo.get("memo")
+        history = History(self._case.log, length, self._cache)
+        tools = Tools(query, setup.count, self._summarize, setup.embeddings, setup.summarize.is_given)
         sent, self._memo, cost = step(self._strategy, history, system, self._memo, tools, self._case.thinks)
         if (memo := self._memo["memo"]) and memo is not before:
             self._largest_memo = max(self._largest_memo, json.dumps(memo, ensure_ascii=False), key=len)
@@ -176,24 +170,19 @@ class Replay:
         """A rule is needed at every later call, and is listed as lost at the first that lacks it."""
         rules, there = self._case.transcript.rules, self._request.rules
         for rule in (rule for at in range(since, call.position) for rule in rules.get(at, ())):
-            if rule not in self._said:
-                self._said[rule] = self._unlisted[rule] = None
-        self.tally.totals["rules"] += len(self._said)
-        self.tally.totals["rules_kept"] += len(there.keys() & self._said.keys())
-        if not there.keys() >= self._unlisted.keys():
-            for rule in [rule for rule in self._unlisted if rule not in there]:
-                del self._unlisted[rule]
+            if rule not in self._rules:
+                self._rules[rule] = self._never_lost[rule] = None
+        self.tally.totals["rules"] += len(self._rules)
+        self.tally.totals["rules_kept"] += len(there.keys() & self._rules.keys())
+        if not there.keys() >= self._never_lost.keys():
+            for rule in [rule for rule in self._never_lost if rule not in there]:
+                del self._never_lost[rule]
                 self._lose("rule", rule, call)
 
     def calls(self) -> Iterator[tuple[Call, list[Message], list[tuple[Need, Score]]]]:
         """Each model call, its whole request, and its probes' scores."""
-        case, tally, totals, budget, since = (
-            self._case,
-            self.tally,
-            self.tally.totals,
-            self._strategy.budget,
-            0,
-        )
+        case, tally, totals = self._case, self.tally, self.tally.totals
+        budget, since = self._strategy.budget, 0
         messages, needs, has_rules = case.conversation.messages, case.transcript.needs, case.transcript.rules
         for call in case.calls:
             sent, cost = self._choose(

@@ -72,9 +72,10 @@ def row_of(label: str, results: Sequence[tuple[Priced, Tally]]) -> dict[str, Any
         sent += again + sum(read for _, read in tally.reads)
         totals.update(reads=len(tally.reads), calls=len(tally.sent), tokens_sent=sent, tokens_cached=repeated)
         whole = sent + tally.totals["tokens_overhead"]
-        billed += whole - priced.prices.discount * repeated
+        discounted = whole - priced.prices.discount * repeated
+        billed += discounted
         cost += whole * rates.input / 1e6
-        cost_cached += (whole - priced.prices.discount * repeated) * rates.input / 1e6
+        cost_cached += discounted * rates.input / 1e6
     low, high = interval(*([tally.totals[key] for _, tally in results] for key in ("kept", "probes")))
     judged = ("asked", "correct", "correct_full") if "asked" in totals else ()
     has_times, has_tools = (

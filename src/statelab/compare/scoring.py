@@ -8,7 +8,7 @@ from operator import ne
 from typing import NamedTuple
 
 from statelab.compare.probes import Need, Transcript, shows_on_one_line
-from statelab.compare.reading import is_visible, pieces_of, places, plain_text, records_in
+from statelab.compare.reading import is_visible, pieces_of, places, plain_text, records_in, records_of
 from statelab.conversation import Probe
 from statelab.strategies.messages import Message
 from statelab.strategies.text import parsed, split_sentences
@@ -149,7 +149,7 @@ def _lines(text: str) -> list[str]:
 
 def _units(text: str, message: Message) -> list[str]:
     """The lines and records of a message that a strategy wrote. JSON that was cut short still has objects."""
-    records = [record.text for piece in pieces_of(message) for record in records_in(piece)]
+    records = [record.text for record in records_of(message)]
     return [*_lines(text), *(records or _INNER_OBJECT.findall(text))]
 
 

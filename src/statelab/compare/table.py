@@ -73,16 +73,14 @@ def compare(
     if not (isinstance(max_calls, int) and max_calls >= 0):
         raise StatelabError(f"max_calls must be a whole number, 0 or more, not {max_calls!r}.")
     budget, count = CallBudget(max_calls, comparison_id := new_id(), str(name)), tokenizer_named(tokenizer)
-    chosen, setup = (
-        named(strategies, budget.spend),
-        Setup(count, summarizer_for(summarizer, count, budget.ask), embeddings),
-    )
+    chosen = named(strategies, budget.spend)
+    setup = Setup(count, summarizer_for(summarizer, count, budget.ask), embeddings)
     given = as_conversations(conversations)
     with untraced():
         if ask is None and jobs != 1 and not (budget.in_use or any(each.calls_models for each in chosen)):
             from joblib import Parallel, delayed
 
-            results = Parallel(n_jobs=jobs)(delayed(_replay_apart)(each, chosen, setup) for each in given)
+            results = Parallel(n_jobs=jobs)(delayed(_replay_in_worker)(each, chosen, setup) for each in given)
             answers: list[dict[str, Any]] = []
         else:  # one process, so that the limit on calls holds
             results, answers = _replay_here(given, chosen, setup, budget, ask)
@@ -169,7 +167,7 @@ def _replay(
     return replay.tally, answers
 
 
-def _replay_apart(
+def _replay_in_worker(
     conversation: Conversation, chosen: list[Strategy], setup: Setup
 ) -> tuple[list[RealCall], list[Tally]]:
     case = Case(conversation, setup.count)

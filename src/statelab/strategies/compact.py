@@ -10,7 +10,8 @@ from .ledger import remembered
 from .messages import Message, Note, content_of
 from .notes import Notes, steps_in
 from .shortening import shortened_request
-from .windows import least_for, newest, size_of
+from .tokens import size_of
+from .windows import least_for, newest
 
 # Shares of the budget, just after a cut.
 _TASK, _NOTE, _STEPS, _SUMMARY, _NEWEST = 0.2, 0.15, 0.05, 0.1, 0.06
@@ -47,7 +48,7 @@ def _last_cut(budget: int, history: History) -> int:
 
 def _newest_budget(budget: int, history: History) -> int:
     """The user's latest message, and then at least the latest exchange."""
-    asked, start = history.opener(len(history)), history.cut_before(len(history))
+    asked, start = history.last_user(), history.cut_before(len(history))
     own = 0 if asked is None else history.log.size(asked)
     return own + max(int(budget * _NEWEST), 0 if asked == start else history.tokens(start))
 
@@ -56,7 +57,7 @@ def _task(budget: int, history: History, tools: Tools) -> list[Message]:
     """The first user message, unless it is also the latest, which is sent in any case."""
     first = next((at for at in range(len(history)) if history.log.roles[at] == "user"), None)
     room = min(int(budget * _TASK), budget - least_for(history))
-    if first is None or first == history.opener(len(history)) or room <= 0:
+    if first is None or first == history.last_user() or room <= 0:
         return []
     task = shortened_request(history[first], room, tools.count, cut_sentences=False)
     return [task] if content_of(task) != "…" and size_of([task], tools.count) <= room else []
@@ -70,7 +71,7 @@ def _cut(budget: int, history: History, memo: Memo, tools: Tools, summarize: boo
     tail = newest(history, newest_budget, count, noted=True)
     whole = {history.log.places.get(id(message)) for message in tail}
     kept_from = next((at + 1 for at in range(len(history) - 1, -1, -1) if at not in whole), 0)
-    parts, query = [], "" if (asked := history.opener(len(history))) is None else content_of(history[asked])
+    parts, query = [], history.last_user_text()
     if tools.has_summarizer and (share := min(int(budget * _SUMMARY), room) - count(rolling.HEADING) - 2) > 0:
         if summarize and kept_from > summary.get("upto", 0):
             summary, cost = rolling.extended(history, summary, tools, kept_from, share)

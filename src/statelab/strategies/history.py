@@ -6,7 +6,7 @@ from typing import Any, Protocol, overload
 from zlib import crc32
 
 from .formats import DICTS, Format
-from .messages import Message, original_of
+from .messages import Message, content_of, original_of
 from .tokens import Tokenizer, message_tokens
 
 Memo = dict[str, Any]
@@ -126,10 +126,13 @@ class History(Sequence[Message]):
             start -= 1
         return self.cut_after(start) if start else 0
 
-    def opener(self, index: int) -> int | None:
-        """The last user message at or before `index`."""
-        roles = self.log.roles
-        return next((at for at in range(min(index, self._length - 1), -1, -1) if roles[at] == "user"), None)
+    def last_user(self, index: int | None = None) -> int | None:
+        """The place of the last user message at or before `index`, or in the whole history."""
+        roles, start = self.log.roles, self._length - 1 if index is None else min(index, self._length - 1)
+        return next((at for at in range(start, -1, -1) if roles[at] == "user"), None)
+
+    def last_user_text(self) -> str:
+        return "" if (at := self.last_user()) is None else content_of(self[at])
 
 
 class Embeddings(Protocol):
@@ -149,9 +152,8 @@ class Tools:
     has_summarizer: bool = False  # one that the user chose, and not the default
 
 
-Chosen = tuple[
-    list[Message], Memo, int
-]  # the messages to send, the new memo, and the tokens that it spent itself
+# The messages to send, the new memo, and the tokens that the strategy spent itself.
+Chosen = tuple[list[Message], Memo, int]
 Choose = Callable[[History, Memo, Tools], Chosen]
 
 

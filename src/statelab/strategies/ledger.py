@@ -4,7 +4,8 @@ from .bookmarks import bookmark, place_in
 from .history import Chosen, History, Memo, Tools
 from .messages import Message, Note
 from .notes import Notes
-from .windows import least_for, newest, size_of
+from .tokens import size_of
+from .windows import least_for, newest
 
 _NEWEST_SHARE = 0.2  # of the budget, at least
 _RECENT = 48  # messages that are all read. Of those before them, the memo lists the places of the best.

@@ -15,7 +15,8 @@ from .history import Chosen, Embeddings, History, Memo, Tools
 from .messages import Message, Note, text_of
 from .shortening import GAP
 from .text import words
-from .windows import least_for, newest, size_of
+from .tokens import size_of
+from .windows import least_for, newest
 
 _NEWEST_SHARE = 0.1
 _K1, _B = 1.2, 0.5  # BM25
@@ -126,7 +127,7 @@ def retrieve(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
     if not history.cut_within(budget):
         return history[:], {}, 0
     # The latest exchange always goes, and all since the user's message too if that leaves half the budget.
-    asked, last = history.opener(len(history)), history.cut_before(len(history))
+    asked, last = history.last_user(), history.cut_before(len(history))
     turn = history.tokens(asked) if asked is not None and history.cut_within(budget // 2) <= asked else 0
     wanted = max(int(budget * _NEWEST_SHARE), turn, least_for(history) + history.tokens(last) * (not turn))
     tail = newest(history, min(budget, wanted), tools.count)

@@ -10,8 +10,8 @@ from .messages import Message, Note, text_of
 from .shortening import whole_sentences
 from .summarizers import Summarizer
 from .text import split_sentences
-from .tokens import Tokenizer, shorten
-from .windows import least_for, newest, size_of
+from .tokens import Tokenizer, shorten, size_of
+from .windows import least_for, newest
 
 HEADING = "Summary of the earlier conversation, not the user's own words:\n"
 
@@ -81,7 +81,7 @@ def summary(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
         return [Note(HEADING + text)] if text else []
 
     upto, note = memo.get("upto", 0), noted(memo.get("summary", ""))
-    asked = history.opener(len(history))
+    asked = history.last_user()
     again = history.log.size(asked) if asked is not None and asked < upto else 0
     if room > 0 and history.cut_within(budget - size_of(note, count) - again, upto) > upto:
         cut = history.cut_before(history.cut_within(budget // 3, upto))

@@ -8,7 +8,7 @@ from typing import Any
 from .errors import StatelabError
 from .formats import Format, format_of
 from .history import Chosen, Embeddings, History, Log, Memo, Strategy, Tools
-from .messages import SYSTEM_ROLES, Message, content_of
+from .messages import SYSTEM_ROLES, Message
 from .specs import Spec, strategy
 from .summarizers import summarizer_for
 from .thinking import has_signed_thinking, without_stale_thinking
@@ -49,10 +49,7 @@ class Runner:
 
     def __init__(self, spec: Spec, tokenizer: str, summarizer: Any, embeddings: Embeddings | None) -> None:
         self.strategy, self._count, self._embeddings = strategy(spec), tokenizer_named(tokenizer), embeddings
-        self._summarizer, self._has_summarizer = (
-            summarizer_for(summarizer, self._count),
-            summarizer is not None,
-        )
+        self._summarizer = summarizer_for(summarizer, self._count)
 
     def __call__(self, messages: Sequence[Any], memo: Memo, format: Format) -> tuple[list[Any], Memo]:
         roles = format.roles(messages)
@@ -63,8 +60,10 @@ class Runner:
             del sources[at], roles[at]
         log = Log(sources, self._count, format, roles)
         history = History(log, len(sources), {"summarizer": self._summarizer})
-        query = "" if (asked := history.opener(len(history))) is None else content_of(history[asked])
-        tools = Tools(query, self._count, self._summarizer, self._embeddings, self._has_summarizer)
+        summarizer = self._summarizer
+        tools = Tools(
+            history.last_user_text(), self._count, summarizer, self._embeddings, summarizer.is_given
+        )
         request, memo, _ = step(self.strategy, history, system, memo, tools)
         given = {id(plain): messages[at] for (_, plain), at in zip(system, places, strict=True)}
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from .messages import Edited, Message, calls_of, content_of
 from .text import is_question, parsed, rules_in, split_sentences
-from .tokens import Tokenizer, message_tokens, shorten
+from .tokens import Tokenizer, message_tokens, shorten, size_of
 
 GAP = "[…]"
 
@@ -94,7 +94,7 @@ def shortened_request(message: Message, budget: int, count: Tokenizer, cut_sente
 
 def shortened_exchange(exchange: list[Message], budget: int, count: Tokenizer) -> list[Message]:
     """A reply and its results within the budget, or [] if not even the calls' names fit. The longest give way first."""
-    if sum(message_tokens(message, count) for message in exchange) <= budget:
+    if size_of(exchange, count) <= budget:
         return exchange
     reply = without_thinking(exchange[0])
     for longest in (None, 200, 40, 0) if calls_of(reply) else (None,):
@@ -114,7 +114,7 @@ def shortened_exchange(exchange: list[Message], budget: int, count: Tokenizer) -
                 else with_text(message, shorten(content_of(message), cap, count) or "…")
                 for message, size in zip(trial, sizes, strict=True)
             ]
-            if (excess := sum(message_tokens(message, count) for message in cut) - limit) <= 0:
+            if (excess := size_of(cut, count) - limit) <= 0:
                 return cut
             room -= excess  # tokens can merge differently where content meets a call
     return []

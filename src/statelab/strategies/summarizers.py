@@ -35,6 +35,11 @@ class Summarizer:
     ask: Ask | None = None
     function: Callable[[str], str] | None = None
 
+    @property
+    def is_given(self) -> bool:
+        """Whether the user gave one, so that it is not the offline one."""
+        return self.ask is not None or self.function is not None
+
     def __call__(self, messages: Sequence[Message], budget: int) -> tuple[str, int]:
         read = sum(self.count(text_of(message)) for message in messages)
         if self.ask:

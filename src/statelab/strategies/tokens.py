@@ -57,8 +57,12 @@ def message_tokens(message: Message, count: Tokenizer = o200k) -> int:
     )
 
 
+def size_of(messages: Iterable[Message], count: Tokenizer) -> int:
+    return sum(message_tokens(message, count) for message in messages)
+
+
 def count(messages: Iterable[Message]) -> int:
-    return sum(map(message_tokens, messages))
+    return size_of(messages, o200k)
 
 
 def count_schemas(tools: Any, count: Tokenizer = o200k) -> int:

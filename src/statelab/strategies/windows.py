@@ -3,12 +3,11 @@
 from .history import Chosen, History, Memo, Tools
 from .messages import Message
 from .shortening import attached_tokens, shortened_exchange, shortened_request, with_text
-from .tokens import Tokenizer, message_tokens
+from .tokens import Tokenizer, size_of
 
 CLEARED = "[cleared]"
-_LEAST_EXCHANGE = (
-    60  # tokens for the latest call and its result, when the user's message has to be shortened too
-)
+# Tokens for the latest call and its result, when the user's message has to be shortened too.
+_LEAST_EXCHANGE = 60
 
 
 def full(history: History, memo: Memo, tools: Tools) -> Chosen:
@@ -18,7 +17,7 @@ def full(history: History, memo: Memo, tools: Tools) -> Chosen:
 def last(number: int, history: History, memo: Memo, tools: Tools) -> Chosen:
     start = history.cut_after(max(0, len(history) - number)) if len(history) > number else 0
     start = start if start < len(history) else history.cut_before(start)
-    opener = history.opener(start)
+    opener = history.last_user(start)
     return (
         history[start:] if opener is None or opener == start else [history[opener], *history[start:]],
         {},
@@ -41,13 +40,9 @@ def mask(keep: int, history: History, memo: Memo, tools: Tools) -> Chosen:
     return masked[:], {}, 0
 
 
-def size_of(messages: list[Message], count: Tokenizer) -> int:
-    return sum(message_tokens(message, count) for message in messages)
-
-
 def least_for(history: History) -> int:
     """The tokens that the user's latest message and a short form of the latest exchange need."""
-    asked, start = history.opener(len(history)), history.cut_before(len(history))
+    asked, start = history.last_user(), history.cut_before(len(history))
     own = 0 if asked is None else history.log.size(asked)
     return own + (0 if asked == start else min(history.tokens(start), _LEAST_EXCHANGE))
 
@@ -59,13 +54,13 @@ def newest(
 
     It opens on a user message, unless it is `noted`: then a note will go before it.
     """
-    start, asked, end = history.cut_within(budget, after), history.opener(len(history)), len(history)
-    opener = history.opener(start) if start < end else asked
+    start, asked, end = history.cut_within(budget, after), history.last_user(), len(history)
+    opener = history.last_user(start) if start < end else asked
     if not start or (start < end and (opener in (None, start) or (noted and opener != asked))):
         return history[start:]
     if opener is not None:
         later = max(history.cut_within(budget - history.log.size(opener), after), opener + 1)
-        if later < end and history.opener(later) == opener:
+        if later < end and history.last_user(later) == opener:
             return [history[opener], *history[later:]]
         if opener != asked:  # its turn is left out whole
             return history[history.log.roles.index("user", start) :]

@@ -10,11 +10,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from statelab.views.style import INK, KEPT, LOST, short
+from statelab.views.style import FAULT, INK, KEPT, LOST, short
 
 _NEEDED: dict[bool, dict[str, Any]] = {
     True: {"marker": "o", "color": INK, "ms": 5, "label": "needed, and there"},
-    False: {"marker": "X", "color": "#B2182B", "ms": 7, "label": "needed, and gone"},
+    False: {"marker": "X", "color": FAULT, "ms": 7, "label": "needed, and gone"},
 }
 
 

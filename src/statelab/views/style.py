@@ -16,6 +16,7 @@ from statelab.store.deltas import spans
 
 # From the Okabe-Ito palette, which readers with any common colour blindness can tell apart.
 SENT, STATE, STORED, KEPT = "#0072B2", "#009E73", "#D55E00", "#56B4E9"
+FAULT = "#B2182B"
 SUMMARY, TOOL, LOST, INK, GREY = "#CC79A7", "#E69F00", "#F3E9DC", "#222222", "#8A8A8A"
 
 _RC: Any = {
@@ -81,7 +82,7 @@ def mark_gaps(figure: Picture, turns: Sequence[int]) -> None:
             ax.set_xlim(min(low, stretches[0][0]), max(high, stretches[-1][1]))
     if turns:
         note = f"Hatched: gaps in the recording, at {len(turns):,} of the turns. diagnose() gives the cause."
-        figure.suptitle(note, x=0.01, ha="left", fontsize=9, color="#B2182B")
+        figure.suptitle(note, x=0.01, ha="left", fontsize=9, color=FAULT)
         figure.alt += f" {note}"
 
 

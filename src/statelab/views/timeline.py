@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from statelab.drills.run import events
-from statelab.views.style import GREY, INK, SENT, STORED, picture, short
+from statelab.views.style import FAULT, GREY, INK, SENT, STORED, picture, short
 
 _MARKS = {
     "request": (">", INK),
@@ -16,7 +16,7 @@ _MARKS = {
     "payment": ("D", STORED),
     "duplicate": ("d", GREY),
     "wait": ("s", GREY),
-    "kill": ("X", "#B2182B"),
+    "kill": ("X", FAULT),
 }
 _OVER_LANES = {"facecolor": "white", "edgecolor": "none", "pad": 1}
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from statelab.analysis.diagnosis.findings import Finding
+from statelab.analysis.diagnosis.findings import Finding, counted
 from statelab.analysis.fates import Fates
 from statelab.analysis.story import Story
 
@@ -46,17 +46,13 @@ def nothing_to_examine(story: Story) -> str | None:
     return None
 
 
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def scope(stories: Sequence[Story]) -> str:
     """What was examined, and what could not be."""
     threads = [thread for story in stories for thread in story.threads]
     if not stories or stories[0].framework == "transcript":
         messages = sum(thread.steps[-1].call["messages"] for thread in threads if thread.steps[-1].call)
         return (
-            f"Examined {_counted(messages, 'message')} in {_counted(len(threads), 'conversation')}. "
+            f"Examined {counted(messages, 'message')} in {counted(len(threads), 'conversation')}. "
             "Not examined: real requests, state, storage and users, which a transcript does not have."
         )
     calls, states = _rows(stories, "calls"), _rows(stories, "snapshots")
@@ -70,8 +66,8 @@ def scope(stories: Sequence[Story]) -> str:
         "who shares a thread, as no user was named": all(each["user_id"] is None for each in invocations),
         "what is in the recording's gaps": _rows(stories, "gaps"),
     }
-    told = f"Examined {_counted(turns, 'turn')} in {_counted(len(threads), 'thread')}: "
-    told += f"{_counted(len(calls), 'model call')} and {_counted(len(states), 'state')}."
+    told = f"Examined {counted(turns, 'turn')} in {counted(len(threads), 'thread')}: "
+    told += f"{counted(len(calls), 'model call')} and {counted(len(states), 'state')}."
     return told + (
         f" Not examined: {lacks}." if (lacks := "; ".join(k for k, v in unseen.items() if v)) else ""
     )

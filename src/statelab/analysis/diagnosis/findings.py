@@ -113,6 +113,10 @@ class Finding:
     message: int | None = None  # its place in the request or the transcript, from 0
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def shown(text: object, most: int = 60) -> str:
     """A user's text, short and in quotes."""
     line = " ".join(Redactor().text(str(text)).split())

@@ -57,7 +57,3 @@ def quiet(words: str) -> str:
 
 def listed(rows: Iterable[str]) -> str:
     return "<ul>" + "".join(f"<li>{row}</li>" for row in rows) + "</ul>"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

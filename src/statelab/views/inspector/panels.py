@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from statelab.analysis.diagnosis.findings import counted
 from statelab.analysis.fates import Fates
 from statelab.analysis.story import Item, Step
 from statelab.views.inspector.markup import (
-    counted,
     folded,
     label,
     listed,

@@ -4,9 +4,10 @@ import json
 from collections import Counter
 from itertools import groupby
 
+from statelab.analysis.diagnosis.findings import counted
 from statelab.analysis.fates import Fates, Loss
 from statelab.analysis.story import Item, Row
-from statelab.views.inspector.markup import counted, folded, label, listed, long_text, quiet, text, wording
+from statelab.views.inspector.markup import folded, label, listed, long_text, quiet, text, wording
 
 PAGE = 40
 _MOST_FOLDED = 12
