@@ -504,7 +504,7 @@ last_call("langchain, chained")
 # %%
 for run in ["langchain, inside", "langchain, chained"]:
     seen = statelab.requests(run).iloc[-1]
-    print(f"{run}: {len(seen['wire'])} message sent, {len(seen['messages'])} seen")
+    print(f"{run}: {len(seen['wire'])} message on the wire, {len(seen['messages'])} sent to the model")
 assert reply.usage_metadata["input_tokens"] == seen["tokens"]
 
 # %% [markdown]
