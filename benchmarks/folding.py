@@ -11,12 +11,12 @@ import time
 from pathlib import Path
 
 import statelab
-from statelab.store.recording import Invocation, Request
-from statelab.store.run import Run
+from statelab.recording.invocation import Invocation, Request
+from statelab.recording.run_writer import RunWriter
 
 
 def write(kind: str, size: int) -> None:
-    run, numbers, written = Run("big", "test"), random.Random(0), 0
+    run, numbers, written = RunWriter("big", "test"), random.Random(0), 0
     while written < size:
         text = f"What is this? 🙂 {numbers.randbytes(150).hex(' ')}"
         url = (
@@ -32,7 +32,7 @@ def write(kind: str, size: int) -> None:
             sum(path.stat().st_size for path in Path("runs.journals").glob("*.jsonl")) if image else written
         )
         written += 0 if image else 1420
-    small = Run("small", "test")
+    small = RunWriter("small", "test")
     Invocation(small, "input").end("done")
     os._exit(0)  # as a kill would: an ordinary exit folds the journal
 

@@ -29,7 +29,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from workload import THREAD, conversation
 
 import statelab
-from statelab.frameworks.items import from_openai
+from statelab.recording.langgraph.items import from_openai
 from statelab.strategies.messages import calls_of
 
 TURNS = 100
@@ -59,7 +59,7 @@ class Statelab(Plain):
         return statelab.record(agent, name="peer")
 
     def settle(self) -> None:
-        from statelab.store.database import opened
+        from statelab.database.connection import opened
 
         with opened(Path.cwd()):  # folds the journal
             pass

@@ -26,8 +26,8 @@ from sqlalchemy import create_engine, text
 from test_record import recorder_faults_fail  # noqa: F401
 
 import statelab
-from statelab.store.journal import Journal
-from statelab.store.queries import replayed
+from statelab.database.journal import Journal
+from statelab.database.queries import replayed
 
 ASK = "Please look up order ORD-9001."
 COLUMNS = "length(session_data) + length(agent_data) + length(metadata) + length(summary)"

@@ -21,8 +21,8 @@ from replayed import called, chat
 
 import statelab
 from statelab import StatelabError
-from statelab.analysis.costs import tradeoffs
 from statelab.cli import main
+from statelab.views.tables import tradeoffs
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*left out")
 

@@ -27,7 +27,8 @@ from statelab.cli import main
 from statelab.readers import files
 from statelab.readers.documents import conversations_in
 from statelab.readers.public import DATA_SETS
-from statelab.strategies.messages import pairing_problem, shape_problem, tool_call
+from statelab.strategies.messages import shape_problem, tool_call
+from statelab.strategies.pairing import pairing_problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*left out")
 

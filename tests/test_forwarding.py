@@ -15,7 +15,7 @@ from openai.types.conversations import ConversationItem
 from openai.types.responses import ResponseInputItem, ResponseItem, ResponseOutputItem
 
 import statelab
-from statelab.model.item_types import CALLS, NOTES, OTHERS, RESULTS, STEPS
+from statelab.endpoint.item_types import CALLS, NOTES, OTHERS, RESULTS, STEPS
 
 
 @pytest.fixture

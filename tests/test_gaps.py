@@ -13,7 +13,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 
 import statelab
-from statelab.store.journal import Journal
+from statelab.database.journal import Journal
 
 pytestmark = pytest.mark.filterwarnings("ignore:statelab could not record")
 
@@ -53,8 +53,8 @@ def three_turns(recorder, monkeypatch, target, error):
 @pytest.mark.parametrize(
     ("target", "error"),
     [
-        ("statelab.store.run.Run.message", AttributeError("renamed")),
-        ("statelab.store.journal.Journal.append", OSError("No space left on device")),
+        ("statelab.recording.run_writer.Run.message", AttributeError("renamed")),
+        ("statelab.database.journal.Journal.append", OSError("No space left on device")),
     ],
 )
 def test_a_gap_is_unknown_everywhere_and_the_turns_keep_their_numbers(recorder, target, error, monkeypatch):
@@ -76,27 +76,27 @@ def test_a_gap_is_unknown_everywhere_and_the_turns_keep_their_numbers(recorder, 
 @pytest.mark.parametrize(
     ("recorder", "target", "unknown"),
     [
-        ("langgraph", "langgraph_record.ensure_config", {}),
+        ("langgraph", "langgraph.record.ensure_config", {}),
         (
             "langgraph",
-            "langgraph_record.merge_configs",
+            "langgraph.record.merge_configs",
             {"calls": [2], "state_tokens": [2], "stored_bytes": [2, 3]},
         ),
-        ("langgraph", "langgraph_record.tapped", {"stored_bytes": [2, 3]}),
-        ("langgraph", "items.Items.state", {"state_tokens": [2]}),
-        ("agno", "agno_watch.Watch._read", {"state_tokens": [2], "stored_bytes": [2, 3]}),
-        ("agno", "agno_record.tap_models", {"calls": [2]}),
+        ("langgraph", "langgraph.record.tapped", {"stored_bytes": [2, 3]}),
+        ("langgraph", "langgraph.items.Items.state", {"state_tokens": [2]}),
+        ("agno", "agno.watch.Watch._read", {"state_tokens": [2], "stored_bytes": [2, 3]}),
+        ("agno", "agno.record.tap_models", {"calls": [2]}),
     ],
 )
 def test_only_what_a_gap_affects_is_unknown(recorder, target, unknown, monkeypatch):
-    growth = three_turns(recorder, monkeypatch, f"statelab.frameworks.{target}", AttributeError("renamed"))
+    growth = three_turns(recorder, monkeypatch, f"statelab.recording.{target}", AttributeError("renamed"))
     turns = {c: growth["turn"][growth[c].isna()].tolist() for c in ("calls", "state_tokens", "stored_bytes")}
     assert {column: found for column, found in turns.items() if found} == unknown
     assert growth["gaps"][1] > 0
 
 
 def test_a_hook_that_is_never_called_is_a_gap(monkeypatch):
-    monkeypatch.setattr("statelab.frameworks.agno_record.tap_models", lambda agent: None)
+    monkeypatch.setattr("statelab.recording.agno.record.tap_models", lambda agent: None)
     agno_desk().run("One.")
     assert statelab.growth("run")["calls"].isna().item()
     assert "gaps in the recording" in statelab.plot_growth("run").alt

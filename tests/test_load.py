@@ -6,7 +6,8 @@ import pytest
 import statelab
 from statelab import StatelabError, paths
 from statelab.compare.probes import shows_on_one_line
-from statelab.strategies.messages import pairing_problem, text_of, tool_call
+from statelab.strategies.messages import text_of, tool_call
+from statelab.strategies.pairing import pairing_problem
 from statelab.strategies.turns import turn_numbers
 
 CHAT = [

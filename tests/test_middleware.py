@@ -13,7 +13,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from replayed import requests
 
 import statelab
-from statelab.model.server import serve
+from statelab.endpoint.server import serve
 from statelab.strategies.tokens import o200k
 
 THREAD = {"configurable": {"thread_id": "t"}}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import statelab
-from statelab.store.schema import VERSION
+from statelab.database.schema import VERSION
 
 
 @pytest.mark.filterwarnings("ignore:Python 3.14 will")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 import statelab
-from statelab.model.offline import respond
+from statelab.endpoint.offline import respond
 from statelab.strategies.tokens import o200k
 
 

@@ -9,10 +9,11 @@ from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 
 import statelab
+from statelab.database import connection as database
+from statelab.database import writer
+from statelab.database.journal import Journal
 from statelab.drills.worker import command_for
 from statelab.services import programs
-from statelab.store import database, writer
-from statelab.store.journal import Journal
 
 
 def test_turns_keep_their_order_within_one_tick_of_the_clock(monkeypatch):

@@ -69,10 +69,10 @@ openai.OpenAI(base_url=served.base_url, api_key=served.api_key).responses.create
 def test_a_child_forked_while_another_thread_records_can_record():
     program = """
 import os, signal, threading, statelab
-from statelab.store import writer
-from statelab.store.recording import Invocation
-from statelab.store.run import Run
-run, inside, forked = Run("x", "test"), threading.Event(), threading.Event()
+from statelab.database import writer
+from statelab.recording.invocation import Invocation
+from statelab.recording.run_writer import RunWriter
+run, inside, forked = RunWriter("x", "test"), threading.Event(), threading.Event()
 def hold():
     with run._lock, writer._opening, run._journal._writing:
         inside.set(), forked.wait()

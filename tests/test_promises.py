@@ -16,14 +16,8 @@ from statelab.compare.peers import resolve
 from statelab.compare.replay import Case, Replay, Setup
 from statelab.conversation import Conversation
 from statelab.strategies.langchain_messages import from_openai, to_openai
-from statelab.strategies.messages import (
-    calls_of,
-    content_of,
-    original_of,
-    pairing_problem,
-    text_of,
-    tool_call,
-)
+from statelab.strategies.messages import calls_of, content_of, original_of, text_of, tool_call
+from statelab.strategies.pairing import pairing_problem
 from statelab.strategies.shortening import is_signed_thinking, without_thinking
 from statelab.strategies.summarizers import Summarizer
 from statelab.strategies.tokens import chars4, message_tokens

@@ -27,8 +27,8 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel, SecretStr
 
 import statelab
-from statelab.store.journal import Journal
-from statelab.store.queries import replayed
+from statelab.database.journal import Journal
+from statelab.database.queries import replayed
 
 THREAD = {"configurable": {"thread_id": "t"}}
 SQLITE_BYTES = """select (select sum(length(checkpoint) + length(metadata)) from checkpoints)
@@ -39,7 +39,9 @@ SQLITE_BYTES = """select (select sum(length(checkpoint) + length(metadata)) from
 def recorder_faults_fail(monkeypatch, request):
     """The recorder turns its own faults into a warning. Here they must fail the test."""
     faults = []
-    monkeypatch.setattr("statelab.store.run.warnings.warn", lambda text, *a, **k: faults.append(str(text)))
+    monkeypatch.setattr(
+        "statelab.recording.run_writer.warnings.warn", lambda text, *a, **k: faults.append(str(text))
+    )
     yield faults
     assert [fault for fault in faults if fault.startswith("statelab")] == []
 

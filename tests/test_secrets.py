@@ -25,9 +25,9 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 
 import statelab
-from statelab.store.database import opened
-from statelab.store.run import Run
-from statelab.store.secrets import Redactor
+from statelab.database.connection import opened
+from statelab.database.secrets import Redactor
+from statelab.recording.run_writer import RunWriter
 
 NAMES = ["password", "DB_PASSWORD", "access_token", "apiKey", "client_secret", "stripe_key", "Authorization"]
 TEXTS = [
@@ -189,13 +189,13 @@ def test_a_placeholder_stands_for_one_value_in_one_run(monkeypatch, tmp_path):
     def placeholders(run):
         return run.redactor.plain([{"password": value} for value in ("first-1", "second-2", "first-1")])
 
-    first, second, again = placeholders(Run("a", "test"))
+    first, second, again = placeholders(RunWriter("a", "test"))
     assert first == again != second
-    assert first not in placeholders(Run("a", "test"))  # so a guess cannot be tried in another run
-    assert placeholders(Run("a", "test", "shared")) == placeholders(Run("a", "test", "shared"))
-    shared = placeholders(Run("a", "test", "shared"))
+    assert first not in placeholders(RunWriter("a", "test"))  # so a guess cannot be tried in another run
+    assert placeholders(RunWriter("a", "test", "shared")) == placeholders(RunWriter("a", "test", "shared"))
+    shared = placeholders(RunWriter("a", "test", "shared"))
     monkeypatch.setattr("platformdirs.user_state_path", lambda name: tmp_path / "another user")
-    assert placeholders(Run("a", "test", "shared")) != shared
+    assert placeholders(RunWriter("a", "test", "shared")) != shared
 
 
 @pytest.mark.parametrize("read_between", [False, True])

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 
 import statelab
 from statelab import StatelabError
-from statelab.store import folding
-from statelab.store.deltas import diff, patch
-from statelab.store.recording import Invocation, Request
-from statelab.store.run import Run
+from statelab.database import folding
+from statelab.database.deltas import diff, patch
+from statelab.recording.invocation import Invocation, Request
+from statelab.recording.run_writer import RunWriter
 
 WRITER = """
 import itertools, sys
@@ -110,7 +110,7 @@ def test_a_program_that_ends_has_folded_its_journal(home):
 
 def test_reading_again_adds_nothing_and_messages_are_stored_once():
     for name in "ab":
-        say(run := Run(name, "test"), "one")
+        say(run := RunWriter(name, "test"), "one")
         statelab.runs()
         say(run, "one", "two")
     assert contents("a") == contents("b") == [["one"], ["one", "two"]]
@@ -118,7 +118,7 @@ def test_reading_again_adds_nothing_and_messages_are_stored_once():
 
 
 def test_a_torn_last_line_is_left_out(home):
-    say(Run("x", "test"), "one")
+    say(RunWriter("x", "test"), "one")
     dead = journal(home).with_name("dead.v1.jsonl")
     dead.write_bytes(
         b'[["runs", {"run_id": "r", "name": "dead", "started_at": "2020-01-01"}]]\n[["runs", {"run_id": "torn"'
@@ -140,12 +140,14 @@ def test_a_damaged_line_is_set_aside_and_the_rest_is_read(home):
 
 
 def test_awkward_text_survives():
-    say(Run("it's; -- 名前", "test"), "lone \ud83d half", "nul \0 and \n and 🙂", "'); drop table x; --")
+    say(
+        RunWriter("it's; -- 名前", "test"), "lone \ud83d half", "nul \0 and \n and 🙂", "'); drop table x; --"
+    )
     assert contents("it's; -- 名前") == [["lone ? half", "nul \0 and \n and 🙂", "'); drop table x; --"]]
 
 
 def test_recording_goes_on_after_the_folder_is_deleted(home):
-    say(run := Run("x", "test"), "one")
+    say(run := RunWriter("x", "test"), "one")
     statelab.runs()
     shutil.rmtree(home)
     say(run, "one", "two")
@@ -158,7 +160,7 @@ def test_another_program_holding_the_file(home):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", hold, home / "runs.duckdb"], **pipes) as holder:
         holder.stdout.readline()
-        say(Run("x", "test"), "one")
+        say(RunWriter("x", "test"), "one")
         with pytest.raises(
             StatelabError, match=r"held open by another program.*Close that connection"
         ) as error:
@@ -209,14 +211,14 @@ def test_a_damaged_store_is_left_alone(home):
 
 
 def test_a_drill_under_way_in_another_kernel_does_not_take_a_finished_ones_name():
-    done, _ = Run("w: race", "drill"), Run("w: race", "drill")
+    done, _ = RunWriter("w: race", "drill"), RunWriter("w: race", "drill")
     done.write(("drills", {"run_id": done.id}))
     Invocation(done, "input")
     assert len(statelab.growth("w: race")) == 1
 
 
 def test_sql():
-    say(Run("x", "test"), "one two")
+    say(RunWriter("x", "test"), "one two")
     assert statelab.sql("select sum(tokens) as n from calls where run = ?", ["x"])["n"].tolist() == [2]
     for query in ("delete from raw.calls", "commit; delete from raw.calls", "select nothing from calls"):
         with pytest.raises(StatelabError):
@@ -256,7 +258,7 @@ def test_a_step_costs_the_same_however_long_the_history(change):
 
 @pytest.mark.slow
 def test_duckdb_1_opens_the_store(home, need):
-    say(Run("x", "test"), "one two")
+    say(RunWriter("x", "test"), "one two")
     views = statelab.sql("show tables")["name"].tolist()
     program = f"""import duckdb, sys
 db = duckdb.connect(sys.argv[1], read_only=True)
@@ -287,7 +289,7 @@ def test_a_journal_is_folded_a_batch_at_a_time(monkeypatch):
         "_commit",
         lambda db, lines, *at: (sizes.append(len(b"".join(lines))), commit(db, lines, *at)),
     )
-    run, texts = Run("x", "test"), [f"{number} {'word ' * 1000}" for number in range(20)]
+    run, texts = RunWriter("x", "test"), [f"{number} {'word ' * 1000}" for number in range(20)]
     for text in texts:
         say(run, text)
     assert contents("x") == [[text] for text in texts]

@@ -10,8 +10,9 @@ from replayed import requests
 
 import statelab
 from statelab.conversation import Conversation
-from statelab.strategies.messages import calls_of, pairing_problem, text_of, tool_call
+from statelab.strategies.messages import calls_of, text_of, tool_call
 from statelab.strategies.notes import HEADING
+from statelab.strategies.pairing import pairing_problem
 from statelab.strategies.tokens import chars4, count, o200k
 
 texts = st.one_of(

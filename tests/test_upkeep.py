@@ -16,13 +16,13 @@ from test_store import contents, say
 
 import statelab
 from statelab import StatelabError
-from statelab.store import writer
-from statelab.store.deleting import delete
-from statelab.store.deltas import patch
-from statelab.store.exporting import export
-from statelab.store.recording import Invocation, Request, Stopwatch
-from statelab.store.run import Run
-from statelab.store.writer import append, now
+from statelab.database import writer
+from statelab.database.deleting import delete
+from statelab.database.deltas import patch
+from statelab.database.exporting import export
+from statelab.database.writer import append, now
+from statelab.recording.invocation import Invocation, Request, Stopwatch
+from statelab.recording.run_writer import RunWriter
 
 # DuckDB leaves a string this long, and a column's least and greatest values, uncompressed.
 PADDING = random.Random(0).randbytes(3000).hex()
@@ -32,7 +32,7 @@ PLACES = "said replied option state result stored config argument error waiting 
 def everywhere(name, word, run_id=None):
     """A run with `word-place` in each place that holds text."""
     text = {place: f"{word}-{place} {PADDING}" for place in PLACES}
-    run = Run(name, "test", run_id)
+    run = RunWriter(name, "test", run_id)
     invocation = Invocation(run, "input", "t", config={"note": text["config"]})
     said, replied, result = (
         run.message({"role": "user", "content": text[place]}) for place in ("said", "replied", "result")
@@ -86,8 +86,8 @@ def test_the_text_is_in_no_file_and_the_rest_is_as_it_was(home):
 
 
 def test_an_id_deletes_one_run_and_shared_text_stays_with_a_warning():
-    say(old := Run("x", "test"), "shared", "old")
-    say(new := Run("x", "test"), "shared", "ORD-1")
+    say(old := RunWriter("x", "test"), "shared", "old")
+    say(new := RunWriter("x", "test"), "shared", "ORD-1")
     compared("c", "c1", "ORD-1")
     with pytest.warns(UserWarning, match="also hold 1 of the same messages.*comparison 'c'"):
         assert delete(new.id) == [new.id]
@@ -97,7 +97,7 @@ def test_an_id_deletes_one_run_and_shared_text_stays_with_a_warning():
 
 @pytest.mark.parametrize("names", [("x", "unknown"), (), (["x"],), ("",)])
 def test_an_unknown_name_deletes_nothing(names):
-    say(Run("x", "test"), "one")
+    say(RunWriter("x", "test"), "one")
     with pytest.raises(StatelabError):
         delete(*names)
     assert contents("x") == [["one"]]
@@ -105,9 +105,9 @@ def test_an_unknown_name_deletes_nothing(names):
 
 def test_another_process_goes_on_recording(home):
     program = """
-from statelab.store.recording import Invocation, Request
-from statelab.store.run import Run
-calls = {name: Invocation(Run(name, "test"), "input") for name in "ab"}
+from statelab.recording.invocation import Invocation, Request
+from statelab.recording.run_writer import RunWriter
+calls = {name: Invocation(RunWriter(name, "test"), "input") for name in "ab"}
 for line in sys.stdin:
     name, *texts = line.split()
     messages = [calls[name].run.message({"role": "user", "content": text}) for text in texts]
@@ -136,8 +136,8 @@ for line in sys.stdin:
 
 @pytest.mark.parametrize("deleted", ["mine", "other"])
 def test_a_step_that_is_being_written_during_a_delete(home, monkeypatch, deleted):
-    say(Run("other", "test"), "else")
-    invocation = Invocation(run := Run("mine", "test"), "input")
+    say(RunWriter("other", "test"), "else")
+    invocation = Invocation(run := RunWriter("mine", "test"), "input")
 
     def call(*texts):
         invocation.call(Request([run.message({"role": "user", "content": t}) for t in texts], {}, "m"), None)
@@ -161,7 +161,7 @@ def test_a_kill_leaves_one_store_or_the_other(home, step):
     before = tables()
     program = """
 import os
-from statelab.store import deleting
+from statelab.database import deleting
 step = getattr(deleting, sys.argv[1])
 setattr(deleting, sys.argv[1], lambda *arguments: (step(*arguments), os._exit(9)))
 deleting.delete("goes")"""
@@ -183,7 +183,7 @@ def test_a_full_disk_leaves_the_old_store(home, room):
     before = tables()
     program = """
 import resource
-from statelab.store.deleting import delete, StatelabError
+from statelab.database.deleting import delete, StatelabError
 resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[1]),) * 2)
 try: delete("goes")
 except StatelabError as error: print(error)"""
@@ -258,7 +258,7 @@ def test_an_export_holds_the_named_runs_and_their_requests(tmp_path, format):
 def test_no_cell_is_a_formula_and_parquet_is_exact(tmp_path):
     risky = ["=1+1", "+1", "-1", "@A1", "\tx", "\rx", "  =1", "\n=1", "\xa0-1", "\uff1d1", "'quoted"]
     plain = ["año 🙂", 'a,"b";=1\n=2', "1-1", " x"]
-    say(run := Run("=name", "test"), *risky, *plain)
+    say(run := RunWriter("=name", "test"), *risky, *plain)
     invocation = Invocation(run, "input")
     invocation.save("session", "", "c", None, -5)
     invocation.store_op("put", ["n"], "k", -2.5)
@@ -274,7 +274,7 @@ def test_no_cell_is_a_formula_and_parquet_is_exact(tmp_path):
 
 def test_an_export_grows_with_the_turns_and_not_their_square(tmp_path):
     def size(turns):
-        run = Run(f"r{turns}", "test")
+        run = RunWriter(f"r{turns}", "test")
         for turn in range(1, turns + 1):
             say(run, *map(str, range(turn)))
         return sum(path.stat().st_size for path in export(tmp_path / run.name, run.name, format="csv"))
@@ -283,9 +283,9 @@ def test_an_export_grows_with_the_turns_and_not_their_square(tmp_path):
 
 
 def test_an_export_replaces_only_its_own_files(tmp_path):
-    say(Run("x", "test"), "one")
+    say(RunWriter("x", "test"), "one")
     export(out := tmp_path / "out", format="csv")
-    say(Run("y", "test"), "two")
+    say(RunWriter("y", "test"), "two")
     export(out, format="csv")
     assert len(read(out / "runs.csv")) == 2
     (mine := tmp_path / "mine").mkdir()
@@ -308,7 +308,7 @@ def test_an_export_that_cannot_be_made(tmp_path):
 
 
 def test_delete_points_out_an_export_beside_the_store(home):
-    say(Run("x", "test"), "one")
+    say(RunWriter("x", "test"), "one")
     export(home / "out")
     with pytest.warns(UserWarning, match="out holds an export"):
         delete("x")
@@ -355,7 +355,7 @@ def test_a_newer_or_damaged_store_is_reported_and_never_written(home, tmp_path, 
     SPOILT[how](home / "runs.duckdb")
     before = {path: path.read_bytes() for path in home.glob("runs.duckdb*")}
     says = "newer statelab" if "newer" in how else "is damaged"
-    say(Run("y", "test"), "waiting to be folded")
+    say(RunWriter("y", "test"), "waiting to be folded")
     for use in (
         statelab.runs,
         lambda: statelab.sql("select 1"),
@@ -366,7 +366,9 @@ def test_a_newer_or_damaged_store_is_reported_and_never_written(home, tmp_path, 
     ):
         with pytest.raises(StatelabError, match=says):
             use()
-    with python("from statelab.store.run import Run; Run('z', 'test')", stderr=subprocess.PIPE) as child:
+    with python(
+        "from statelab.recording.run_writer import Run; RunWriter('z', 'test')", stderr=subprocess.PIPE
+    ) as child:
         complaint = child.stderr.read()
     assert says in complaint
     assert "Traceback" not in complaint
@@ -394,7 +396,7 @@ def test_an_export_holds_all_that_a_delete_of_that_name_removes(tmp_path, format
 
 
 def test_an_export_never_destroys_what_an_earlier_one_saved(home):
-    out, live = home / "out", Run("a", "test")
+    out, live = home / "out", RunWriter("a", "test")
     say(live, "first")
     export(out, "a")
     say(live, "second")
@@ -403,7 +405,7 @@ def test_an_export_never_destroys_what_an_earlier_one_saved(home):
     with pytest.warns(UserWarning, match="out holds an export of it"):
         delete("a")
     say(live, "third")
-    say(Run("b", "test"), "fourth")
+    say(RunWriter("b", "test"), "fourth")
     for name in "ab":
         with pytest.warns(UserWarning, match="earlier export"):
             export(out, name)
@@ -414,8 +416,8 @@ def test_an_export_never_destroys_what_an_earlier_one_saved(home):
 
 
 def test_delete_does_not_claim_an_export_of_what_was_never_exported(home):
-    say(old := Run("x", "test"), "one")
+    say(old := RunWriter("x", "test"), "one")
     export(home / "out", "x")
-    say(Run("x", "test"), "two")
+    say(RunWriter("x", "test"), "two")
     with pytest.warns(UserWarning, match=f"out holds an export of only {old.id}"):
         delete("x")

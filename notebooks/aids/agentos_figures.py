@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.patches import Rectangle
 
-from statelab.views.style import GREY, INK, SENT, TOOL, Picture, picture, short
+from statelab.views.style import GREY, INK, SENT, TOOL, Picture, picture
+from statelab.words import short
 
 Json = dict[str, Any]
 _KINDS = {"LLM": ("model call", SENT), "TOOL": ("tool call", TOOL)}

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from openai.types.responses import Response
 
 import statelab
-from statelab.views.style import GREY, INK, SENT, Picture, picture, short
+from statelab.views.style import GREY, INK, SENT, Picture, picture
+from statelab.words import short
 
 
 def dialogue(turns: int) -> tuple[list[str], list[str]]:

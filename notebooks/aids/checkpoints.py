@@ -7,7 +7,8 @@ from langchain_core.messages import BaseMessage
 from langgraph.types import StateSnapshot
 from matplotlib.axes import Axes
 
-from statelab.views.style import GREY, INK, STATE, Picture, picture, short
+from statelab.views.style import GREY, INK, STATE, Picture, picture
+from statelab.words import short
 
 
 def gist(message: BaseMessage) -> str:

@@ -15,10 +15,10 @@ from langgraph.checkpoint.postgres import PostgresSaver
 
 import statelab
 from aids.prose_table import Table, heading
-from statelab.drills.ledger import Ledger
-from statelab.model import offline
-from statelab.model.backends import backend
-from statelab.model.server import serve
+from statelab.drills.payments import Ledger
+from statelab.endpoint import offline
+from statelab.endpoint.backends import backend
+from statelab.endpoint.server import serve
 from statelab.strategies.messages import text_of
 
 _PATIENCE = 2  # seconds for a second turn to get past a first, if no lock stops it

@@ -11,7 +11,8 @@ import statelab
 from statelab.conversation import Conversation
 from statelab.strategies.messages import SYSTEM_ROLES, Message, text_of
 from statelab.views.facts import add_key, draw_kept
-from statelab.views.style import SENT, SUMMARY, picture, short, turn_axes
+from statelab.views.style import SENT, SUMMARY, picture, turn_axes
+from statelab.words import short
 
 LANGCHAIN_HEADING = "Here is a summary of the conversation to date"
 

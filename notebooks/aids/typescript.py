@@ -10,7 +10,7 @@ from IPython import get_ipython
 
 from aids.listing import DESK
 from statelab import StatelabError
-from statelab.model.server import Endpoint
+from statelab.endpoint.server import Endpoint
 from statelab.services import node
 
 

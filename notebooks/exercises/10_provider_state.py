@@ -6,9 +6,9 @@ from typing import Any
 import openai
 
 from statelab.course.exercises import Wrong, expect
-from statelab.model.backends import api
-from statelab.model.script import Script
-from statelab.model.server import serve_api
+from statelab.endpoint.backends import api
+from statelab.endpoint.script import Script
+from statelab.endpoint.server import serve_api
 
 HINTS = {
     "chain-turn": [

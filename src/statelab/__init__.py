@@ -11,23 +11,23 @@ from typing import TYPE_CHECKING, Any
 from statelab.telemetry import silence_course_kernel
 
 if TYPE_CHECKING:
-    from statelab.analysis.diagnosis.diagnose import diagnose
     from statelab.compare.peers import apply, middleware
     from statelab.compare.recorded import kept
     from statelab.compare.table import compare, lost
     from statelab.course.exercises import exercise
     from statelab.course.progress import progress
+    from statelab.database.deleting import delete
+    from statelab.database.exporting import export
+    from statelab.database.queries import growth, requests, runs, sql
+    from statelab.diagnose.diagnose import diagnose
     from statelab.drills.run import drill
+    from statelab.endpoint.chat_model import chat_model
     from statelab.errors import StatelabError
-    from statelab.frameworks.chat import chat_model
-    from statelab.frameworks.playback import playback
-    from statelab.frameworks.record import record
     from statelab.readers.load import load
+    from statelab.recording.endpoint import endpoint
+    from statelab.recording.playback import playback
+    from statelab.recording.record import record
     from statelab.services.servers import postgres, redis
-    from statelab.store.deleting import delete
-    from statelab.store.endpoint import endpoint
-    from statelab.store.exporting import export
-    from statelab.store.queries import growth, requests, runs, sql
     from statelab.strategies.offload import read_result
     from statelab.views.inspector.widget import inspect
     from statelab.views.lab import strategy_lab
@@ -37,23 +37,23 @@ if TYPE_CHECKING:
 # Each name is imported on first use, because the frameworks take seconds to load.
 _MODULES = {
     "compare.table": ["compare", "lost"],
-    "analysis.diagnosis.diagnose": ["diagnose"],
+    "diagnose.diagnose": ["diagnose"],
     "compare.recorded": ["kept"],
     "course.exercises": ["exercise"],
     "course.progress": ["progress"],
     "drills.run": ["drill"],
     "errors": ["StatelabError"],
-    "frameworks.chat": ["chat_model"],
+    "endpoint.chat_model": ["chat_model"],
     "compare.peers": ["apply", "middleware"],
     "strategies.offload": ["read_result"],
-    "frameworks.playback": ["playback"],
-    "frameworks.record": ["record"],
+    "recording.playback": ["playback"],
+    "recording.record": ["record"],
     "readers.load": ["load"],
     "services.servers": ["postgres", "redis"],
-    "store.deleting": ["delete"],
-    "store.endpoint": ["endpoint"],
-    "store.exporting": ["export"],
-    "store.queries": ["growth", "requests", "runs", "sql"],
+    "database.deleting": ["delete"],
+    "recording.endpoint": ["endpoint"],
+    "database.exporting": ["export"],
+    "database.queries": ["growth", "requests", "runs", "sql"],
     "views.timeline": ["plot_drill"],
     "views.inspector.widget": ["inspect"],
     "views.lab": ["strategy_lab"],

@@ -32,7 +32,7 @@ from langgraph.types import Command, interrupt
 
 import statelab
 from statelab.cli import main
-from statelab.model.script import Script
+from statelab.endpoint.script import Script
 
 KEY = "hunter2-correct-horse"
 

@@ -8,8 +8,8 @@ from diagnosed import FILLER, found, user
 
 import statelab
 from statelab import paths
-from statelab.analysis.diagnosis.findings import ADVICE
 from statelab.cli import main
+from statelab.diagnose.findings import ADVICE
 from statelab.strategies.messages import tool_call
 
 CALL = {"role": "assistant", "content": None, "tool_calls": [tool_call("a", "lookup_order", "{}")]}

@@ -14,7 +14,7 @@ from agno.run.base import RunStatus
 from agno.session import AgentSession
 from agno.session.summary import SessionSummaryManager
 
-from statelab.model import offline
+from statelab.endpoint import offline
 from statelab.strategies.bookmarks import Place, bookmark, place_in
 from statelab.strategies.history import Chosen, History, Memo, Tools
 from statelab.strategies.messages import Message, calls_of, content_of, text_of

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from statelab.compare.probes import Need
 from statelab.compare.reading import is_visible, places
 from statelab.compare.replay import Case
-from statelab.strategies.messages import Message, calls_of, content_of, pairing_problem
+from statelab.strategies.messages import Message, calls_of, content_of
+from statelab.strategies.pairing import pairing_problem
 from statelab.strategies.summarizers import Ask
 from statelab.strategies.text import split_sentences, words
 

@@ -9,13 +9,13 @@ from typing import Any
 
 from statelab import paths
 from statelab.conversation import Conversation
+from statelab.database.answers import cached_answers, conversation_key
+from statelab.database.secrets import Redactor
+from statelab.database.writer import append, now
+from statelab.endpoint import offline
+from statelab.endpoint.backends import OFFLINE_MODEL
+from statelab.endpoint.server import provider_behind
 from statelab.errors import StatelabError
-from statelab.model import offline
-from statelab.model.backends import OFFLINE_MODEL
-from statelab.model.server import provider_behind
-from statelab.store.answers import cached_answers, conversation_key
-from statelab.store.secrets import Redactor
-from statelab.store.writer import append, now
 from statelab.strategies.messages import Message, content_of
 from statelab.strategies.summarizers import Ask, asking
 

@@ -12,9 +12,9 @@ from statelab.compare.probes import Need, Transcript, shows_on_one_line
 from statelab.compare.reading import plain_text
 from statelab.compare.scoring import Request
 from statelab.conversation import Conversation
+from statelab.database.queries import is_agents, replayed
+from statelab.database.secret_forms import PLACEHOLDER
 from statelab.errors import StatelabError
-from statelab.store.queries import is_agents, replayed
-from statelab.store.secret_forms import PLACEHOLDER
 from statelab.strategies.messages import Message
 
 _COLUMNS = ["run", "thread_id", "fact", "turn", "visible", "needed", "kept"]

@@ -11,8 +11,9 @@ from statelab.compare.probes import Need, Transcript
 from statelab.compare.scoring import Request, Score
 from statelab.conversation import Conversation
 from statelab.strategies.history import Embeddings, History, Log, Memo, Strategy, Tools
-from statelab.strategies.messages import SYSTEM_ROLES, Message, content_of, pairing_problem
+from statelab.strategies.messages import SYSTEM_ROLES, Message, content_of
 from statelab.strategies.offload import READ_TOOL, Offloaded
+from statelab.strategies.pairing import pairing_problem
 from statelab.strategies.running import System, step
 from statelab.strategies.summarizers import Summarizer
 from statelab.strategies.thinking import has_signed_thinking

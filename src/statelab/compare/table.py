@@ -18,11 +18,11 @@ from statelab.compare.replay import Case, Replay, Setup, Tally
 from statelab.compare.rows import Pricing, row_of
 from statelab.compare.untraced import untraced
 from statelab.conversation import Conversation
+from statelab.database.queries import sql
+from statelab.database.secrets import Redactor
+from statelab.database.writer import append, new_id, now
 from statelab.errors import StatelabError
 from statelab.readers.load import load
-from statelab.store.queries import sql
-from statelab.store.secrets import Redactor
-from statelab.store.writer import append, new_id, now
 from statelab.strategies.history import Embeddings, Strategy
 from statelab.strategies.specs import Spec
 from statelab.strategies.summarizers import Ask, summarizer_for

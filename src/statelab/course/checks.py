@@ -21,8 +21,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
+from statelab.database.secrets import REDACTED, Redactor
 from statelab.errors import StatelabError
-from statelab.store.secrets import REDACTED, Redactor
 
 Status = Literal["ok", "missing", "broken"]
 VERDICT = "verdict: "  # starts the line of JSON that a check ends with
@@ -109,7 +109,7 @@ def _frameworks(fetch: bool) -> Verdict:
     from langchain.agents import create_agent
     from openai import APIError
 
-    from statelab.frameworks.chat import chat_model
+    from statelab.endpoint.chat_model import chat_model
     from statelab.strategies.tokens import o200k
 
     os.environ["STATELAB_MODEL"] = ""
@@ -198,7 +198,7 @@ def _unwritable(folder: Path) -> str | None:
 
 def _store(fetch: bool) -> Verdict:
     from statelab import paths
-    from statelab.store.database import opened
+    from statelab.database.connection import opened
 
     if why := _unwritable(home := paths.home()):
         return Verdict("broken", why, "Set STATELAB_HOME to a folder that you may write in.")
@@ -316,8 +316,8 @@ def _redis(fetch: bool) -> Verdict:
 
 def _model(fetch: bool) -> Verdict:
     """Only requests that are free: the model itself is asked nothing."""
-    from statelab.model.protocol import Refusal
-    from statelab.model.provider import chosen_provider
+    from statelab.endpoint.protocol import Refusal
+    from statelab.endpoint.provider import chosen_provider
 
     if not (provider := chosen_provider()):
         return Verdict("ok", "the offline model, since STATELAB_MODEL is not set")

@@ -12,8 +12,8 @@ from pprint import pformat
 from typing import Any
 
 from statelab import paths
+from statelab.database.writer import append, now
 from statelab.errors import StatelabError
-from statelab.store.writer import append, now
 
 # Read without jupytext, whose import takes seconds that a learner would wait for.
 _SOLUTION_CELL = re.compile(r'^# %% solution="([\w-]+)"\n(.*?)(?=^# %%|\Z)', re.M | re.S)

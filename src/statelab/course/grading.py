@@ -17,11 +17,11 @@ from nbformat.v4 import new_code_cell, new_notebook
 
 from statelab.course.exercises import solutions
 from statelab.course.kernels import OwnKernel, scratch_course
+from statelab.database.connection import opened
+from statelab.database.secret_forms import is_secret_name
+from statelab.database.secrets import Redactor
 from statelab.errors import StatelabError
 from statelab.services.leases import end_tree
-from statelab.store.database import opened
-from statelab.store.secret_forms import is_secret_name
-from statelab.store.secrets import Redactor
 from statelab.telemetry import NO_TELEMETRY
 
 _CHECKED = re.compile(r"""exercise\(\s*["']([\w-]+)["']""")

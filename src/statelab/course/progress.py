@@ -5,7 +5,7 @@ from html import escape
 import pandas as pd
 
 from statelab.course.exercises import solutions
-from statelab.store.queries import sql
+from statelab.database.queries import sql
 
 _SIGNS = {"passed": "✓", "wrong": "✗", "not attempted": "○"}
 

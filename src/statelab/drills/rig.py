@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Self
 
-from statelab.drills.ledger import Ledger, Payment
+from statelab.database.secrets import Redactor
+from statelab.database.writer import now
+from statelab.drills.payments import Ledger, Payment
 from statelab.drills.worker import Reply, Worker
+from statelab.endpoint import offline
+from statelab.endpoint.backends import backend
+from statelab.endpoint.protocol import Json
+from statelab.endpoint.server import serve
 from statelab.errors import StatelabError
-from statelab.model import offline
-from statelab.model.backends import backend
-from statelab.model.protocol import Json
-from statelab.model.server import serve
+from statelab.recording.endpoint import recorded
+from statelab.recording.run_writer import RunWriter
 from statelab.services.servers import postgres
-from statelab.store.endpoint import recorded
-from statelab.store.run import Run
-from statelab.store.secrets import Redactor
-from statelab.store.writer import now
 from statelab.strategies.messages import text_of
 from statelab.strategies.tokens import count
 
@@ -47,7 +47,7 @@ class Rig:
         self._model, self._answer = backend(offline.respond)  # never a paid model
         self._seats: list[Seat] = []
         self.ledger = Ledger()
-        self.run: Run | None = None
+        self.run: RunWriter | None = None
         self.quiet = False
         # A drill forces its moment by acting while a worker waits for the model or the ledger.
         self.on_model: Callable[[Seat], None] = lambda seat: None
@@ -62,7 +62,7 @@ class Rig:
         self.ledger.shutdown()
         self.ledger.server_close()
 
-    def begin(self, run: Run) -> None:
+    def begin(self, run: RunWriter) -> None:
         self.run, self.quiet = run, False
         self.on_model = self.on_payment = lambda seat: None
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import pandas as pd
 
+from statelab.database.queries import of_runs
+from statelab.database.secrets import Redactor
 from statelab.drills.rig import NotOffered, Rig
 from statelab.drills.scenarios import DRILLS
 from statelab.drills.worker import DESK, Command, command_for
 from statelab.errors import StatelabError
-from statelab.store.queries import of_runs
-from statelab.store.run import Run
-from statelab.store.secrets import Redactor
+from statelab.recording.run_writer import RunWriter
 
 
 def drill(
@@ -48,7 +48,7 @@ def drill(
 
 
 def _one(rig: Rig, worker: str, name: str) -> dict[str, Any]:
-    rig.begin(run := Run(f"{worker}: {name}", "drill"))
+    rig.begin(run := RunWriter(f"{worker}: {name}", "drill"))
     try:
         passed, evidence = DRILLS[name](rig, f"{name}-{secrets.token_hex(4)}")
         outcome = "passed" if passed else "failed"

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from statelab import paths
+from statelab.database.secrets import Redactor
 from statelab.errors import StatelabError
 from statelab.services import node
 from statelab.services.leases import end_tree
-from statelab.store.secrets import Redactor
 from statelab.telemetry import NO_TELEMETRY
 
 Command = str | os.PathLike[str] | Sequence[str]

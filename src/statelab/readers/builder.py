@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from statelab.conversation import Conversation, Usage
+from statelab.endpoint.backends import OFFLINE_MODEL
 from statelab.errors import StatelabError
-from statelab.model.backends import OFFLINE_MODEL
 from statelab.readers.usage import model_in, time_in, usage_in
 from statelab.strategies.messages import ROLES, Message, calls_of, tool_call
 from statelab.strategies.text import fold

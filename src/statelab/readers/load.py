@@ -87,7 +87,7 @@ def is_run(source: Any) -> bool:
     """Whether this names a recorded run, and not a file."""
     if not isinstance(source, str) or os.path.isfile(source) or not any(paths.home().glob("runs.*")):
         return False
-    from statelab.store.queries import sql
+    from statelab.database.queries import sql
 
     return not sql("SELECT 1 FROM runs WHERE ? IN (run, run_id)", [source]).empty
 

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from statelab.conversation import Conversation
+from statelab.database.queries import is_agents, replayed, sql
 from statelab.readers.builder import Builder
 from statelab.readers.chat import read_messages
-from statelab.store.queries import is_agents, replayed, sql
 from statelab.strategies.messages import SYSTEM_ROLES, Message, text_of
 
 

@@ -12,10 +12,11 @@ def without_passwords(text: str) -> str:
 
 
 class StatelabError(Exception):
-    """Says what was wrong, where, and what to do. It never shows a URL's password."""
+    """Says what was wrong (`problem`) and what to do (`fix`). It never shows a URL's password."""
 
-    def __init__(self, message: str = "") -> None:
-        super().__init__(without_passwords(message))
+    def __init__(self, problem: str = "", fix: str = "") -> None:
+        self.problem, self.fix = without_passwords(problem), without_passwords(fix)
+        super().__init__(f"{self.problem} {self.fix}" if fix else self.problem)
 
     def _render_traceback_(self) -> list[str]:
         """Make a notebook show the message alone: the stack would add nothing."""

@@ -1,6 +1,5 @@
 """Messages in OpenAI's Chat Completions format."""
 
-from collections.abc import Sequence
 from typing import Any
 
 Message = dict[str, Any]
@@ -75,31 +74,4 @@ def shape_problem(message: Any) -> str | None:
             case {"id": str(), "function": {"name": str(), "arguments": str()}}:
                 continue
         return "a tool call needs the strings 'id', 'function.name' and 'function.arguments'"
-    return None
-
-
-def pairing_problem(messages: Sequence[Message]) -> tuple[int, str] | None:
-    """Where and why a provider would refuse these tool calls and results, or None.
-
-    Results are paired with the calls just before them, because real transcripts reuse ids.
-    """
-    waiting: list[str] = []
-    asked_at = 0
-    for index, message in enumerate(messages):
-        if message["role"] == "tool":
-            if message.get("tool_call_id") not in waiting:
-                return index, (
-                    "a message with role 'tool' must answer a preceding message with 'tool_calls', "
-                    f"and none is waiting for {message.get('tool_call_id')}"
-                )
-            waiting.remove(message["tool_call_id"])
-        elif waiting:
-            break
-        elif "tool_calls" in message:
-            waiting, asked_at = [call["id"] for call in calls_of(message)], index
-    if waiting:
-        return asked_at, (
-            "an assistant message with 'tool_calls' must be followed by a tool message for each "
-            f"'tool_call_id', and there is none for {', '.join(waiting)}"
-        )
     return None

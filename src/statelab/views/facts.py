@@ -10,7 +10,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from statelab.views.style import FAULT, INK, KEPT, LOST, short
+from statelab.views.style import FAULT, INK, KEPT, LOST
+from statelab.words import short
 
 _NEEDED: dict[bool, dict[str, Any]] = {
     True: {"marker": "o", "color": INK, "ms": 5, "label": "needed, and there"},

@@ -7,7 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
-from statelab.views.style import GREY, SENT, STATE, STORED, SUMMARY, label_ends, short, turn_axes
+from statelab.views.style import GREY, SENT, STATE, STORED, SUMMARY, label_ends, turn_axes
+from statelab.words import short
 
 
 class Measure(NamedTuple):

@@ -10,18 +10,19 @@ from typing import Any
 import ipywidgets as w
 import pandas as pd
 
-from statelab.analysis.costs import tradeoffs
 from statelab.compare.peers import BUDGETED, resolve
 from statelab.compare.sweep import Sweep, Trace
 from statelab.compare.table import as_conversations, named
 from statelab.conversation import Conversation
+from statelab.endpoint.backends import OFFLINE_MODEL
 from statelab.errors import StatelabError
-from statelab.model.backends import OFFLINE_MODEL
 from statelab.readers.load import samples
 from statelab.strategies.messages import Message, text_of
 from statelab.strategies.specs import Spec
-from statelab.views.style import INK, KEPT, SUMMARY, picture, short
+from statelab.views.style import INK, KEPT, SUMMARY, picture
+from statelab.views.tables import tradeoffs
 from statelab.views.tradeoff import draw_tradeoff
+from statelab.words import short
 
 BUDGETS = (250, 500, 1000, 2000, 4000, 8000)
 _MOST_ROWS = 60

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
-from statelab.analysis.costs import composition, gap_turns, summaries, tradeoffs, trends
 from statelab.compare.recorded import kept
 from statelab.conversation import Conversation
 from statelab.errors import StatelabError
@@ -13,6 +12,7 @@ from statelab.views.facts import add_key, draw_kept
 from statelab.views.growth import MEASURES, draw_growth
 from statelab.views.requests import draw_composition, draw_summaries
 from statelab.views.style import mark_gaps, picture
+from statelab.views.tables import composition, gap_turns, summaries, tradeoffs, trends
 from statelab.views.tradeoff import draw_tradeoff
 
 

@@ -3,7 +3,8 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
-from statelab.views.style import GREY, INK, SENT, SUMMARY, TOOL, label_ends, short, turn_axes
+from statelab.views.style import GREY, INK, SENT, SUMMARY, TOOL, label_ends, turn_axes
+from statelab.words import short
 
 _PARTS = {
     "system_tokens": ("system prompt", GREY),

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from statelab.store.deltas import spans
+from statelab.database.deltas import spans
 
 # From the Okabe-Ito palette, which readers with any common colour blindness can tell apart.
 SENT, STATE, STORED, KEPT = "#0072B2", "#009E73", "#D55E00", "#56B4E9"
@@ -84,11 +84,6 @@ def mark_gaps(figure: Picture, turns: Sequence[int]) -> None:
         note = f"Hatched: gaps in the recording, at {len(turns):,} of the turns. diagnose() gives the cause."
         figure.suptitle(note, x=0.01, ha="left", fontsize=9, color=FAULT)
         figure.alt += f" {note}"
-
-
-def short(label: object, most: int = 30) -> str:
-    text = " ".join(str(label).split())
-    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def label_ends(ax: Axes, ends: Sequence[tuple[float, float, str, Any]], gap: float = 0.105) -> None:

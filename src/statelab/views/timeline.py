@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from statelab.drills.run import events
-from statelab.views.style import FAULT, GREY, INK, SENT, STORED, picture, short
+from statelab.views.style import FAULT, GREY, INK, SENT, STORED, picture
+from statelab.words import short
 
 _MARKS = {
     "request": (">", INK),

@@ -7,7 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
 
-from statelab.views.style import FAULT, GREY, INK, short
+from statelab.views.style import FAULT, GREY, INK
+from statelab.words import short
 
 # Tol's muted palette, which is safe for colour blindness and apart from the colours of the four measures.
 _COLOURS = ["#332288", "#CC6677", "#117733", "#AA4499", "#999933", "#44AA99", "#882255", "#6699CC", GREY]

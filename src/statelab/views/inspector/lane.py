@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate, takewhile
 
-from statelab.analysis.diagnosis.coverage import MISSING
-from statelab.analysis.diagnosis.findings import counted
-from statelab.analysis.fates import Fates, Trail
-from statelab.analysis.forks import forks
-from statelab.analysis.story import Story, Thread
+from statelab.diagnose.coverage import MISSING
+from statelab.run.forks import forks
+from statelab.run.history import Fates, Trail
+from statelab.run.model import Story, Thread
 from statelab.views.inspector.markup import label, long_text, text
+from statelab.words import counted
 
 _ENDINGS = {
     "unfinished": "It never ended: its process was killed, or is still running.",

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from statelab.analysis.story import Item
+from statelab.run.model import Item
 from statelab.strategies.messages import calls_of, content_of
 
 _AT_FIRST, _AT_MOST = 160, 20_000  # characters of one text

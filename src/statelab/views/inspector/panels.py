@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from statelab.analysis.diagnosis.findings import counted
-from statelab.analysis.fates import Fates
-from statelab.analysis.story import Item, Step
+from statelab.run.history import Fates
+from statelab.run.model import Item, Step
 from statelab.views.inspector.markup import (
     folded,
     label,
@@ -18,6 +17,7 @@ from statelab.views.inspector.markup import (
     text,
     wording,
 )
+from statelab.words import counted
 
 _MOST_CHANGES, _MOST_MESSAGES, _MOST_VALUES = 4, 30, 40
 

@@ -4,10 +4,10 @@ import json
 from collections import Counter
 from itertools import groupby
 
-from statelab.analysis.diagnosis.findings import counted
-from statelab.analysis.fates import Fates, Loss
-from statelab.analysis.story import Item, Row
+from statelab.run.history import Fates, Loss
+from statelab.run.model import Item, Row
 from statelab.views.inspector.markup import folded, label, listed, long_text, quiet, text, wording
+from statelab.words import counted
 
 PAGE = 40
 _MOST_FOLDED = 12

@@ -6,14 +6,14 @@ from typing import Any
 
 import ipywidgets as w
 
-from statelab.analysis.diagnosis.findings import counted
-from statelab.analysis.story import Story, Thread, story
 from statelab.errors import StatelabError
+from statelab.run.model import Story, Thread, story
 from statelab.views.inspector import request
 from statelab.views.inspector.curve import Curve, Series
 from statelab.views.inspector.lane import Lane
 from statelab.views.inspector.markup import quiet, text
 from statelab.views.inspector.panels import panels
+from statelab.words import counted
 
 _STYLE = f"<style>{Path(__file__).with_name('inspector.css').read_text(encoding='utf-8')}</style>"
 _SNUG = {"style": {"description_width": "initial"}}

@@ -1,1 +1,0 @@
-"""Measurements of recorded runs, as DataFrames."""

@@ -1,0 +1,189 @@
+"""Translating between the Responses API's items and Chat Completions messages."""
+
+import json
+import secrets
+from collections.abc import Iterable
+from typing import Any
+
+from statelab.endpoint.item_types import CALLS, RESULTS, STEPS
+from statelab.endpoint.protocol import Json, Refusal
+from statelab.strategies.messages import ROLES, Message, calls_of, content_of, tool_call
+
+_PREFIXES = {"message": "msg", "function_call": "fc", "function_call_output": "fco"}
+_LABELS = ("type", "id", "call_id", "status", "name", "created_by", "approval_request_id")
+_TEXTS = ("input_text", "output_text", "text")
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(16)}"
+
+
+def items_in(given: Any, param: str = "input") -> list[Json]:
+    """A request's items in the one full form that the API lists them in, each with an id."""
+    if isinstance(given, str):
+        given = [{"role": "user", "content": given}]
+    if not isinstance(given, list | None):
+        raise Refusal(f"'{param}' must be a string or a list of items.", param=param)
+    return [_item(item, f"{param}[{index}]") for index, item in enumerate(given or ())]
+
+
+def _item(given: Any, param: str) -> Json:
+    if not isinstance(given, dict):
+        raise Refusal("An item must be an object.", param=param)
+    kind = given.get("type") or ("message" if "role" in given else "item_reference")
+    item = {**given, "type": kind}
+    match item:
+        case {"type": "item_reference", "id": str()}:
+            return item
+        case {"type": "message", "role": role, "content": str(text)} if role in ROLES and role != "tool":
+            item["content"] = [_part(role, text)]
+        case {"type": "message", "role": role, "content": list(parts)} if role in ROLES and role != "tool":
+            if not all(isinstance(part, dict) and isinstance(part.get("text", ""), str) for part in parts):
+                raise Refusal("Each part of 'content' must be an object.", param=f"{param}.content")
+            item["content"] = [
+                _part(role, p.get("text", "")) | p if p.get("type") in _TEXTS else p for p in parts
+            ]
+        case {"type": "function_call", "call_id": str(), "name": str(), "arguments": str()}:
+            pass
+        case {"type": "function_call_output", "call_id": str(), "output": str() | list()}:
+            pass
+        case _ if not isinstance(kind, str) or kind in ("item_reference", *_PREFIXES):
+            raise Refusal(
+                "A message needs 'role' and 'content'; a function_call 'call_id', 'name' and 'arguments'; "
+                "a function_call_output 'call_id' and 'output'; and an item_reference an 'id'.",
+                param=param,
+            )
+    own = item.get("id")
+    return item | {
+        "id": own if own and isinstance(own, str) else new_id(_PREFIXES.get(kind, "item")),
+        "status": item.get("status") or "completed",
+    }
+
+
+def _part(role: str, text: str) -> Json:
+    if role == "assistant":
+        return {"type": "output_text", "text": text, "annotations": []}
+    return {"type": "input_text", "text": text}
+
+
+def _content(parts: Any) -> Any:
+    """Text as a string. A list that holds more, such as an image, stays a list."""
+    if isinstance(parts, list) and all(isinstance(p, dict) and p.get("type") in _TEXTS for p in parts):
+        return content_of({"content": parts})
+    return parts
+
+
+def _without_labels(item: Json) -> Json:
+    return {key: value for key, value in item.items() if key not in _LABELS and value not in (None, [])}
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _call(item: Json) -> Json:
+    arguments = item.get(CALLS[item["type"]], _without_labels(item))
+    return tool_call(item.get("call_id") or item["id"], item.get("name") or item["type"], _as_text(arguments))
+
+
+def _result(item: Json) -> Message:
+    output = item.get("output", item.get("result", _without_labels(item)))
+    parts = [output] if isinstance(output, dict) else output
+    are_parts = isinstance(parts, list) and all(isinstance(part, dict) and "type" in part for part in parts)
+    call_id = item.get("call_id") or item.get("approval_request_id") or item["id"]
+    return {
+        "role": "tool",
+        "content": _content(parts) if are_parts else _as_text(output),
+        "tool_call_id": call_id,
+    }
+
+
+def messages_of(items: Iterable[tuple[Json, bool]]) -> list[tuple[Message, bool]]:
+    """Messages from items, each with its item's flag. What a message has no field for is in `provider_items`."""
+    groups: list[list[tuple[Message, bool]]] = []  # a message, then the results of its calls
+    callers: dict[str, list[tuple[Message, bool]]] = {}
+
+    def reply(flag: bool, with_text: bool = True) -> Message:
+        """The assistant's message in hand, or a new one."""
+        last = groups[-1][-1][0] if groups else {}
+        if last.get("role") != "assistant" or not (
+            with_text or (last["content"] is None and not calls_of(last))
+        ):
+            groups.append([({"role": "assistant", "content": None}, flag)])
+        return groups[-1][0][0]
+
+    for item, flag in items:
+        kind = item["type"]
+        other = {"type": kind, **_without_labels(item)}
+        if kind == "message" and item["role"] == "assistant":
+            reply(flag, with_text=False)["content"] = _content(item["content"])
+        elif kind == "message":
+            groups.append([({"role": item["role"], "content": _content(item["content"])}, flag)])
+        elif kind in CALLS:
+            reply(flag).setdefault("tool_calls", []).append(call := _call(item))
+            callers[call["id"]] = groups[-1]
+        elif kind in RESULTS:
+            if caller := callers.pop(
+                (result := _result(item))["tool_call_id"], None
+            ):  # a result may come late
+                caller.append((result, flag))
+            else:
+                groups.append([(result, flag)])
+        elif kind in STEPS:
+            if len(other) > 1:
+                reply(flag).setdefault("provider_items", []).append(other)
+        elif kind != "compaction_trigger":
+            role = "user" if kind == "compaction" else "developer"
+            groups.append([({"role": role, "content": "", "provider_items": [other]}, flag)])
+    return [pair for group in groups for pair in group]
+
+
+def since_compaction(items: list[Json]) -> list[Json]:
+    """A compaction item takes the place of all that the provider held before it."""
+    return items[max((at for at, item in enumerate(items) if item["type"] == "compaction"), default=0) :]
+
+
+def output_of(reply: Message) -> list[Json]:
+    said = [{"role": "assistant", "content": content_of(reply)}]
+    calls = [{"type": "function_call", "call_id": call["id"], **call["function"]} for call in calls_of(reply)]
+    return items_in(calls if calls and not content_of(reply) else said + calls)
+
+
+def reply_of(response: Json) -> Message:
+    """A response's output as one assistant message."""
+    output = response.get("output") or []
+    if response.get("object") == "response.compaction":  # the rest are messages that were kept as they were
+        output = [item for item in output if item["type"] == "compaction"]
+    else:  # it is counted with the next request, as the summary that it is
+        output = [item for item in output if item["type"] != "compaction"]
+    said = [message for message, _ in messages_of((item, False) for item in output)]
+    text = "".join(content_of(message) for message in said if message["role"] == "assistant")
+    reply: Message = {"role": "assistant", "content": text}
+    for key in ("tool_calls", "provider_items"):
+        if found := [part for message in said for part in message.get(key, ())]:
+            reply |= {"content": text or None, key: found}
+    return reply
+
+
+def chat_options(body: Json) -> Json:
+    """A Responses request's settings under their Chat Completions names."""
+    apart = ("input", "instructions", "previous_response_id", "text", "max_output_tokens")
+    options = {key: value for key, value in body.items() if key not in apart and value is not None}
+    if not isinstance(tools := options.get("tools", []), list):
+        raise Refusal("'tools' must be a list.", param="tools")
+    if tools:
+        options["tools"] = [_nested(tool, "function") for tool in tools]
+    if "tool_choice" in options:
+        options["tool_choice"] = _nested(options["tool_choice"], "function")
+    if body.get("max_output_tokens"):
+        options["max_completion_tokens"] = body["max_output_tokens"]
+    match body.get("text"):
+        case {"format": dict(form)}:
+            options["response_format"] = _nested(form, "json_schema")
+    return options
+
+
+def _nested(flat: Any, kind: str) -> Any:
+    if isinstance(flat, dict) and flat.get("type") == kind:
+        return {"type": kind, kind: {k: v for k, v in flat.items() if k != "type" and v is not None}}
+    return flat

@@ -1,0 +1,62 @@
+"""Noticing that a request asks for a summary, and finding the text that it wants summarized."""
+
+import html
+import re
+from collections.abc import Sequence
+
+from statelab.endpoint.offline.meaning import asks
+from statelab.strategies.extractive import SUMMARY_TOKENS, summarize
+from statelab.strategies.messages import SYSTEM_ROLES, Message, content_of
+from statelab.strategies.text import fold, sentences
+
+_ASKED = re.compile(
+    r"\b(?:summari[sz]\w*|sum\b.{0,20}\bup|recap\w*|condens\w+|compress|compact|distil+|boil\b.{0,30}\bdown"
+    r"|shorten|tl;?dr|resum(?:e(?= (?:l[aoe]s?|el|est\w+|nuestr\w+|todo|en|brevemente)\b)|ir\w*|eme|elo|a)"
+    r"|sintetiza\w*|^(?:summary|resumen)(?:,? (?:please|por favor))?\W*$"
+    r"|(?:write|give|create|make|produce|provide|generate|extend|update|extract|list|need|want|what are"
+    r"|haz\w*|dame|escribe|crea|genera|necesito|quiero)\b.{0,60}"
+    r"\b(?:summary|overview|gist|digest|synopsis|(?:key|main) (?:points|facts)|relevant context|resumen))\b"
+)
+_TAGGED = re.compile(r"<message type=\"(\w+)\"[^>]*>(.*?)</message>", re.S)
+_LABEL = re.compile(
+    r"^(user|human|customer|usuario|cliente|assistant|ai|agent|asistente|tool): ", re.I | re.M
+)
+_WRAPPER = re.compile(r"</?\w+>")  # as in "<conversation>User: ..."
+_ROLE = {"human": "user", "customer": "user", "usuario": "user", "cliente": "user", "ai": "assistant"}
+
+
+def wants_summary(messages: Sequence[Message], has_tools: bool) -> bool:
+    """The last message asks for one, or the instructions do and the last message is the material."""
+    last = content_of(messages[-1])
+    parts = sentences(last)
+    if any(_ASKED.search(fold(sentence)) for sentence in parts):
+        return True
+    if has_tools or (len(parts) == 1 and asks(last)):
+        return False
+    instructions = (content_of(message) for message in messages if message["role"] in SYSTEM_ROLES)
+    return any(_ASKED.search(fold(sentence)) for text in instructions for sentence in sentences(text))
+
+
+def summary_of(messages: Sequence[Message]) -> str:
+    """Summarize the transcript quoted in the request, or else the request's own messages."""
+    quoted = [pair for message in messages for pair in _transcript(content_of(message))]
+    if not quoted:
+        spoken = [message for message in messages if message["role"] not in SYSTEM_ROLES]
+        quoted = [(message["role"], content_of(message)) for message in spoken[:-1]]
+        for sentence in sentences(content_of(spoken[-1])) if spoken else ():
+            # "Summarize this: ..." has its material after the colon.
+            quoted.append(
+                ("user", sentence.partition(": ")[2] if _ASKED.search(fold(sentence)) else sentence)
+            )
+    limit = re.search(r"(\d{1,5}) (?:words|tokens|palabras)", content_of(messages[-1])[:300])
+    return summarize(quoted, min(int(limit[1]), SUMMARY_TOKENS) if limit else SUMMARY_TOKENS)
+
+
+def _transcript(text: str) -> list[tuple[str, str]]:
+    """(role, text) pairs from a transcript written out with XML tags or "User:" labels."""
+    if tagged := _TAGGED.findall(text):
+        pairs = [(role, html.unescape(re.sub(r"<[^>]+>", "\n", body))) for role, body in tagged]
+    else:
+        _, *labelled = _LABEL.split(_WRAPPER.sub("\\n", text))
+        pairs = list(zip(labelled[::2], labelled[1::2], strict=True))
+    return [(_ROLE.get(role.lower(), role.lower()), body.strip()) for role, body in pairs]

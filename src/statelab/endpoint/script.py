@@ -1,0 +1,62 @@
+"""A model that gives prepared replies in turn."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from statelab.endpoint.offline import new_call
+from statelab.endpoint.protocol import Refusal
+from statelab.errors import StatelabError
+from statelab.locks import Lock
+from statelab.strategies.messages import Message, shape_problem
+
+
+class Script:
+    """A step is a reply's text, a tool call `{"name", "args"}`, a list of calls, or a whole message."""
+
+    def __init__(self, steps: Sequence[Any] = ()) -> None:
+        self._lock = Lock()
+        self.cue(steps)
+
+    def cue(self, steps: Sequence[Any]) -> None:
+        """Start again, with these steps."""
+        if not isinstance(steps, list | tuple):
+            raise StatelabError(f"A script is a list of steps, not {type(steps).__name__}.")
+        replies = [_reply(number, step) for number, step in enumerate(steps, 1)]
+        with self._lock:
+            self._replies, self.given = replies, 0
+
+    def __call__(self, request: dict[str, Any]) -> Message:
+        with self._lock:
+            if self.given == len(self._replies):
+                raise Refusal(
+                    f"The script has run out after {self.given} replies. Add a step for each model call, "
+                    "make the model again to start over, and give a summarizer a model of its own.",
+                    code="script_exhausted",
+                )
+            self.given += 1
+            return self._replies[self.given - 1]
+
+
+def _reply(number: int, step: Any) -> Message:
+    if isinstance(step, str):
+        return {"role": "assistant", "content": step}
+    if shape_problem(step) is None and step["role"] == "assistant":
+        return dict(step)
+    calls = step if isinstance(step, list) else [step]
+    if calls and all(_is_call(call) for call in calls):
+        made = [new_call(call["name"], call.get("args", {})) for call in calls]
+        return {"role": "assistant", "content": None, "tool_calls": made}
+    raise StatelabError(
+        f"Step {number} of the script is {step!r}. A step is a reply's text, "
+        'a tool call such as {"name": "lookup_order", "args": {"order_id": "A-1"}}, or a list of calls.'
+    )
+
+
+def _is_call(call: Any) -> bool:
+    if not (isinstance(call, dict) and isinstance(call.get("name"), str) and call.keys() <= {"name", "args"}):
+        return False
+    try:
+        return json.dumps(call.get("args", {})).startswith("{")
+    except TypeError:
+        return False

@@ -1,0 +1,185 @@
+"""The loopback HTTP server. One runs in each process, and a request's key says which model answers."""
+
+import json
+import os
+import secrets
+import sys
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
+from socketserver import TCPServer
+from typing import Any
+from urllib.parse import parse_qsl
+
+from statelab.endpoint.protocol import Backend, Headers, Json, Refusal
+from statelab.endpoint.routes import Api, Incoming
+from statelab.errors import StatelabError
+
+_MAX_BODY = 256 * 2**20
+_HOST = "127.0.0.1"
+# Settings for statelab's own clients of the endpoint: no proxy, and no certificates to load for plain HTTP.
+DIRECT: Json = {"trust_env": False, "verify": False, "timeout": 600}
+_KEY_PREFIX = "sk-statelab-"
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """What an OpenAI client needs."""
+
+    base_url: str
+    api_key: str = field(repr=False)
+    model: str
+    _api: Api = field(repr=False, compare=False)
+
+    def forget(self) -> None:
+        """Drop the responses and conversations that were stored through this endpoint."""
+        try:
+            self._api.forget()
+        except Refusal as refusal:
+            raise StatelabError(f"The provider did not forget: {refusal}") from None
+
+
+class LoopbackServer(ThreadingHTTPServer):
+    request_queue_size = 128
+    allow_reuse_address = sys.platform != "win32"  # there it would share a port that is in use
+
+    def __init__(self, handler: type[BaseHTTPRequestHandler], port: int = 0) -> None:
+        super().__init__((_HOST, port), handler)
+
+    def server_bind(self) -> None:
+        TCPServer.server_bind(self)  # HTTPServer would also look the host's name up in DNS
+
+
+class _Server(LoopbackServer):
+    def __init__(self, port: int) -> None:
+        super().__init__(_Handler, port)
+        self.apis: dict[str, Api] = {}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Say nothing: the text would land in the learner's notebook."""
+
+    def handle(self) -> None:
+        try:
+            super().handle()
+        except ConnectionError:  # the client went away, as it does when a cell is interrupted
+            self.close_connection = True
+
+    def do_POST(self) -> None:
+        self._passing = Headers({name.title(): value for name, value in self.headers.items()})
+        try:
+            api, request = self._read()
+            reply = api(request)
+            first = reply if isinstance(reply, dict) else next(reply, None)
+            if first is None:
+                raise Refusal("The model sent an empty reply.", status=502)
+        except Refusal as refusal:
+            self._send(refusal.status, refusal.body)
+        else:
+            if isinstance(reply, dict):
+                self._send(200, reply)
+            else:
+                self._stream(chain([first], reply), named=request.path == ["responses"])
+
+    do_GET = do_DELETE = do_POST
+
+    def _read(self) -> tuple[Api, Incoming]:
+        length = self.headers.get("Content-Length", "0")
+        if not length.isdecimal() or int(length) > _MAX_BODY:
+            raise Refusal(f"A request needs a Content-Length of at most {_MAX_BODY} bytes.", status=413)
+        sent = self.rfile.read(int(length))
+        key = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        if key not in self.server.apis:
+            raise Refusal("Wrong key. Use the api_key of statelab.endpoint().", 401, code="invalid_api_key")
+        try:
+            body = json.loads(sent or "{}")
+        except (ValueError, RecursionError):
+            raise Refusal("The request's body is not valid JSON.") from None
+        if not isinstance(body, dict):
+            raise Refusal("The request's body must be a JSON object.")
+        path, _, query = self.path.partition("?")
+        parts = path.removeprefix("/v1/").split("/")
+        return self.server.apis[key], Incoming(
+            self.command, parts, dict(parse_qsl(query)), self._passing, body
+        )
+
+    def _begin(self, status: int) -> None:
+        self.send_response(status)
+        for name, value in self._passing.reply.items():
+            self.send_header(name, value)
+
+    def _send(self, status: int, body: Json) -> None:
+        data = json.dumps(body).encode()
+        self._begin(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        if status >= 400:
+            self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(data)
+
+    def _stream(self, replies: Iterator[Json], named: bool) -> None:
+        """The Responses API names each event. Chat Completions marks the end instead."""
+        self._begin(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Connection", "close")
+        self.end_headers()
+
+        def write(chunk: Json) -> None:
+            name = f"event: {chunk.get('type', 'error')}\n" if named else ""
+            self.wfile.write(f"{name}data: {json.dumps(chunk)}\n\n".encode())
+
+        try:
+            for chunk in replies:
+                write(chunk)
+        except Refusal as refusal:
+            write(refusal.body)
+        if not named:
+            self.wfile.write(b"data: [DONE]\n\n")
+
+
+@cache
+def _server(pid: int, port: int) -> _Server:
+    """This process's server. A forked child has no thread serving its parent's, so it starts its own."""
+    try:
+        server = _Server(port)
+    except OSError as error:
+        raise StatelabError(f"Cannot listen on port {port} ({error.strerror}). Choose another.") from None
+    threading.Thread(target=server.serve_forever, name="statelab-endpoint", daemon=True).start()
+    return server
+
+
+def exempt_from_proxy() -> None:
+    """Other people's clients obey HTTP_PROXY even for loopback, and would send the conversation to the proxy.
+
+    The environment is the only way to tell them not to. Every other address goes where it went before.
+    """
+    if any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
+        exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+        if exempt != "*" and _HOST not in exempt.split(","):
+            os.environ["no_proxy"] = f"{exempt},{_HOST}" if exempt else _HOST
+
+
+def provider_behind(key: str) -> str | None:
+    """The address that this process's endpoint forwards to, for requests with this key."""
+    api = _server(os.getpid(), 0).apis.get(key) if key.startswith(_KEY_PREFIX) else None
+    return api.provider.base_url if api and api.provider else None
+
+
+def serve(model: str, backend: Backend) -> Endpoint:
+    """Put a backend that needs no provider behind a new random key."""
+    return serve_api(Api(model, backend))
+
+
+def serve_api(api: Api, port: int = 0) -> Endpoint:
+    server, key = _server(os.getpid(), port), _KEY_PREFIX + secrets.token_hex(16)
+    server.apis[key] = api
+    return Endpoint(f"http://{_HOST}:{server.server_address[1]}/v1", key, api.model, api)

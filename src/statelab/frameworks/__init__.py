@@ -1,1 +1,0 @@
-"""All the glue to agent frameworks."""

@@ -1,0 +1,1 @@
+"""Recording what an agent sends, holds and saves, and playing transcripts through it."""

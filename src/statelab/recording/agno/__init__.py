@@ -1,0 +1,1 @@
+"""Recording an Agno Agent, and playing a transcript through one."""

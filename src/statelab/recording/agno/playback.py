@@ -1,0 +1,72 @@
+"""A playback for an Agno Agent."""
+
+from typing import Any
+
+import httpx2
+from agno.models.openai import OpenAIChat
+from agno.tools.function import Function
+from openai import AsyncOpenAI, OpenAI
+
+from statelab.conversation import Conversation
+from statelab.endpoint import offline
+from statelab.endpoint.backends import backend
+from statelab.endpoint.protocol import Json
+from statelab.endpoint.server import DIRECT, serve
+from statelab.recording.playback import Playback
+from statelab.strategies.messages import Message
+
+_ASIDE = {"playback": "aside"}
+
+
+class _Model(OpenAIChat):
+    """Agno lends an agent's model to its summarizer and memory manager, whose calls belong to no run."""
+
+    def get_client(self) -> OpenAI:
+        self.client = self.client or OpenAI(**self._get_client_params(), http_client=httpx2.Client(**DIRECT))
+        return super().get_client()
+
+    def get_async_client(self) -> AsyncOpenAI:
+        if not self.async_client:
+            self.async_client = AsyncOpenAI(
+                **self._get_client_params(), http_client=httpx2.AsyncClient(**DIRECT)
+            )
+        return super().get_async_client()
+
+    def get_request_params(self, *args: Any, **kwargs: Any) -> Json:
+        aside = {} if kwargs.get("run_response") else {"metadata": _ASIDE}
+        return super().get_request_params(*args, **kwargs) | aside
+
+
+class Player(Playback):
+    _usage = "agent.run(turn, session_id=...)"
+
+    def __init__(self, conversation: Conversation) -> None:
+        super().__init__(conversation)
+        endpoint = serve(*backend(self._reply, context_limit=2**31))
+        self.model = _Model(id=endpoint.model, base_url=endpoint.base_url, api_key=endpoint.api_key)
+
+    def _reply(self, request: Json) -> Message:
+        return offline.respond(request) if request.get("metadata") == _ASIDE else self._script(request)
+
+    @property
+    def tools(self) -> list[Function]:
+        def play(fc: Any, **arguments: Any) -> str:
+            result, fc.function.stop_after_tool_call = self._result(fc.call_id)
+            return result
+
+        return [
+            Function(
+                name=name,
+                description=name.replace("_", " "),
+                parameters=schema,
+                entrypoint=play,
+                skip_entrypoint_processing=True,
+            )
+            for name, schema in self._schemas.items()
+        ]
+
+    def _input(self, messages: list[Message]) -> Any:
+        match messages:
+            case [{"role": "user", "content": str(text), **rest}] if text and not rest:
+                return text
+        return messages or None  # for an empty list, Agno would send an empty user message

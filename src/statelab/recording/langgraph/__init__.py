@@ -1,0 +1,1 @@
+"""Recording a LangGraph graph, and playing a transcript through one."""

@@ -1,0 +1,1 @@
+"""The one model of a run. Every reader builds it, and every figure, finding and widget reads it."""
