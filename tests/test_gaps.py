@@ -53,7 +53,7 @@ def three_turns(recorder, monkeypatch, target, error):
 @pytest.mark.parametrize(
     ("target", "error"),
     [
-        ("statelab.recording.run_writer.Run.message", AttributeError("renamed")),
+        ("statelab.recording.run_writer.RunWriter.message", AttributeError("renamed")),
         ("statelab.database.journal.Journal.append", OSError("No space left on device")),
     ],
 )
