@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from statelab.endpoint import offline
-from statelab.endpoint.protocol import Backend, Json, Refusal, check_content, check_size, chunks, completion
+from statelab.endpoint.completions import check_content, check_size, chunks, completion
+from statelab.endpoint.protocol import Backend, Json, Refusal
 from statelab.endpoint.provider import chosen_provider
 from statelab.endpoint.routes import Api
 from statelab.errors import StatelabError

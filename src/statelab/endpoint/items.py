@@ -1,6 +1,5 @@
 """Translating between the Responses API's items and Chat Completions messages."""
 
-import json
 import secrets
 from collections.abc import Iterable
 from typing import Any
@@ -8,10 +7,12 @@ from typing import Any
 from statelab.endpoint.item_types import CALLS, RESULTS, STEPS
 from statelab.endpoint.protocol import Json, Refusal
 from statelab.strategies.messages import ROLES, Message, calls_of, content_of, tool_call
+from statelab.words import serialized
 
 _PREFIXES = {"message": "msg", "function_call": "fc", "function_call_output": "fco"}
 _LABELS = ("type", "id", "call_id", "status", "name", "created_by", "approval_request_id")
 _TEXTS = ("input_text", "output_text", "text")
+_LISTS = ("tool_calls", "provider_items")  # the fields of a reply that several items add to
 
 
 def new_id(prefix: str) -> str:
@@ -73,68 +74,78 @@ def _content(parts: Any) -> Any:
     return parts
 
 
-def _without_labels(item: Json) -> Json:
+def _payload(item: Json) -> Json:
+    """The item without its ids, its status and its empty fields."""
     return {key: value for key, value in item.items() if key not in _LABELS and value not in (None, [])}
 
 
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def message_of(item: Json) -> Message | None:
+    """A message, a tool call or a tool result as one Chat Completions message. None for other items.
+
+    Content that is all text becomes a string, and other content stays a list of parts.
+    A call or result that has no id gets "" as its id.
+    """
+    kind = item.get("type", "message")
+    if kind == "message":
+        return {"role": item["role"], "content": _content(item["content"])}
+    if kind in CALLS:
+        arguments = serialized(item.get(CALLS[kind], _payload(item)))
+        call = tool_call(item.get("call_id") or item.get("id", ""), item.get("name") or kind, arguments)
+        return {"role": "assistant", "content": None, "tool_calls": [call]}
+    if kind in RESULTS:
+        call_id = item.get("call_id") or item.get("approval_request_id") or item.get("id", "")
+        return {"role": "tool", "content": _result_content(item), "tool_call_id": call_id}
+    return None
 
 
-def _call(item: Json) -> Json:
-    arguments = item.get(CALLS[item["type"]], _without_labels(item))
-    return tool_call(item.get("call_id") or item["id"], item.get("name") or item["type"], _as_text(arguments))
-
-
-def _result(item: Json) -> Message:
-    output = item.get("output", item.get("result", _without_labels(item)))
+def _result_content(item: Json) -> Any:
+    output = item.get("output", item.get("result", _payload(item)))
     parts = [output] if isinstance(output, dict) else output
-    are_parts = isinstance(parts, list) and all(isinstance(part, dict) and "type" in part for part in parts)
-    call_id = item.get("call_id") or item.get("approval_request_id") or item["id"]
-    return {
-        "role": "tool",
-        "content": _content(parts) if are_parts else _as_text(output),
-        "tool_call_id": call_id,
-    }
+    if isinstance(parts, list) and all(isinstance(part, dict) and "type" in part for part in parts):
+        return _content(parts)
+    return serialized(output)
+
+
+def _provider_message(item: Json) -> Message | None:
+    """A message that carries, in `provider_items`, an item that Chat Completions has no field for."""
+    kind, payload = item["type"], _payload(item)
+    if kind == "compaction_trigger" or (kind in STEPS and not payload):
+        return None
+    kept = {"provider_items": [{"type": kind, **payload}]}
+    if kind in STEPS:
+        return {"role": "assistant", "content": None, **kept}
+    return {"role": "user" if kind == "compaction" else "developer", "content": "", **kept}
+
+
+def _continues(last: Message, message: Message) -> bool:
+    """Whether both are parts of one reply. Text starts a new reply if the last one has text or calls."""
+    if not last["role"] == message["role"] == "assistant":
+        return False
+    return message["content"] is None or (last["content"] is None and not calls_of(last))
 
 
 def messages_of(items: Iterable[tuple[Json, bool]]) -> list[tuple[Message, bool]]:
-    """Messages from items, each with its item's flag. What a message has no field for is in `provider_items`."""
-    groups: list[list[tuple[Message, bool]]] = []  # a message, then the results of its calls
-    callers: dict[str, list[tuple[Message, bool]]] = {}
+    """Items as messages. Each comes with a flag, and a message keeps the flag of its first item.
 
-    def reply(flag: bool, with_text: bool = True) -> Message:
-        """The assistant's message in hand, or a new one."""
-        last = groups[-1][-1][0] if groups else {}
-        if last.get("role") != "assistant" or not (
-            with_text or (last["content"] is None and not calls_of(last))
-        ):
-            groups.append([({"role": "assistant", "content": None}, flag)])
-        return groups[-1][0][0]
-
+    One reply may be several items, which are joined. A result may come long after its call, and is moved up
+    to it, as Chat Completions requires.
+    """
+    groups: list[list[tuple[Message, bool]]] = []  # each is a message, then the results of its calls
+    waiting: dict[str, list[tuple[Message, bool]]] = {}  # the group of each call that has no result yet
     for item, flag in items:
-        kind = item["type"]
-        other = {"type": kind, **_without_labels(item)}
-        if kind == "message" and item["role"] == "assistant":
-            reply(flag, with_text=False)["content"] = _content(item["content"])
-        elif kind == "message":
-            groups.append([({"role": item["role"], "content": _content(item["content"])}, flag)])
-        elif kind in CALLS:
-            reply(flag).setdefault("tool_calls", []).append(call := _call(item))
-            callers[call["id"]] = groups[-1]
-        elif kind in RESULTS:
-            if caller := callers.pop(
-                (result := _result(item))["tool_call_id"], None
-            ):  # a result may come late
-                caller.append((result, flag))
-            else:
-                groups.append([(result, flag)])
-        elif kind in STEPS:
-            if len(other) > 1:
-                reply(flag).setdefault("provider_items", []).append(other)
-        elif kind != "compaction_trigger":
-            role = "user" if kind == "compaction" else "developer"
-            groups.append([({"role": role, "content": "", "provider_items": [other]}, flag)])
+        message = message_of(item) or _provider_message(item)
+        if message is None:
+            continue
+        if message.get("tool_call_id") in waiting:
+            waiting.pop(message["tool_call_id"]).append((message, flag))
+        elif groups and _continues(last := groups[-1][-1][0], message):
+            if message["content"] is not None:
+                last["content"] = message["content"]
+            for key in message.keys() & _LISTS:
+                last.setdefault(key, []).extend(message[key])
+        else:
+            groups.append([(message, flag)])
+        waiting |= {call["id"]: groups[-1] for call in calls_of(message)}
     return [pair for group in groups for pair in group]
 
 
@@ -159,7 +170,7 @@ def reply_of(response: Json) -> Message:
     said = [message for message, _ in messages_of((item, False) for item in output)]
     text = "".join(content_of(message) for message in said if message["role"] == "assistant")
     reply: Message = {"role": "assistant", "content": text}
-    for key in ("tool_calls", "provider_items"):
+    for key in _LISTS:
         if found := [part for message in said for part in message.get(key, ())]:
             reply |= {"content": text or None, key: found}
     return reply

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from statelab.endpoint.completions import as_function_call
 from statelab.endpoint.items import reply_of
-from statelab.endpoint.protocol import Json, as_function_call
+from statelab.endpoint.protocol import Json
 from statelab.endpoint.responses import finished
 from statelab.strategies.messages import Message, calls_of, content_of, tool_call
 

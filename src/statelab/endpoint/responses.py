@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from statelab.endpoint.completions import pieces
 from statelab.endpoint.held import conversation_in
 from statelab.endpoint.items import new_id, output_of
-from statelab.endpoint.protocol import Json, pieces
+from statelab.endpoint.protocol import Json
 
 _ECHOED: Json = {
     "instructions": None,

@@ -7,9 +7,10 @@ from functools import partial
 from urllib.parse import quote, urlencode
 
 from statelab.endpoint import responses
+from statelab.endpoint.completions import chat_request, prompt_tokens
 from statelab.endpoint.held import Conversation, Held, conversation_in
 from statelab.endpoint.offline.embeddings import embeddings
-from statelab.endpoint.protocol import Asked, Backend, Headers, Json, Refusal, chat_request, prompt_tokens
+from statelab.endpoint.protocol import Asked, Backend, Headers, Json, Refusal
 from statelab.endpoint.provider import Provider
 from statelab.strategies.messages import SYSTEM_ROLES
 
