@@ -14,8 +14,8 @@ import psycopg
 from langgraph.checkpoint.postgres import PostgresSaver
 
 import statelab
-from statelab.drills.rig import Rig, Seat
-from statelab.drills.worker import DESK, Reply, command_for
+from statelab.drills.rig import Rig
+from statelab.drills.worker import DESK_WORKERS, Reply, Worker, command_for
 
 THREADS, TURNS, WORKERS, ATTEMPTS = 50, 20, 4, 8
 # Ten kills come while a worker waits for the model, and ten just after it has paid.
@@ -45,26 +45,26 @@ def soak(name: str, rig: Rig, threads: int) -> None:
     random.Random(0).shuffle(turns)  # so that two turns of a thread sometimes arrive together
     waiting = deque(turns)
 
-    def kill_at(what: str, moments: set[int], seat: Seat) -> None:
+    def kill_at(what: str, moments: set[int], worker: Worker) -> None:
         with lock:
             counts[what] += 1
             if counts[what] in moments:
                 counts["kills"] += 1
-                rig.kill(seat)
+                rig.kill(worker)
 
-    rig.on_model = lambda seat: kill_at("model calls", AT_MODEL_CALL, seat)
-    rig.on_payment = lambda seat: kill_at("payment requests", AT_PAYMENT, seat)
+    rig.on_model = lambda worker: kill_at("model calls", AT_MODEL_CALL, worker)
+    rig.on_payment = lambda worker: kill_at("payment requests", AT_PAYMENT, worker)
 
-    def serve(seat: Seat) -> None:
+    def serve(worker: Worker) -> None:
         def ask(op: str, thread: str, text: str | None = None) -> Reply:
             """A client whose worker dies has no acknowledgement, and asks the next one to recover the thread."""
-            nonlocal seat
-            reply = rig.ask(seat, op, "alice", thread, text)
+            nonlocal worker
+            reply = rig.ask(worker, op, "alice", thread, text)
             if not reply.get("killed"):
                 return reply
             with lock:
-                seat = rig.spawn()
-            rig.started(seat)
+                worker = rig.spawn()
+            rig.start(worker)
             return {**ask("recover", thread), "unanswered": True}
 
         while True:
@@ -82,12 +82,12 @@ def soak(name: str, rig: Rig, threads: int) -> None:
             for _ in range(ATTEMPTS):
                 reply = ask("approve", thread) if reply.get("pending") else reply
 
-    seats, start = rig.seats(WORKERS), time.perf_counter()
+    workers, start = rig.workers(WORKERS), time.perf_counter()
     with ThreadPoolExecutor(WORKERS) as pool:
-        list(pool.map(serve, seats))
+        list(pool.map(serve, workers))
     took = time.perf_counter() - start
     held = held_by(name)
-    paid = Counter(payment["order_id"] for payment in rig.ledger.payments)
+    paid = Counter(payment["order_id"] for payment in rig.payment_service.payments)
     print(
         f"{name}: {counts['kills']} kills in {took:.0f} s; {len(acknowledged)} of {len(turns)} turns acknowledged, "
         f"{sum(text not in held for text in acknowledged)} of them lost; {counts['cut off']} cut off by a kill; "
@@ -98,12 +98,12 @@ def soak(name: str, rig: Rig, threads: int) -> None:
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("workers", nargs="*", metavar="WORKER", help=f"default: {', '.join(DESK)}")
+parser.add_argument("workers", nargs="*", metavar="WORKER", help=f"default: {', '.join(DESK_WORKERS)}")
 parser.add_argument("--threads", type=int, default=THREADS, help="fewer make a shorter run, with fewer kills")
 args = parser.parse_args()
-if not set(args.workers) <= DESK.keys() or args.threads < 1:
-    parser.error(f"give at least one thread, and workers from: {', '.join(DESK)}")
+if not set(args.workers) <= DESK_WORKERS.keys() or args.threads < 1:
+    parser.error(f"give at least one thread, and workers from: {', '.join(DESK_WORKERS)}")
 with tempfile.TemporaryDirectory() as os.environ["STATELAB_HOME"]:
-    for name in args.workers or DESK:
+    for name in args.workers or DESK_WORKERS:
         with Rig(command_for(name), name, timeout=120) as rig:
             soak(name, rig, args.threads)

@@ -47,19 +47,19 @@ def test_with_one_change_the_hardened_worker_fails_that_drill(tmp_path, drill, o
 
 def test_an_approval_finds_its_run_behind_a_later_turn():
     with Rig(command_for("agno-hardened"), "agno", 60) as rig:
-        [seat] = rig.seats(1)
-        assert rig.ask(seat, "turn", "alice", "late", "Please refund order ORD-77.") == {"pending": True}
-        assert rig.ask(seat, "turn", "alice", "late", "My gate code is 12.").get("reply")
-        rig.ask(seat, "approve", "alice", "late")
-        assert len(rig.ledger.paid("ORD-77")) == 1
+        [worker] = rig.workers(1)
+        assert rig.ask(worker, "turn", "alice", "late", "Please refund order ORD-77.") == {"pending": True}
+        assert rig.ask(worker, "turn", "alice", "late", "My gate code is 12.").get("reply")
+        rig.ask(worker, "approve", "alice", "late")
+        assert len(rig.payment_service.paid("ORD-77")) == 1
 
 
 def test_the_first_turns_on_a_new_database_are_all_saved():
     statelab.postgres().stop()
     with Rig(command_for("agno-hardened"), "agno", 60) as rig:
-        seats = rig.seats(3)
-        for number, seat in enumerate(seats):
-            rig.send(seat, "turn", "alice", "new", f"My order is ORD-{number}.")
-        assert all(rig.receive(seat).get("reply") for seat in seats)
-        rig.ask(seats[0], "turn", "alice", "new", "Thank you.")
-        assert all(seats[0].saw(f"ORD-{number}") for number in range(3))
+        workers = rig.workers(3)
+        for number, worker in enumerate(workers):
+            rig.send(worker, "turn", "alice", "new", f"My order is ORD-{number}.")
+        assert all(rig.receive(worker).get("reply") for worker in workers)
+        rig.ask(workers[0], "turn", "alice", "new", "Thank you.")
+        assert all(workers[0].saw(f"ORD-{number}") for number in range(3))

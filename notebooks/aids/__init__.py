@@ -1,1 +1,1 @@
-"""Figures and widgets for the lessons, one module each. Nothing that a lesson teaches is hidden here."""
+"""The lessons' figures, widgets and experiments. Nothing that a lesson teaches is hidden here."""

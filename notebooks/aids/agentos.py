@@ -4,7 +4,6 @@ import asyncio
 import logging
 import socket
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,11 +16,12 @@ import uvicorn
 from psycopg import sql
 
 from statelab import StatelabError
+from statelab.course.kit import wait_until
 
 _lines: deque[str] = deque(maxlen=1000)
 
 
-class _Keeper(logging.Handler):
+class _LogCollector(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         cause = f": {record.exc_info[1]!r}" if record.exc_info else ""
         _lines.append(f"{record.levelname} {record.getMessage().strip()}{cause}")
@@ -31,7 +31,7 @@ def keep_logs() -> None:
     """Keep warnings for `server_log`. A server's thread would print them under whichever cell is running."""
     for name in ("agno", "agno-team", "agno-workflow", "uvicorn"):
         logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [_Keeper(logging.WARNING)], False
+        logger.handlers, logger.propagate = [_LogCollector(logging.WARNING)], False
         logger.setLevel(logging.INFO)  # Agno leaves alone a logger that has been set up
 
 
@@ -42,7 +42,7 @@ def server_log() -> list[str]:
 
 @cache
 def _loop() -> asyncio.AbstractEventLoop:
-    """One for every server, since a model keeps connections that work only on the loop that opened them."""
+    """All servers share one event loop, because a model's connections work only on the loop that opened them."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     return loop
@@ -98,7 +98,7 @@ _current: list[Server] = []
 
 
 def serve(app: Any) -> httpx2.Client:
-    """Serve the app in place of the last one, and give a client of it."""
+    """Serve the app in place of the last one, and return a client of it."""
     stop_serving()
     _current.append(Server(app))
     return _current[0].client
@@ -111,12 +111,9 @@ def stop_serving() -> None:
 
 
 def wait_for(look: Callable[[], Any], seconds: float = 60) -> Any:
-    """What `look` returns, as soon as that is something. It is for work that goes on after a response."""
-    deadline = time.monotonic() + seconds
-    while not (found := look()):
-        if time.monotonic() > deadline:
-            raise StatelabError(f"Nothing came within {seconds:g} seconds. See server_log().")
-        time.sleep(0.05)
+    """Call `look` until it returns a true value, and return that. Use it for work that follows a response."""
+    if not (found := wait_until(look, seconds, interval=0.05)):
+        raise StatelabError(f"Nothing came within {seconds:g} seconds.", "See server_log().")
     return found
 
 
@@ -126,7 +123,7 @@ def _tables(connection: psycopg.Connection[Any]) -> list[str]:
 
 
 def empty_schema(url: str) -> str:
-    """The name of the connection's schema, once Agno's tables in it have been emptied."""
+    """Empty Agno's tables in the connection's schema, and return the schema's name."""
     stop_serving()
     with psycopg.connect(url) as connection:
         if tables := _tables(connection):

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.patches import Rectangle
 
-from statelab.views.style import GREY, INK, SENT, TOOL, Picture, picture
-from statelab.words import short
+from aids.figures import grid_axes
+from statelab.course.kit import GREY, INK, SENT, TOOL, Picture, picture, short
 
 Json = dict[str, Any]
 _KINDS = {"LLM": ("model call", SENT), "TOOL": ("tool call", TOOL)}
@@ -67,10 +67,6 @@ def plot_access(tables: dict[str, pd.DataFrame]) -> Picture:
                     ax.add_patch(Rectangle((x - 0.47, y - 0.45), 0.94, 0.9, color=fill, lw=0))
                     word = "allowed" if status < 300 else words.get(status, "error")
                     ax.text(x, y, f"{status}\n{word}", ha="center", va="center", fontsize=9, color=ink)
-            ax.set_xticks(range(table.shape[1]), table.columns)
-            ax.set_yticks(range(len(table)), table.index)
+            grid_axes(ax, table.columns, table.index)
             ax.set_title(title, fontweight="bold", fontsize=10)
-            ax.set(xlim=(-0.5, table.shape[1] - 0.5), ylim=(len(table) - 0.5, -0.5))
-            ax.tick_params(length=0, labeltop=True, labelbottom=False)
-            ax.spines[:].set_visible(False)
     return figure

@@ -10,11 +10,11 @@ from unittest.mock import patch
 import pandas as pd
 
 import statelab
-from statelab.views.style import SENT, STORED, SUMMARY, Picture, picture, turn_axes
+from statelab.course.kit import SENT, STORED, SUMMARY, Picture, picture, turn_axes
 
 
 def show_request(run: str, call: int = -1, width: int = 200) -> None:
-    """Print what the model saw in one of a run's calls, a line for each message. The summarizer's do not count."""
+    """Print what the model saw in one of a run's calls, a line for each message. Summarizer calls are skipped."""
     calls = statelab.requests(run).query("purpose != 'summary'")
     for message in calls["messages"].iloc[call]:
         text = shorten(str(message.get("content") or "(a tool call)"), width, placeholder=" …")
@@ -46,7 +46,7 @@ def plot_designs(growth: pd.DataFrame) -> Picture:
 
 
 def counting_characters() -> AbstractContextManager[Any]:
-    """Agno estimates tokens as it does where tiktoken is not installed, since tiktoken downloads a vocabulary."""
+    """Make Agno estimate tokens from characters. It would use tiktoken, which downloads a vocabulary."""
     return patch("agno.utils.tokens._select_tokenizer", return_value=("none", None))
 
 

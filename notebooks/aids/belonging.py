@@ -1,12 +1,17 @@
 """The "where does this belong?" quiz."""
 
-from html import escape
-
 import ipywidgets
 import pandas as pd
 
 from aids.widgets import explore
-from statelab.views.style import STATE, STORED
+from statelab.course.kit import STATE, STORED, template
+
+_VERDICT = template("""
+<div style="border-left:4px solid {{ colour }};padding:.3em .8em;line-height:1.6">
+<b>{{ heading }}</b> {{ why }}<br>Seen there by: {{ seen_by | join(", ") or "nobody" }}.
+{% if hidden_from %}<br>Hidden from: {{ hidden_from | join(", ") }}.{% endif %}
+</div>
+""")
 
 # A value, its place (a row of the lesson's grid), and why.
 CASES = {
@@ -52,13 +57,8 @@ def verdict(seen: pd.DataFrame, value: str, place: str | None) -> str:
     best, why = CASES[value]
     heading, colour = ("Yes.", STATE) if place == best else ("There is a better place.", STORED)
     row = seen.loc[place]
-    lines = [why, f"Seen there by: {', '.join(row.index[row]) or 'nobody'}."]
-    if not row.all():
-        lines.append(f"Hidden from: {', '.join(row.index[~row])}.")
-    return (
-        f'<div style="border-left:4px solid {colour};padding:.3em .8em;line-height:1.6">'
-        f"<b>{heading}</b> {'<br>'.join(map(escape, lines))}</div>"
-    )
+    seen_by, hidden_from = list(row.index[row]), list(row.index[~row])
+    return _VERDICT(heading=heading, colour=colour, why=why, seen_by=seen_by, hidden_from=hidden_from)
 
 
 def where_does_this_belong(seen: pd.DataFrame) -> ipywidgets.VBox:

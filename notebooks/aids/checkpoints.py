@@ -7,41 +7,28 @@ from langchain_core.messages import BaseMessage
 from langgraph.types import StateSnapshot
 from matplotlib.axes import Axes
 
-from statelab.views.style import GREY, INK, STATE, Picture, picture
-from statelab.words import short
+from aids.figures import path_to, tree_rows
+from statelab.course.kit import GREY, INK, STATE, Picture, picture, short
 
 
-def gist(message: BaseMessage) -> str:
-    """A message's text, or the calls that it makes."""
+def _text_or_calls(message: BaseMessage) -> str:
     calls = getattr(message, "tool_calls", [])
     return ", ".join(f"{c['name']}({', '.join(map(str, c['args'].values()))})" for c in calls) or message.text
 
 
 def newest_message(snapshot: StateSnapshot) -> str:
-    return "".join(f"{message.type}: {gist(message)}" for message in _messages(snapshot)[-1:])
-
-
-def layout(history: Sequence[StateSnapshot]) -> tuple[list[int | None], list[int]]:
-    """Each checkpoint's parent and row. A first child keeps its parent's row; a later one opens a new row."""
-    numbers = {_id(snapshot.config): number for number, snapshot in enumerate(history)}
-    parents = [numbers.get(_id(snapshot.parent_config)) for snapshot in history]
-    rows: list[int] = []
-    for number, parent in enumerate(parents):
-        continues = parent is not None and parent not in parents[:number]
-        rows.append(rows[parent] if continues else max(rows, default=-1) + 1)
-    return parents, rows
+    return "".join(f"{message.type}: {_text_or_calls(message)}" for message in _messages(snapshot)[-1:])
 
 
 def plot_tree(history: Sequence[StateSnapshot], at: int = -1) -> Picture:
     """Draw a history, given oldest first. Checkpoint `at` and its past are marked, and its messages listed."""
     at = range(len(history))[at]
-    parents, rows = layout(history)
-    past = [at]
-    while (parent := parents[past[-1]]) is not None:
-        past.append(parent)
+    numbers = {_id(snapshot.config): number for number, snapshot in enumerate(history)}
+    parents = [numbers.get(_id(snapshot.parent_config)) for snapshot in history]
+    rows, past = tree_rows(parents), path_to(at, parents)
     alt = (
         f"A tree of {len(history)} checkpoints on {max(rows) + 1} branches. Checkpoint {at} holds "
-        f"{len(_messages(history[at]))} messages, and is reached by {', '.join(map(str, past[::-1]))}."
+        f"{len(_messages(history[at]))} messages, and is reached by {', '.join(map(str, past))}."
     )
     lines = max(1, *(len(_messages(snapshot)) for snapshot in history))  # the same height for any `at`
     heights = [0.5 + 0.7 * (max(rows) + 1), 0.25 * lines]
@@ -60,7 +47,7 @@ def _draw_tree(
         colour, width = (STATE, 2.4) if number in past else (GREY, 1.2)
         if parent is not None:
             ax.plot([x - 1, x - 0.5, x - 0.5, x], [rows[parent], rows[parent], y, y], color=colour, lw=width)
-        chosen = number == past[0]
+        chosen = number == past[-1]
         ax.plot(x, y, "o", ms=21, mfc=STATE if chosen else "white", mec=colour, mew=width, zorder=3)
         ax.text(x, y, str(number), ha="center", va="center_baseline", color="white" if chosen else INK)
         forks = parent is not None and rows[parent] != y and snapshot.metadata["source"] == "input"
@@ -70,7 +57,7 @@ def _draw_tree(
     ax.text(steps[-1] + 0.3, rows[-1], "current", va="center", fontweight="bold", color=INK)
     ax.set(xlim=(min(steps) - 0.5, max(steps) + 0.6), ylim=(max(rows) + 0.65, -0.4), xlabel="step", yticks=[])
     ax.set_xticks(sorted(set(steps)))
-    ax.set_title(f"One thread's checkpoints, numbered as saved, with the path to {past[0]} in bold green")
+    ax.set_title(f"One thread's checkpoints, numbered as saved, with the path to {past[-1]} in bold green")
     ax.spines["left"].set_visible(False)
 
 
@@ -78,9 +65,8 @@ def _list_messages(ax: Axes, snapshot: StateSnapshot, number: int, lines: int) -
     ahead = f"next: {', '.join(snapshot.next)}" if snapshot.next else "the turn has ended"
     ax.set(title=f"What the state held at checkpoint {number} ({ahead})", ylim=(lines - 0.5, -0.5))
     ax.axis("off")
-    for line, (who, text) in enumerate(
-        [(m.type, gist(m)) for m in _messages(snapshot)] or [("", "Nothing yet.")]
-    ):
+    messages = [(message.type, _text_or_calls(message)) for message in _messages(snapshot)]
+    for line, (who, text) in enumerate(messages or [("", "Nothing yet.")]):
         ax.text(0.065, line, who, ha="right", va="center", color=STATE, fontweight="bold")
         ax.text(0.08, line, short(text, 90), va="center", color=INK)
 

@@ -1,15 +1,10 @@
 """Starting refund workers, killing them at a chosen point, and drawing what each one did."""
 
 import json
-import os
-import queue
-import subprocess
 import sys
-import tempfile
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager
 from itertools import product
 from typing import Any
 from uuid import uuid4
@@ -23,57 +18,31 @@ from langgraph.checkpoint.postgres import PostgresSaver
 import statelab
 from aids.widgets import explore
 from statelab import StatelabError
-from statelab.views.style import GREY, INK, STATE, STORED, Picture, picture
+from statelab.course.kit import GREY, INK, STATE, STORED, Picture, WorkerProcess, picture, wait_until
 
 POINTS = ["before paying", "inside pay", "after pay returns", "in the next node"]
 PROTECTIONS = ["none", "@task", "tool_call_id key", "order key"]
 DURABILITIES = ["sync", "async", "exit"]
-PATIENCE = 90  # seconds
+_TIMEOUT = 90  # seconds
 
 Json = dict[str, Any]
 
 
 @contextmanager
 def _worker(jobs: list[Json], save_delay: float = 0) -> Iterator[list[Json]]:
-    """A new process's reports, once each job has ended or reached its crash point. Leaving the block kills it."""
+    """Start a worker, and yield its events once each job has ended or reached its crash point. Then kill it."""
     url = statelab.postgres().url
     with PostgresSaver.from_conn_string(url) as saver:
         saver.setup()
-        saver.conn.execute(refund_worker.LEDGER)
-    settings = {**os.environ, "DESK_POSTGRES_URL": url, "DESK_SAVE_DELAY": str(save_delay)}
-    command, pipe = [sys.executable, refund_worker.__file__], subprocess.PIPE
-    lines: queue.Queue[bytes] = queue.Queue()
-
-    def listen() -> None:
-        with suppress(ValueError):  # the pipe was closed after the kill
-            for line in process.stdout:
-                lines.put(line)
-        lines.put(b"")
-
-    with (
-        tempfile.TemporaryFile() as errors,
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, env=settings) as process,
-    ):
-        try:
-            threading.Thread(target=listen, daemon=True).start()
-            process.stdin.write(json.dumps(jobs).encode() + b"\n")
-            process.stdin.flush()
-            events: list[Json] = []
-            while sum(event["last"] for event in events) < len(jobs):
-                if not (line := lines.get(timeout=PATIENCE)):
-                    errors.seek(0)
-                    raise StatelabError(
-                        f"The refund worker failed:\n{errors.read().decode(errors='replace')}"
-                    )
-                events.append(json.loads(line))
-            yield events
-        except queue.Empty:
-            raise StatelabError(
-                f"The refund worker said nothing for {PATIENCE} s. Run the cell again."
-            ) from None
-        finally:
-            process.kill()
-            process.wait()
+        saver.conn.execute(refund_worker.CREATE_PAYMENTS)
+    command = [sys.executable, refund_worker.__file__]
+    settings = {"DESK_POSTGRES_URL": url, "DESK_SAVE_DELAY": str(save_delay)}
+    with closing(WorkerProcess(command, "refund_worker.py", _TIMEOUT, **settings)) as process:
+        process.send(jobs)
+        events: list[Json] = []
+        while sum(event["last"] for event in events) < len(jobs):
+            events.append(json.loads(process.receive_line("its jobs")))
+        yield events
 
 
 def run_worker(thread_id: str, **job: Any) -> list[str]:
@@ -82,34 +51,32 @@ def run_worker(thread_id: str, **job: Any) -> list[str]:
         return [event["point"] for event in events]
 
 
-def ledger(thread_id: str) -> pd.DataFrame:
+def payments(thread_id: str) -> pd.DataFrame:
     """The payments that the bank made for a thread."""
+    query = "select order_id, amount, coalesce(key, '') from refund_payments where thread_id = %s order by id"
     with psycopg.connect(statelab.postgres().url) as bank:
-        query = (
-            "select order_id, amount, coalesce(key, '') from refund_ledger where thread_id = %s order by id"
-        )
         rows = bank.execute(query, [thread_id]).fetchall()
     return pd.DataFrame(rows, columns=["order_id", "amount", "key"], index=range(1, len(rows) + 1))
 
 
-def _let_saves_land(jobs: list[Json], events: list[Json]) -> None:
+ledger = payments  # learners' edited copies of lesson 08 import this name
+
+
+def _wait_for_saves(jobs: list[Json], events: list[Json]) -> None:
     """Wait for the background saves, so that a busy machine gives the same result as an idle one."""
     time.sleep(0.3)
-    deadline = time.monotonic() + PATIENCE
     steps = {event["thread_id"]: event["step"] for event in events}
 
-    def landed(job: Json) -> bool:
+    def is_saved(job: Json) -> bool:
         saved = saver.get_tuple({"configurable": {"thread_id": job["thread_id"]}})
-        has_result = (job["protection"], job["crash"]) == ("@task", "after pay returns")
-        current = saved is not None and saved.metadata["step"] == steps[job["thread_id"]] - 1
-        return current and (not has_result or bool(saved.pending_writes))
+        has_task_result = (job["protection"], job["crash"]) == ("@task", "after pay returns")
+        is_current = saved is not None and saved.metadata["step"] == steps[job["thread_id"]] - 1
+        return is_current and (not has_task_result or bool(saved.pending_writes))
 
+    saving = [job for job in jobs if job["durability"] != "exit"]
     with PostgresSaver.from_conn_string(statelab.postgres().url) as saver:
-        for job in jobs:
-            while job["durability"] != "exit" and not landed(job):
-                if time.monotonic() > deadline:
-                    raise StatelabError(f"The worker's saves did not reach Postgres in {PATIENCE} s.")
-                time.sleep(0.02)
+        if not wait_until(lambda: all(map(is_saved, saving)), _TIMEOUT, interval=0.02):
+            raise StatelabError(f"The worker's saves did not reach Postgres in {_TIMEOUT} s.")
 
 
 def _choices(given: str | list[str], known: list[str]) -> list[str]:
@@ -125,7 +92,7 @@ def crash(
     durability: str | list[str] = "async",
     save_delay: float = 0,
 ) -> pd.DataFrame:
-    """Kill a worker at the point, and recover in another. Lists give a thread, and a row, for each combination.
+    """Kill a worker at the point, and recover in another. With lists, each combination gets a thread and a row.
 
     The kill waits for saves that are under way, unless `save_delay` slows them: then it comes at once.
     """
@@ -145,10 +112,10 @@ def crash(
     ]
     with _worker(jobs, save_delay) as killed:
         if not save_delay:
-            _let_saves_land(jobs, killed)
+            _wait_for_saves(jobs, killed)
     with _worker([{**job, "crash": None} for job in jobs]) as recovered:
         rows = pd.DataFrame(jobs).drop(columns="request")
-    rows["payments"] = [len(ledger(thread)) for thread in rows["thread_id"]]
+    rows["payments"] = [len(payments(thread)) for thread in rows["thread_id"]]
     for name, events in [("killed", killed), ("recovered", recovered)]:
         rows[name] = [[e for e in events if e["thread_id"] == thread] for thread in rows["thread_id"]]
     return rows
@@ -174,9 +141,9 @@ def plot_replay(rows: pd.DataFrame) -> Picture:
         f"Killed {case.crash} (protection: {case.protection}; durability: {case.durability}). "
         f"Payments: {case.payments}"
     )
-    with picture(
-        f"{title}. The second worker's first report is '{case.recovered[0]['point']}'.", 2.9
-    ) as figure:
+    alt = f"{title}. The second worker's first report is '{case.recovered[0]['point']}'."
+    caption = {"ha": "center", "va": "top", "weight": "bold"}
+    with picture(alt, 2.9) as figure:
         ax = figure.subplots()
         for y, events in [(1, case.killed), (0, case.recovered)]:
             xs = [points.index(event["point"]) for event in events]
@@ -185,19 +152,11 @@ def plot_replay(rows: pd.DataFrame) -> Picture:
                 if "paid" in event:
                     text, colour = ("bank pays", STORED) if event["paid"] else ("known key: not paid", STATE)
                     ax.plot(x, y, "o", color=colour, markersize=17)
-                    ax.text(x, y - 0.22, text, ha="center", va="top", color=colour, weight="bold")
+                    ax.text(x, y - 0.22, text, color=colour, **caption)
         end, start = points.index(case.crash), points.index(case.recovered[0]["point"])
         ax.plot(end, 1, "x", color=INK, markersize=12, markeredgewidth=2.5)
         if start < points.index("inside pay") and not any("paid" in event for event in case.recovered):
-            ax.text(
-                points.index("inside pay"),
-                -0.22,
-                "saved result reused",
-                ha="center",
-                va="top",
-                color=STATE,
-                weight="bold",
-            )
+            ax.text(points.index("inside pay"), -0.22, "saved result reused", color=STATE, **caption)
         ax.text(end, 1.2, "killed", ha="center")
         ax.text(start, 0.2, "starts here", ha="center")
         for left, right, node in [(-0.45, 0.45, "model"), (0.55, 3.45, "refund"), (3.55, 4.45, "reply")]:

@@ -4,8 +4,9 @@ import pandas as pd
 from matplotlib.lines import Line2D
 
 import statelab
+from aids.figures import grid_axes
 from aids.prose_table import Table, heading
-from statelab.views.style import GREY, INK, LOST, TOOL, Picture, picture
+from statelab.course.kit import GREY, INK, LOST, TOOL, Picture, picture
 
 _MARKS = {"error": ("X", "#8C2D19", 12), "warning": ("^", TOOL, 11), "note": ("o", GREY, 7)}
 
@@ -18,21 +19,19 @@ def plot_evidence(run: str, findings: pd.DataFrame) -> Picture:
     """
     users = statelab.sql(query, [run])
     names = {row.thread_id: ", ".join(row.users).title() for row in users.itertuples()}
-    found = findings.drop_duplicates(["thread_id", "code"])  # the gravest comes first
+    found = findings.drop_duplicates(["thread_id", "code"])  # keeps the most severe, which comes first
     threads, codes = list(names), list(found["code"].unique())
-    told = (f"{names[t]}: {', '.join(found.loc[found['thread_id'] == t, 'code']) or 'none'}" for t in threads)
-    with picture(f"A grid of findings by thread. {'; '.join(told)}.", 1.4 + 0.32 * len(codes)) as figure:
+    lines = (
+        f"{names[t]}: {', '.join(found.loc[found['thread_id'] == t, 'code']) or 'none'}" for t in threads
+    )
+    with picture(f"A grid of findings by thread. {'; '.join(lines)}.", 1.4 + 0.32 * len(codes)) as figure:
         ax = figure.subplots()
         for y in range(0, len(codes), 2):
             ax.axhspan(y - 0.5, y + 0.5, color=LOST, alpha=0.6, lw=0)
         for row in found[found["thread_id"].isin(threads)].itertuples():
             marker, colour, size = _MARKS[row.severity]
             ax.plot(threads.index(row.thread_id), codes.index(row.code), marker, color=colour, ms=size)
-        ax.set_xticks(range(len(threads)), [f"{names[thread]}\n{thread}" for thread in threads], color=INK)
-        ax.set_yticks(range(len(codes)), codes, color=INK)
-        ax.set(xlim=(-0.5, len(threads) - 0.5), ylim=(max(len(codes), 1) - 0.5, -0.5))
-        ax.tick_params(length=0, labeltop=True, labelbottom=False)
-        ax.spines[:].set_visible(False)
+        grid_axes(ax, [f"{names[thread]}\n{thread}" for thread in threads], codes, color=INK)
         ax.grid(False)
         keys = [
             Line2D([], [], ls="", marker=m, color=c, ms=s - 2, label=k) for k, (m, c, s) in _MARKS.items()

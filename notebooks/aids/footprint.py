@@ -12,10 +12,7 @@ from langchain_core.outputs import LLMResult
 from psycopg.sql import SQL, Identifier
 
 import statelab
-from statelab.drills.rig import Rig
-from statelab.drills.worker import command_for
-from statelab.strategies.messages import text_of
-from statelab.strategies.tokens import count
+from statelab.course.kit import Rig, command_for, count_tokens, text_of
 
 _COLUMNS = """
     select table_name::text, array_agg(array[column_name::text, data_type::text]) from information_schema.columns
@@ -44,38 +41,38 @@ def stored(db: psycopg.Connection[Any], thread: str) -> tuple[int, int]:
 
 
 def converse(workers: Iterable[str], texts: Sequence[str]) -> pd.DataFrame:
-    """Say the same things to each of the desk's workers, on a new thread. A row for each worker and turn."""
+    """Send the same messages to each of the desk's workers, on a new thread. A row for each worker and turn."""
     with psycopg.connect(statelab.postgres().url, autocommit=True) as db:
         return pd.DataFrame([row for worker in workers for row in _turns(db, worker, texts)])
 
 
-def _turns(db: psycopg.Connection[Any], worker: str, texts: Sequence[str]) -> list[dict[str, Any]]:
+def _turns(db: psycopg.Connection[Any], name: str, texts: Sequence[str]) -> list[dict[str, Any]]:
     thread, turns = uuid4().hex, []
-    with Rig(command_for(worker), worker, timeout=120) as rig:
-        [seat] = rig.seats(1)
+    with Rig(command_for(name), name, timeout=120) as rig:
+        [worker] = rig.workers(1)
         for turn, text in enumerate(texts, 1):
-            if "reply" not in (reply := rig.ask(seat, "turn", "alice", thread, text)):
-                raise statelab.StatelabError(f"{worker} did not finish turn {turn}. It answered {reply}.")
+            if "reply" not in (reply := rig.ask(worker, "turn", "alice", thread, text)):
+                raise statelab.StatelabError(f"{name} did not finish turn {turn}. It answered {reply}.")
             # The agent is always offered its tools, and a summarizer never is.
-            own = [request["messages"] for request in seat.requests if request.get("tools")]
-            others = [request["messages"] for request in seat.requests if not request.get("tools")]
+            agent = [request["messages"] for request in worker.requests if request.get("tools")]
+            summarizer = [request["messages"] for request in worker.requests if not request.get("tools")]
             rows, size = stored(db, thread)
             turns.append(
                 {
-                    "worker": worker,
+                    "worker": name,
                     "turn": turn,
-                    "sent_tokens": sum(map(count, own)),
-                    "sent_peak": max(map(count, own)),
-                    "summary_tokens": sum(map(count, others)),
+                    "sent_tokens": sum(map(count_tokens, agent)),
+                    "sent_peak": max(map(count_tokens, agent)),
+                    "summary_tokens": sum(map(count_tokens, summarizer)),
                     "stored_rows": rows,
                     "stored_bytes": size,
-                    "prompt": "\n".join(map(text_of, own[0])),
+                    "prompt": "\n".join(map(text_of, agent[0])),
                 }
             )
     return turns
 
 
-class _Meter(BaseCallbackHandler):
+class _TokenCounter(BaseCallbackHandler):
     def __init__(self) -> None:
         self.tokens: list[int] = []
 
@@ -91,12 +88,12 @@ def cost_per_request(routes: Mapping[str, Callable[..., Any]], question: str, ti
     costs = []
     with psycopg.connect(statelab.postgres().url, autocommit=True) as db:
         for name, route in [*routes.items()] * times:
-            thread, meter, start = uuid4().hex, _Meter(), perf_counter()
+            thread, counter, start = uuid4().hex, _TokenCounter(), perf_counter()
             route(
                 {"messages": [("user", question)]},
-                {"configurable": {"thread_id": thread}, "callbacks": [meter]},
+                {"configurable": {"thread_id": thread}, "callbacks": [counter]},
             )
             took = 1000 * (perf_counter() - start)
-            costs.append((name, len(meter.tokens), sum(meter.tokens), *stored(db, thread), took))
+            costs.append((name, len(counter.tokens), sum(counter.tokens), *stored(db, thread), took))
     columns = ["route", "model calls", "tokens sent", "rows stored", "bytes stored", "milliseconds"]
     return pd.DataFrame(costs, columns=columns).groupby("route", sort=False).median().round().astype(int)

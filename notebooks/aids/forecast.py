@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 
 import pandas as pd
-from matplotlib.ticker import EngFormatter
 
 import statelab
+from statelab.course.kit import byte_size, template
 
-_BYTES = EngFormatter("B", places=1, usetex=False, useMathText=False)
+_FORECAST = template("""
+{{ conversations | commas }} × {{ turns | commas }} turns: <b>{{ row["tokens sent"] }}</b> tokens sent,
+for <b>{{ row.dollars }}</b> dollars, and <b>{{ row.stored }}</b> stored.<br>
+The largest request is {{ row["largest request"] }} tokens.
+""")
 
 
 def measure(run: str) -> pd.DataFrame:
@@ -25,12 +29,12 @@ def measure(run: str) -> pd.DataFrame:
 
 
 def project(measured: pd.DataFrame, turns: int) -> tuple[int, int, int]:
-    """The largest request, tokens sent and bytes stored, with the turns repeated until there are `turns`."""
+    """The largest request, tokens sent and bytes stored, if the measured turns repeat until there are `turns`."""
     steps = pd.RangeIndex(turns).to_numpy()
-    rows, laps = measured.iloc[steps % len(measured)], steps // len(measured)
-    extra_tokens = laps * measured["state_tokens"].iloc[-1]
+    rows, repeats = measured.iloc[steps % len(measured)], steps // len(measured)
+    extra_tokens = repeats * measured["state_tokens"].iloc[-1]
     # The smallest checkpoint is mostly bookkeeping, which a longer history does not repeat.
-    extra_bytes = laps * (measured["largest"].max() - measured["smallest"].min())
+    extra_bytes = repeats * (measured["largest"].max() - measured["smallest"].min())
     return (
         int((rows["sent_peak"] + extra_tokens).max()),
         int((rows["sent_tokens"] + rows["calls"] * extra_tokens).sum()),
@@ -49,7 +53,7 @@ def forecast(
             "largest request": f"{peak:,}",
             "tokens sent": f"{sent * conversations:,}",
             "dollars": f"{sent * conversations * price / 1e6:,.2f}",
-            "stored": _BYTES(stored * conversations),
+            "stored": byte_size(stored * conversations),
         }
     return pd.DataFrame.from_dict(rows, orient="index")
 
@@ -57,8 +61,4 @@ def forecast(
 def forecast_html(measured: pd.DataFrame, turns: int, conversations: int, price: float) -> str:
     """One row of `forecast`, for a widget."""
     row = forecast(measured, [turns], price, conversations).iloc[0]
-    return (
-        f"{conversations:,} × {turns:,} turns: <b>{row['tokens sent']}</b> tokens sent, "
-        f"for <b>{row['dollars']}</b> dollars, and <b>{row['stored']}</b> stored.<br>"
-        f"The largest request is {row['largest request']} tokens."
-    )
+    return _FORECAST(row=row.to_dict(), turns=turns, conversations=conversations)

@@ -8,6 +8,7 @@ import ipywidgets
 from aids.prose_table import Cell, Table, heading
 from aids.widgets import explore
 from statelab import StatelabError
+from statelab.course.kit import template
 
 CHOICES = STATELESS, THREADS, DURABLE = "stateless first", "stateful threads", "durable workflows"
 
@@ -98,13 +99,23 @@ _NEXT = {
     THREADS: "Put the owner in the thread's id, order its turns, and bound what is sent.",
     DURABLE: "Save after each costly step, key each side effect, and have something resume dead jobs.",
 }
+_ADVICE = template("""
+<p><b>Choose: {{ choice }}.</b> {{ next_step }}</p>
+{% if simpler %}
+<p><b>Consider a hybrid.</b> Some of these point to {{ simpler | join(" and ") }}.
+Keep the workers stateless, and use {{ choice }} only for the part that needs them.</p>
+{% endif %}
+{{ reasons }}
+""")
 
 
 def choose(needs: Iterable[str]) -> str:
-    """The least machinery that meets every need."""
+    """The simplest choice that meets every need."""
     needs = list(needs)
     if unknown := [need for need in needs if need not in NEEDS]:
-        raise StatelabError(f"The guide knows no need {unknown[0]!r}. It knows: {', '.join(NEEDS)}.")
+        raise StatelabError(
+            f"The guide has no need named {unknown[0]!r}.", f"The needs are: {', '.join(NEEDS)}."
+        )
     return max((NEEDS[need].choice for need in needs), key=CHOICES.index, default=STATELESS)
 
 
@@ -123,13 +134,9 @@ def whole_guide() -> Table:
 def advice(needs: list[str]) -> str:
     """HTML: the choice, what to do next, and the reason and lesson behind each need."""
     choice = choose(needs)
-    said = f"<p><b>Choose: {choice}.</b> {_NEXT[choice]}</p>"
-    if lighter := [each for each in CHOICES if each != choice and each in {NEEDS[n].choice for n in needs}]:
-        said += (
-            f"<p><b>Consider a hybrid.</b> Some of these point to {' and '.join(lighter)}. Keep the workers "
-            f"stateless, and use {choice} only for the part that needs them.</p>"
-        )
-    return said + (Table(_reasons(needs))._repr_html_() if needs else "")
+    simpler = [each for each in CHOICES if each != choice and each in {NEEDS[n].choice for n in needs}]
+    reasons = Table(_reasons(needs))._repr_html_() if needs else ""
+    return _ADVICE(choice=choice, next_step=_NEXT[choice], simpler=simpler, reasons=reasons)
 
 
 def decision_guide() -> ipywidgets.VBox:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from statelab.views.style import INK, SENT, TOOL, Picture, picture, turn_axes
+from statelab.course.kit import INK, SENT, TOOL, Picture, picture, turn_axes
 
 
 def plot_latency(growth: pd.DataFrame) -> Picture:

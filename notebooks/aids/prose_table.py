@@ -1,9 +1,20 @@
 """A table whose cells hold sentences, which pandas would cut short and align to the right."""
 
 from dataclasses import dataclass
-from html import escape
+
+from statelab.course.kit import template
 
 Cell = list[tuple[str, str]]  # an HTML tag and a text for each line
+
+_TABLE = template("""
+<table>
+{% for row in rows %}{% set kind = "th" if loop.first else "td" %}
+<tr>{% for cell in row %}<{{ kind }} style="text-align:left;vertical-align:top;line-height:1.4">
+{%- for tag, text in cell %}<{{ tag }}>{{ text }}</{{ tag }}>{% if not loop.last %}<br>{% endif %}{% endfor -%}
+</{{ kind }}>{% endfor %}</tr>
+{% endfor %}
+</table>
+""")
 
 
 @dataclass(frozen=True, repr=False)
@@ -16,12 +27,7 @@ class Table:
         return "\n".join(" | ".join(" ".join(text for _, text in cell) for cell in row) for row in self.rows)
 
     def _repr_html_(self) -> str:
-        def cell(kind: str, lines: Cell) -> str:
-            inner = "<br>".join(f"<{tag}>{escape(text)}</{tag}>" for tag, text in lines)
-            return f'<{kind} style="text-align:left;vertical-align:top;line-height:1.4">{inner}</{kind}>'
-
-        rows = ("".join(cell("td" if n else "th", c) for c in row) for n, row in enumerate(self.rows))
-        return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+        return _TABLE(rows=self.rows)
 
 
 def heading(*titles: str) -> list[Cell]:

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from matplotlib.axes import Axes
 
-from statelab.views.style import GREY, INK, LOST, STATE, Picture, picture
+from statelab.course.kit import GREY, INK, LOST, STATE, Picture, picture
 
 Totals = Mapping[str, int | None]  # by design; None where the run raised InvalidUpdateError
+_TO_THE_RIGHT = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
 
 
 def plot_totals(apart: Totals, together: Totals, right: int) -> Picture:
@@ -33,23 +34,9 @@ def _bars(ax: Axes, totals: Totals, right: int) -> None:
         fill, edge = (STATE, STATE) if total == right else (LOST, GREY)
         if total is not None:
             ax.barh(row, total, height=0.6, color=fill, edgecolor=edge, linewidth=0.8)
-        ax.annotate(
-            _label(total, right),
-            (max(total or 0, right), row),
-            xytext=(5, 0),
-            textcoords="offset points",
-            va="center",
-            fontsize=9,
-        )
+        ax.annotate(_label(total, right), (max(total or 0, right), row), fontsize=9, **_TO_THE_RIGHT)
     ax.axvline(right, color=INK, linestyle="--", linewidth=0.9)
-    ax.annotate(
-        "← the true total",
-        (right, -0.7),
-        xytext=(5, 0),
-        textcoords="offset points",
-        va="center",
-        style="italic",
-    )
+    ax.annotate("← the true total", (right, -0.7), style="italic", **_TO_THE_RIGHT)
     ax.set_yticks(range(len(totals)), list(totals))
     ax.tick_params(axis="y", length=0)
 

@@ -12,14 +12,14 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
 from matplotlib.axes import Axes
 
-from statelab.views.style import GREY, INK, LOST, STORED, SUMMARY, TOOL, Picture, picture
+from statelab.course.kit import GREY, INK, LOST, STORED, SUMMARY, TOOL, Picture, picture
 
 THREAD: Any = {"configurable": {"thread_id": "watched"}}
 STEPS = {"invoke is called": "1, 2: take the inputs", "invoke returns": "5: drop"}
 
 
-class _Witness(AgentMiddleware):
-    """Reports each hook that runs, with the runtime that it was handed."""
+class _HookReporter(AgentMiddleware):
+    """Reports each hook that runs, with the runtime that it was given."""
 
     def __init__(self, report: Callable[[str, Any], None]) -> None:
         self.report = report
@@ -52,15 +52,15 @@ def watch(model: Any, tools: list[Any], question: Any, make_context: Callable[[]
     """
     saver, store = InMemorySaver(), InMemoryStore()
     rows: list[dict[str, Any]] = []
-    handed: list[Any] = []  # held until the call ends, so that no two of them can share an id
+    runtimes: list[Any] = []  # kept until the call ends, so that Python cannot reuse their ids
     contexts: list[weakref.ref[Any]] = []
 
-    def note(event: str, runtime: Any = None) -> None:
+    def add_event(event: str, runtime: Any = None) -> None:
         saved = len(list(saver.list(THREAD)))
         row = {"event": event, "store": "", "checkpoints": saved, "context": "", "runtime": ""}
         if runtime is not None:
-            handed.append(runtime)
-            distinct = list(dict.fromkeys(id(one) for one in handed if type(one) is type(runtime)))
+            runtimes.append(runtime)
+            distinct = list(dict.fromkeys(id(one) for one in runtimes if type(one) is type(runtime)))
             row["runtime"] = f"{type(runtime).__name__} {distinct.index(id(runtime)) + 1}"
             row["store"] = "same" if runtime.store is store else "another"
             row["context"] = "same" if runtime.context is contexts[0]() else "another"
@@ -72,20 +72,20 @@ def watch(model: Any, tools: list[Any], question: Any, make_context: Callable[[]
     agent = create_agent(
         model,
         tools,
-        middleware=[_Witness(note)],
+        middleware=[_HookReporter(add_event)],
         context_schema=type(context),
         checkpointer=saver,
         store=store,
     )
-    note("create_agent returns")
+    add_event("create_agent returns")
     contexts.append(weakref.ref(context))
-    note("invoke is called")
+    add_event("invoke is called")
     agent.invoke(question, THREAD, context=context, durability="sync")  # each save ends before the next step
-    note("invoke returns")
+    add_event("invoke returns")
     del context
-    handed.clear()
+    runtimes.clear()
     gc.collect()
-    note("the caller lets go")
+    add_event("the caller lets go")
     return pd.DataFrame(rows, index=range(1, len(rows) + 1))
 
 
@@ -100,8 +100,8 @@ def plot_timeline(events: pd.DataFrame, upto: int | None = None) -> Picture:
         ax = figure.subplots()
         if upto is not None:
             ax.axhspan(upto - 0.5, upto + 0.5, color=LOST, linewidth=0)
-        for lane, colour in enumerate([GREY, STORED, STORED]):
-            _bar(ax, lane, 0.55, past.index[-1] + 0.45, colour)
+        for column, colour in enumerate([GREY, STORED, STORED]):
+            _bar(ax, column, 0.55, past.index[-1] + 0.45, colour)
         held = past.index[past["context"].isin(["alive", "same"])]
         if len(held):
             _bar(ax, 3, held[0] - 0.45, held[-1] + 0.45, SUMMARY)
@@ -109,16 +109,16 @@ def plot_timeline(events: pd.DataFrame, upto: int | None = None) -> Picture:
             if row["runtime"]:
                 _bar(ax, 4, at - 0.4, at + 0.4, TOOL)
             cells = [row["store"], f"{row['checkpoints']} saved", row["context"], row["runtime"]]
-            for lane, cell in enumerate(cells, start=1):
+            for column, cell in enumerate(cells, start=1):
                 text = {"same": "same object", "alive": ""}.get(cell, cell)
-                ax.text(lane, at, text, ha="center", va="center", fontsize=9, color=INK)
+                ax.text(column, at, text, ha="center", va="center", fontsize=9, color=INK)
             step = "3, 4: build, hand over" if row["runtime"] else STEPS.get(row["event"], "")
             ax.text(4.55, at, step, va="center", fontsize=9, color=INK)
         ax.set(xlim=(-0.5, 6), ylim=(len(events) + 0.5, 0.5), ylabel="events, in the order observed")
         ax.set_title("One invocation: the objects in use at each event", pad=10)
-        lanes = ["Blueprint\nbuilt once", "Store\ngiven once", "Checkpointer\ngiven once"]
-        lanes += ["Context\none per call", "Runtime\none per node", "Which of the\nfive steps"]
-        ax.set_xticks([0, 1, 2, 3, 4, 5.1], lanes)
+        columns = ["Blueprint\nbuilt once", "Store\ngiven once", "Checkpointer\ngiven once"]
+        columns += ["Context\none per call", "Runtime\none per node", "Which of the\nfive steps"]
+        ax.set_xticks([0, 1, 2, 3, 4, 5.1], columns)
         ax.set_yticks(events.index, [f"{event}  {at:2}" for at, event in events["event"].items()])
         for label in ax.get_yticklabels()[len(past) :]:
             label.set_alpha(0.35)
@@ -128,8 +128,8 @@ def plot_timeline(events: pd.DataFrame, upto: int | None = None) -> Picture:
     return figure
 
 
-def _bar(ax: Axes, lane: int, start: float, end: float, colour: str) -> None:
-    ax.bar(lane, end - start, width=0.84, bottom=start, color=colour, alpha=0.35, linewidth=0)
+def _bar(ax: Axes, column: int, start: float, end: float, colour: str) -> None:
+    ax.bar(column, end - start, width=0.84, bottom=start, color=colour, alpha=0.35, linewidth=0)
 
 
 def _caption(past: pd.DataFrame) -> str:

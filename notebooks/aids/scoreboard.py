@@ -8,24 +8,25 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
 import statelab
+from aids.figures import grid_axes
 from aids.listing import DESK, Listing
 from aids.prose_table import Cell, Table, heading
 from aids.widgets import explore
-from statelab.drills.scenarios import DRILLS
-from statelab.drills.worker import DESK as FILES
-from statelab.views.style import INK, SENT, STORED, SUMMARY, Picture, picture, turn_axes
+from statelab.course.kit import DESK_WORKERS, DRILLS, INK, SENT, STORED, SUMMARY, Picture, picture, turn_axes
 
 FRAMEWORKS = {"langgraph": "LangGraph", "agno": "Agno", "ai-sdk": "AI SDK"}
 KINDS = {"plain": "", "hardened": "-hardened"}
-_NOTE = re.compile(rf'(?P<code>.*?)(?:#|//|""") ?(?P<drill>{"|".join(DRILLS)}): (?P<why>.*?)(?:""")?')
+_DRILL_COMMENT = re.compile(
+    rf'(?P<code>.*?)(?:#|//|""") ?(?P<drill>{"|".join(DRILLS)}): (?P<why>.*?)(?:""")?'
+)
 
 
 def _lines(worker: str) -> list[str]:
-    return [line.strip() for line in (DESK / FILES[worker]).read_text(encoding="utf-8").splitlines()]
+    return [line.strip() for line in (DESK / DESK_WORKERS[worker]).read_text(encoding="utf-8").splitlines()]
 
 
 def lines_with(*words: str) -> Listing:
-    """The lines of each plain worker that hold any of the words, imports apart."""
+    """The lines of each plain worker that hold any of the words, except imports."""
     found = [
         f"# {name}\n"
         + "\n".join(
@@ -40,7 +41,7 @@ def additions(worker: str) -> pd.DataFrame:
     """Each comment of a worker that starts with a drill's name, with the line of code that it is about."""
     lines, found = _lines(worker), []
     for number, line in enumerate(lines):
-        if note := _NOTE.fullmatch(line):
+        if note := _DRILL_COMMENT.fullmatch(line):
             below = (later for later in lines[number + 1 :] if later and not later.startswith(("#", "//")))
             code = lines[number - 1] if line.startswith('"""') else note["code"].strip() or next(below)
             found.append((note["drill"], note["why"], code))
@@ -85,24 +86,22 @@ def plot_scoreboard(results: pd.DataFrame) -> Picture:
     with picture(f"A grid of drills by workers. {'; '.join(fails)}.", 3.7) as figure:
         figure.suptitle("The same desk in three frameworks, through the same drills", x=0.01, ha="left")
         for ax, (kind, suffix) in zip(figure.subplots(1, 2, sharey=True), KINDS.items(), strict=True):
-            own = [found.loc[worker + suffix].loc[drills] for worker in FRAMEWORKS]
-            for x, column in enumerate(own):
+            columns = [found.loc[worker + suffix].loc[drills] for worker in FRAMEWORKS]
+            for x, column in enumerate(columns):
                 for y, row in enumerate(column.itertuples()):
                     fill, ink, mark = ("#DCEBF5", INK, "✓") if row.passed else ("#8C2D19", "white", "✗")
                     ax.bar(x, 0.9, 0.95, y - 0.45, color=fill)
                     ax.text(x, y, f"{mark} {row.outcome}", ha="center", va="center", color=ink)
-            passed = sum(column["passed"].sum() for column in own)
-            ax.set_title(f"{kind.title()}: {passed} of {len(own) * len(drills)}", loc="center", weight="bold")
-            ax.set_xticks(range(len(own)), FRAMEWORKS.values())
-            ax.set_yticks(range(len(drills)), drills)
-            ax.set(xlim=(-0.5, len(own) - 0.5), ylim=(len(drills) - 0.5, -0.5))
-            ax.tick_params(length=0, labeltop=True, labelbottom=False)
-            ax.spines[:].set_visible(False)
+            passed = sum(column["passed"].sum() for column in columns)
+            ax.set_title(
+                f"{kind.title()}: {passed} of {len(columns) * len(drills)}", loc="center", weight="bold"
+            )
+            grid_axes(ax, FRAMEWORKS.values(), drills)
     return figure
 
 
 def browse(results: pd.DataFrame) -> ipywidgets.VBox:
-    """The timeline behind any cell of the grid."""
+    """A widget that draws the timeline of any worker's drill."""
     runs = results.set_index(["worker", "drill"])["run"]
     menus = {
         name: ipywidgets.Dropdown(options=list(results[name].unique()), description=name.title())
@@ -112,7 +111,7 @@ def browse(results: pd.DataFrame) -> ipywidgets.VBox:
 
 
 def plot_footprints(turns: pd.DataFrame) -> Picture:
-    """Sent above stored, and plain beside hardened, from the table that `converse` gives."""
+    """Draw the table of `converse`: tokens sent above bytes stored, and plain workers beside hardened ones."""
     last = turns.groupby("worker", sort=False).last()
     ends = (
         f"{row.Index} sends {row.sent_peak:,} tokens and holds {row.stored_bytes:,} bytes"
@@ -131,8 +130,8 @@ def plot_footprints(turns: pd.DataFrame) -> Picture:
             stored.set_yscale("log")
             stored.yaxis.set_major_formatter(EngFormatter(unit="B"))
             stored.grid(True, axis="y")
-            _draw(sent, lines, "sent_peak", SENT)
-            _draw(stored, lines, "stored_bytes", STORED)
+            _draw_lines(sent, lines, "sent_peak", SENT)
+            _draw_lines(stored, lines, "stored_bytes", STORED)
             written = pd.concat(lines.values()).query("summary_tokens > 0")
             if len(written):
                 sent.plot(
@@ -142,7 +141,7 @@ def plot_footprints(turns: pd.DataFrame) -> Picture:
     return figure
 
 
-def _draw(ax: Axes, lines: dict[str, pd.DataFrame], column: str, colour: str) -> None:
+def _draw_lines(ax: Axes, lines: dict[str, pd.DataFrame], column: str, colour: str) -> None:
     """The first line is broad and pale, so that another can be seen lying on it."""
     styles = [{"lw": 5, "alpha": 0.3}, {"lw": 1.7}, {"lw": 1.7, "ls": (0, (2, 1.5))}]
     labels: dict[tuple[int, int], list[str]] = {}

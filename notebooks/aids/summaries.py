@@ -1,22 +1,42 @@
 """What one summary did to a request, and what one setting of the summarizer did to a run."""
 
-import html
-import re
 import textwrap
 from dataclasses import dataclass
-
-from matplotlib.figure import Figure
+from typing import Any
 
 import statelab
-from statelab.conversation import Conversation
-from statelab.strategies.messages import SYSTEM_ROLES, Message, text_of
-from statelab.views.facts import add_key, draw_kept
-from statelab.views.style import SENT, SUMMARY, picture, turn_axes
-from statelab.words import short
+from statelab.course.kit import (
+    SENT,
+    SUMMARY,
+    SYSTEM_ROLES,
+    Picture,
+    add_key,
+    draw_kept,
+    picture,
+    short,
+    template,
+    text_of,
+    turn_axes,
+)
 
+Message = dict[str, Any]
 LANGCHAIN_HEADING = "Here is a summary of the conversation to date"
-
 _MOST_ROWS = 12
+_COLUMNS = template("""
+<div style="display:flex;gap:2em;font-size:90%;overflow-wrap:anywhere">
+{% for heading, rows in columns.items() %}
+<div style="flex:1;min-width:0"><p><b>{{ heading }}</b></p>
+{% for label, text in rows %}
+{% set colour = summary_colour if text.startswith(summary_start) else "transparent" %}
+<div style="white-space:pre-wrap;border-left:3px solid {{ colour }};padding-left:.5em;margin:.3em 0"><i>
+{{- label }}</i> {% for line in text.splitlines(keepends=True) %}
+{% if line.startswith(("[dropped] ", "[new] ")) %}<b>{{ line }}</b>{% else %}{{ line }}{% endif %}
+{% endfor %}</div>
+{% endfor %}
+</div>
+{% endfor %}
+</div>
+""")
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,18 +52,7 @@ class Columns:
         )
 
     def _repr_html_(self) -> str:
-        def row(label: str, text: str) -> str:
-            colour = SUMMARY if text.startswith(LANGCHAIN_HEADING) else "transparent"
-            style = f"white-space:pre-wrap;border-left:3px solid {colour};padding-left:.5em;margin:.3em 0"
-            body = re.sub(r"(?m)^\[(dropped|new)\] .*", r"<b>\g<0></b>", html.escape(text))
-            return f'<div style="{style}"><i>{html.escape(label)}</i> {body}</div>'
-
-        columns = "".join(
-            f'<div style="flex:1;min-width:0"><p><b>{html.escape(heading)}</b></p>'
-            f"{''.join(row(*pair) for pair in rows)}</div>"
-            for heading, rows in self.columns.items()
-        )
-        return f'<div style="display:flex;gap:2em;font-size:90%;overflow-wrap:anywhere">{columns}</div>'
+        return _COLUMNS(columns=self.columns, summary_start=LANGCHAIN_HEADING, summary_colour=SUMMARY)
 
 
 def _summary_lines(messages: list[Message]) -> list[str]:
@@ -53,7 +62,7 @@ def _summary_lines(messages: list[Message]) -> list[str]:
 
 
 def _outline(messages: list[Message], other: list[Message], mark: str) -> list[tuple[str, str]]:
-    """The start of each message, but a summary in full, with a mark on the lines that the other's lacks."""
+    """The start of each message. A summary is shown whole, with `mark` on lines that `other`'s summary lacks."""
     shared, rows = _summary_lines(other), []
     for message in (message for message in messages if message["role"] not in SYSTEM_ROLES):
         text = short(text_of(message), 60)
@@ -84,7 +93,7 @@ def before_and_after(run: str, number: int | None = None) -> Columns:
     return Columns(columns)
 
 
-def plot_setting(conversation: Conversation, run: str) -> Figure:
+def plot_setting(conversation: Any, run: str) -> Picture:
     """A run's request sizes and bill, above its map of facts."""
     turns, facts = statelab.growth(run), statelab.kept(conversation, run)
     sent, summarizer, summaries = turns[["sent_tokens", "summary_tokens", "summaries"]].sum()

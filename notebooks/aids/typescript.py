@@ -5,21 +5,21 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from IPython import get_ipython
 
 from aids.listing import DESK
 from statelab import StatelabError
-from statelab.endpoint.server import Endpoint
-from statelab.services import node
+from statelab.course.kit import install_node_packages, run_typescript
 
 
 class Node:
     """A scratch folder for TypeScript, which lasts as long as the kernel. `endpoint` is the model it may call."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Any) -> None:
         self.endpoint = endpoint
-        node.packages()
+        install_node_packages()
         self._scratch = tempfile.TemporaryDirectory(prefix="statelab-")
         self.folder = Path(self._scratch.name)
         shutil.copyfile(DESK / "browser.ts", self.folder / "browser.ts")
@@ -30,7 +30,7 @@ class Node:
         """With a file name, save the cell for others to import. Without one, run it in a new process."""
         if (name := name.strip()) and not re.fullmatch(r"[\w-]+\.ts", name):
             raise StatelabError(f"%%typescript takes nothing, or a file name such as desk.ts, not {name!r}.")
-        # The blank line stands for the magic's own, so that Node's line numbers are the cell's.
+        # A blank line replaces the %%typescript line, so that Node's line numbers match the cell's.
         (self.folder / (name or "cell.ts")).write_text(f"\n{code}", encoding="utf-8")
         if not name:
             self.run("cell.ts")
@@ -38,8 +38,8 @@ class Node:
     def run(self, name: str, **settings: str) -> None:
         """Run a saved file and print what it prints. It finds the endpoint and `settings` in process.env."""
         model = self.endpoint
-        reach = {"BASE_URL": model.base_url, "API_KEY": model.api_key, "MODEL": model.model}
-        done = node.run(self.folder / name, reach | settings)
+        access = {"BASE_URL": model.base_url, "API_KEY": model.api_key, "MODEL": model.model}
+        done = run_typescript(self.folder / name, access | settings)
         print(done.stdout, end="")
         if done.stderr:
             print(done.stderr, end="", file=sys.stderr)

@@ -1,11 +1,12 @@
-"""Where a call's values turn up: in a trace, in time, and in front of each observer."""
+"""Lesson 01's views: a trace as a table, when tool calls ran, and who sees a value in each place."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from statelab.views.style import GREY, INK, SENT, STATE, STORED, TOOL, Picture, picture
+from aids.figures import grid_axes
+from statelab.course.kit import GREY, INK, SENT, STATE, STORED, TOOL, Picture, picture
 
 _OBSERVERS = {"the model": SENT, "a tool": TOOL, "the checkpoint": STORED, "the next turn": STATE}
 _KINDS = {"llm": "model call", "chat_model": "model call", "tool": "tool call"}
@@ -36,10 +37,10 @@ def plot_overlap(timings: Mapping[int, Sequence[tuple[float, float]]]) -> Pictur
     with picture(f"A timeline of tool calls. They took {took}.", 3.0) as figure:
         ax = figure.subplots()
         for row, (limit, spans) in enumerate(timings.items()):
-            lane = 0.76 / len(spans)
+            height = 0.76 / len(spans)
             for number, (start, end) in enumerate(sorted(spans)):
-                y = row - 0.38 + lane * (number + 0.5)
-                ax.barh(y, end - start, lane * 0.8, left=start - min(spans)[0], color=TOOL)
+                y = row - 0.38 + height * (number + 0.5)
+                ax.barh(y, end - start, height * 0.8, left=start - min(spans)[0], color=TOOL)
             ax.annotate(
                 f"{totals[limit]:.1f} s", (totals[limit], y), (6, 0), textcoords="offset points", va="center"
             )
@@ -58,8 +59,8 @@ def plot_overlap(timings: Mapping[int, Sequence[tuple[float, float]]]) -> Pictur
 
 def plot_visibility(seen: pd.DataFrame) -> Picture:
     """A grid of booleans: the place where a value was put (rows) by who found it (columns)."""
-    said = [f"{place}: {', '.join(seen.columns[row]) or 'nobody'}" for place, row in seen.iterrows()]
-    with picture(f"A grid of who sees a value in each place. {'; '.join(said)}.", 3.6) as figure:
+    lines = [f"{place}: {', '.join(seen.columns[row]) or 'nobody'}" for place, row in seen.iterrows()]
+    with picture(f"A grid of who sees a value in each place. {'; '.join(lines)}.", 3.6) as figure:
         ax = figure.subplots()
         groups = [str(place).split(":")[0] for place in seen.index]
         for y, (_, row) in enumerate(seen.iterrows()):
@@ -71,10 +72,6 @@ def plot_visibility(seen: pd.DataFrame) -> Picture:
                 ax.text(x, y, "found" if found else "not found", ha="center", va="center", **style)
             if y and groups[y] != groups[y - 1]:
                 ax.axhline(y - 0.5, xmin=-0.23, color=GREY, linewidth=0.7, clip_on=False, in_layout=False)
-        ax.set_xticks(range(seen.shape[1]), seen.columns)
-        ax.set_yticks(range(len(seen)), seen.index)
-        ax.tick_params(length=0, labeltop=True, labelbottom=False, labelsize=11)
-        ax.spines[:].set_visible(False)
-        ax.set(xlim=(-0.5, seen.shape[1] - 0.5), ylim=(len(seen) - 0.5, -0.5))
+        grid_axes(ax, seen.columns, seen.index, fontsize=11)
         ax.set_title("Who sees a value depends on where you put it", pad=12)
     return figure

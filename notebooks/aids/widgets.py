@@ -1,16 +1,20 @@
 """Controls that redraw a figure."""
 
-import html
 from collections.abc import Callable
 from typing import Any
 
 import ipywidgets
 
 from statelab import StatelabError
+from statelab.course.kit import template
+
+_WORKING = template("<i>Working…</i>")
+_ERROR = template("{{ error }}")
+_CAPTION = template('<p style="line-height:1.3;font-size:85%">{{ alt }}</p>')
 
 
 def slider(label: str, options: Any, value: Any = None) -> ipywidgets.SelectionSlider:
-    """A slider over the options, which acts when it is let go."""
+    """A slider over the options, which changes its value only when it is released."""
     options = list(options)
     return ipywidgets.SelectionSlider(
         options=options,
@@ -28,19 +32,16 @@ def explore(draw: Callable[..., Any], **controls: Any) -> ipywidgets.VBox:
     text = ipywidgets.HTML()
 
     def redraw(_: Any = None) -> None:
-        text.value = "<i>Working…</i>"
+        text.value = _WORKING()
         try:
             drawn = draw(**{name: control.value for name, control in controls.items()})
-        except StatelabError as error:  # a notebook shows nothing of an error in a callback
-            drawn = html.escape(str(error))
+        except StatelabError as error:  # a notebook does not show an error that a callback raises
+            drawn = _ERROR(error=error)
         image.layout.display = "none" if isinstance(drawn, str) else None
         if isinstance(drawn, str):
             text.value = drawn
         else:
-            image.value, text.value = (
-                drawn.png(),
-                f'<p style="line-height:1.3;font-size:85%">{html.escape(drawn.alt)}</p>',
-            )
+            image.value, text.value = drawn.png(), _CAPTION(alt=drawn.alt)
 
     for control in controls.values():
         control.observe(redraw, "value")

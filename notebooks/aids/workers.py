@@ -1,15 +1,10 @@
-"""Driving desk/chat_worker.py processes, and showing their code and their timings."""
+"""Running desk/chat_worker.py processes for lesson 09, and drawing their timings."""
 
 import atexit
 import json
-import os
-import subprocess
 import sys
-import threading
-from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from queue import Empty, SimpleQueue
+from contextlib import contextmanager
 from typing import Any
 from uuid import uuid4
 
@@ -17,102 +12,71 @@ import pandas as pd
 
 from aids.listing import DESK
 from statelab import StatelabError
-from statelab.views.style import GREY, INK, STATE, STORED, Picture, picture, turn_axes
+from statelab.course.kit import GREY, INK, STATE, STORED, Picture, WorkerProcess, picture, turn_axes
 
 Json = dict[str, Any]
+_TIMEOUT = 120  # seconds
 
 
 class Worker:
-    """One process. If it is dead when a request comes, a new one starts in its place."""
+    """A chat worker. If its process is dead when a request comes, a new one is started."""
 
     def __init__(self, name: str, settings: dict[str, str]) -> None:
         self.name, self._settings = name, settings
-        self.process: subprocess.Popen[str] | None = None
-        self.last: Json = {}
+        self.last: Json = {}  # the reply to the latest request
+        self._start()
 
-    def start(self) -> None:
-        if self.process and self.process.poll() is None:
-            return
-        self.kill()
-        self._lines: SimpleQueue[str] = SimpleQueue()
-        self.process = subprocess.Popen(
-            [sys.executable, str(DESK / "chat_worker.py")],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=os.environ | self._settings,
-            text=True,
-            errors="replace",
-            start_new_session=True,  # interrupting a cell should not wipe a worker's memory
-        )
-        threading.Thread(target=_pump, args=(self.process.stdout, self._lines), daemon=True).start()
+    def _start(self) -> None:
+        command = [sys.executable, str(DESK / "chat_worker.py")]
+        self.process = WorkerProcess(command, self.name, _TIMEOUT, **self._settings)
 
     def kill(self) -> None:
-        if process := self.process:
-            process.kill()
-            process.wait()
-            with suppress(OSError):
-                process.stdin.close()
-            self.process = None
+        self.process.close()
 
     def send(self, thread: str, text: str, **options: Any) -> None:
         """Begin a turn, without waiting for it."""
-        self.start()
+        if self.process.popen.poll() is not None:
+            self.kill()
+            self._start()
         self._id, self.last = uuid4().hex, {}
-        self._write(json.dumps({"id": self._id, "thread": thread, "text": text, **options}))
+        self.process.send({"id": self._id, "thread": thread, "text": text, **options})
 
     def wait(self, seconds: float) -> bool:
         """Whether the turn has ended, or paused, within so many seconds."""
-        noise: deque[str] = deque(["no message"], maxlen=1)
-        with suppress(Empty):
-            while not self.last:
-                if not (line := self._lines.get(timeout=seconds)):
-                    self.kill()
-                    raise StatelabError(f"Worker {self.name} stopped: {noise[0].strip()}")
-                if not line.startswith('{"id"'):
-                    noise.append(line)
-                elif (reply := json.loads(line))["id"] == self._id:  # or else an interrupted cell's
-                    self.last = reply
+        while not self.last and self.process.has_output(seconds):
+            if not (line := self.process.receive_line("a turn")):
+                raise StatelabError(f"Worker {self.name} was killed before it replied.")
+            # Skip what print() wrote, and replies to a cell that was interrupted.
+            if line.startswith(b'{"id"') and (reply := json.loads(line))["id"] == self._id:
+                self.last = reply
         return bool(self.last)
 
     def result(self) -> Json:
-        if not self.wait(120):
+        if not self.wait(_TIMEOUT):
             self.kill()
-            raise StatelabError(f"Worker {self.name} gave no answer in two minutes. Run the cell again.")
+            raise StatelabError(f"Worker {self.name} gave no answer in {_TIMEOUT} s.", "Run the cell again.")
         return self.last
 
     def ask(self, thread: str, text: str, **options: Any) -> str:
-        """A whole turn. Gives the reply, with the name of the worker."""
+        """A whole turn. Returns the reply, with the name of the worker."""
         self.send(thread, text, **options)
-        return f"{self.name}: {self._succeeded()['reply']}"
+        return f"{self.name}: {self._result_or_raise()['reply']}"
 
     @contextmanager
     def paused(self, thread: str, text: str, **options: Any) -> Iterator[None]:
         """Hold a turn just before its model call, for as long as the block lasts."""
         try:
             self.send(thread, text, pause=True, **options)
-            self._succeeded()
+            self._result_or_raise()
             yield
         finally:
             self.last = {}
-            self._write("")
+            self.process.send()  # a blank line ends the pause
 
-    def _succeeded(self) -> Json:
+    def _result_or_raise(self) -> Json:
         if error := self.result().get("error"):
             raise StatelabError(f"Worker {self.name} failed: {error}")
         return self.last
-
-    def _write(self, line: str) -> None:
-        if self.process:
-            with suppress(OSError):  # it has died, which wait() reports
-                print(line, file=self.process.stdin, flush=True)
-
-
-def _pump(output: Any, lines: SimpleQueue[str]) -> None:
-    with output:
-        for line in output:
-            lines.put(line)
-    lines.put("")
 
 
 _workers: list[Worker] = []
@@ -124,8 +88,6 @@ def start_workers(names: str, endpoint: Any, postgres_url: str, redis_url: str) 
     model = {"model": endpoint.model, "base_url": endpoint.base_url, "api_key": endpoint.api_key}
     settings = {"DESK_MODEL": json.dumps(model), "DESK_POSTGRES": postgres_url, "DESK_REDIS": redis_url}
     _workers.extend(started := [Worker(name, settings) for name in names])
-    for worker in started:
-        worker.start()
     return started
 
 

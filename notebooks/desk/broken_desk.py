@@ -1,4 +1,4 @@
-"""The desk of lesson 15. Its faults are on purpose, and all are in Desk: mend them in a subclass."""
+"""The desk of lesson 15. Its faults are on purpose, and all are in Desk: fix them in a subclass."""
 
 import threading
 from datetime import datetime

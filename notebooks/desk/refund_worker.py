@@ -1,8 +1,8 @@
 """A refund worker for lesson 08, made to be killed. `aids/crashes.py` starts it.
 
 It reads a JSON list of jobs from standard input, runs them side by side, and reports each thing it does as a
-line of JSON. The checkpoints are in the Postgres that DESK_POSTGRES_URL names. So is the bank's ledger, which
-is written on a connection of its own: as with a real bank, a payment and a checkpoint never commit together.
+line of JSON. The checkpoints are in the Postgres that DESK_POSTGRES_URL names. So are the bank's payments,
+but on a connection of their own: as with a real bank, a payment and a checkpoint never commit together.
 """
 
 import json
@@ -25,9 +25,9 @@ from langgraph.types import Command, interrupt
 
 APPROVAL_ABOVE = 100
 
-# Each thread is a separate experiment, with a page of the ledger to itself. Two NULL keys never conflict.
-LEDGER = """
-create table if not exists refund_ledger (
+# Each thread is a separate experiment, so a key is unique within its thread. Two NULL keys never conflict.
+CREATE_PAYMENTS = """
+create table if not exists refund_payments (
     id serial primary key, thread_id text, order_id text, amount integer, key text, unique (thread_id, key)
 )"""
 
@@ -75,7 +75,7 @@ def refund(state: Refund, runtime: Runtime[Setup]) -> None:
 
 def pay(order_id: str, amount: int, key: str | None = None) -> None:
     added = get_runtime(Setup).context.bank.execute(
-        "insert into refund_ledger (thread_id, order_id, amount, key) values (%s, %s, %s, %s)"
+        "insert into refund_payments (thread_id, order_id, amount, key) values (%s, %s, %s, %s)"
         " on conflict (thread_id, key) do nothing",
         [get_config()["configurable"]["thread_id"], order_id, amount, key],
     )

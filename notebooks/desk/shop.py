@@ -34,7 +34,7 @@ def model_from(start: Json) -> Any:
 
 
 def pay(start: Json, order_id: str, user: str, idempotency_key: str | None = None) -> str:
-    """The ledger is another service. It pays every request, unless it has seen the request's key before."""
+    """Call the payment service. It pays every request, unless it has seen the request's key before."""
     payment = {"order_id": order_id, "user": user, "idempotency_key": idempotency_key}
     httpx2.post(start["ledger_url"], json=payment, timeout=60).raise_for_status()
     return f"Refunded {order_id}."

@@ -32,7 +32,7 @@ export const lookupOrder = tool({
   execute: async ({ orderId }) => `${orderId} was delivered on Monday.`,
 });
 
-/** The ledger is another service. It pays every request, unless it has seen the request's key before. */
+/** Call the payment service. It pays every request, unless it has seen the request's key before. */
 export async function pay(orderId: string, user: string, idempotencyKey?: string): Promise<string> {
   const response = await fetch(start.ledger_url, {
     method: "POST",
@@ -40,7 +40,7 @@ export async function pay(orderId: string, user: string, idempotencyKey?: string
     body: JSON.stringify({ order_id: orderId, user, idempotency_key: idempotencyKey }),
     signal: AbortSignal.timeout(60_000),
   });
-  if (!response.ok) throw new Error(`The ledger answered ${response.status}.`);
+  if (!response.ok) throw new Error(`The payment service answered ${response.status}.`);
   return `Refunded ${orderId}.`;
 }
 

@@ -1,4 +1,4 @@
-"""The sound part of lesson 15's desk, which builds an agent from the methods of a subclass and runs it."""
+"""The part of lesson 15's desk that has no faults. It builds an agent from the methods of a subclass and runs it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from functools import partial
 from secrets import token_hex
 from typing import Any
 
-from desk.shop import Json, answer, first_request, model_access, pay, serve
+from desk.shop import Json, answer, first_request, model_from, pay, serve
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, dynamic_prompt
 from langchain.tools import ToolRuntime, tool
@@ -23,10 +23,10 @@ class Caller:
 
 
 class Shop:
-    """A stand-in for the shop's other systems: the warehouse, and the way to the ledger."""
+    """A stand-in for the shop's other systems: the warehouse and the payment service."""
 
-    def __init__(self, ledger: Callable[[str, str, str | None], str]) -> None:
-        self._ledger, self.api_key = ledger, token_hex(16)
+    def __init__(self, send_payment: Callable[[str, str, str | None], str]) -> None:
+        self._send_payment, self.api_key = send_payment, token_hex(16)
         self.delivered: set[str] = set()
 
     def status(self, order_id: str) -> str:
@@ -37,7 +37,7 @@ class Shop:
     ) -> str:
         if api_key != self.api_key:
             raise PermissionError("The shop pays only when it is given its api_key.")
-        return self._ledger(order_id, user_id, idempotency_key)
+        return self._send_payment(order_id, user_id, idempotency_key)
 
 
 class Wiring(ABC):
@@ -123,7 +123,6 @@ class Wiring(ABC):
 def work(desk: type[Wiring]) -> None:
     """Be a worker for the drills."""
     start = first_request()
-    model = ChatOpenAI(model=start["model"]["name"], **model_access(start))
     with PostgresSaver.from_conn_string(start["database_url"]) as saver:
         saver.setup()
-        serve(desk(model, saver, Shop(partial(pay, start))).handle)
+        serve(desk(model_from(start), saver, Shop(partial(pay, start))).handle)

@@ -3,7 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
-from statelab.course.exercises import expect
+from statelab.course.kit import expect
 
 HINTS = {
     "chat": [

@@ -17,7 +17,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
 import statelab
-from statelab.course.exercises import Wrong, expect
+from statelab.course.kit import Wrong, expect
 
 HINTS = {
     "count-visits-hook": [

@@ -9,7 +9,7 @@ from langchain.agents import create_agent
 from langchain.tools import BaseTool, ToolRuntime, tool
 
 import statelab
-from statelab.course.exercises import Wrong, expect
+from statelab.course.kit import Wrong, expect
 
 HINTS = {
     "own-orders-only": [

@@ -11,7 +11,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import StateSnapshot
 
 import statelab
-from statelab.course.exercises import Wrong, expect
+from statelab.course.kit import Wrong, expect
 
 HINTS = {
     "handle-post": [

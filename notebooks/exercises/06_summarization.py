@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langchain_core.messages.utils import count_tokens_approximately
 
 import statelab
-from statelab.course.exercises import Wrong, expect
+from statelab.course.kit import Wrong, expect
 
 HINTS = {
     "trim-whole-turns": [

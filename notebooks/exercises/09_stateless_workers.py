@@ -13,7 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from psycopg.conninfo import make_conninfo
 
 import statelab
-from statelab.course.exercises import Wrong, expect
+from statelab.course.kit import Wrong, expect
 
 HINTS = {
     "stateless-turn": [

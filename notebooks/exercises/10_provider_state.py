@@ -5,10 +5,7 @@ from typing import Any
 
 import openai
 
-from statelab.course.exercises import Wrong, expect
-from statelab.endpoint.backends import api
-from statelab.endpoint.script import Script
-from statelab.endpoint.server import serve_api
+from statelab.course.kit import Wrong, expect, scripted_endpoint
 
 HINTS = {
     "chain-turn": [
@@ -28,19 +25,11 @@ HINTS = {
 
 
 class _Provider:
-    """A scripted endpoint that notes what its model is sent, and adds no run to the learner's store."""
+    """A scripted endpoint, a client of it, and the requests that its model was sent."""
 
     def __init__(self, context_limit: int | None = None) -> None:
-        served = api(Script([f"reply {number}" for number in range(1, 30)]), context_limit)
-        answer = served.backend
-        self.calls: list[Any] = []
-
-        def noting(request: Any) -> Any:
-            self.calls.append(request)
-            return answer(request)
-
-        served.backend = noting
-        self.endpoint = serve_api(served)
+        script = [f"reply {number}" for number in range(1, 30)]
+        self.endpoint, self.calls = scripted_endpoint(script, context_limit)
         self.client = openai.OpenAI(base_url=self.endpoint.base_url, api_key=self.endpoint.api_key)
 
     def last(self, wire_only: bool = False) -> list[str]:

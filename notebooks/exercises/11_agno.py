@@ -13,7 +13,7 @@ from agno.run import RunContext
 from openai import NotFoundError, OpenAI
 
 import statelab
-from statelab.course.exercises import Wrong, expect
+from statelab.course.kit import Wrong, expect
 
 HINTS = {
     "two-run-desk": [

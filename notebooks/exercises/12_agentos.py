@@ -18,7 +18,7 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 import statelab
-from statelab.course.exercises import Wrong, expect
+from statelab.course.kit import Wrong, expect
 
 HINTS = {
     "relay-events": [

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import statelab
-from statelab.course.exercises import Wrong, expect
-from statelab.services import node
+from statelab.course.kit import Wrong, expect, run_typescript
 
 HINTS = {
     "ts-next-history": [
@@ -40,7 +39,9 @@ def _seen(program: str, answer: Any, script: list[Any], **settings: str) -> Any:
             shutil.copyfile(Path(__file__).with_suffix("") / name, folder / name)
         (folder / "answer.ts").write_text(answer, encoding="utf-8")
         try:
-            node.run(folder / program, {"BASE_URL": model.base_url, "API_KEY": model.api_key, **settings}, 30)
+            run_typescript(
+                folder / program, {"BASE_URL": model.base_url, "API_KEY": model.api_key, **settings}, 30
+            )
         except statelab.StatelabError as error:
             raise Wrong(str(error)) from None
         return json.loads((folder / "seen.json").read_bytes())

@@ -1,13 +1,11 @@
-"""Checkers and hints for lesson 15. They import the course's aids late, so that a hint needs none."""
+"""Checkers and hints for lesson 15. They import the aids inside functions, so that hints work without them."""
 
 import json
 import re
 from typing import Any
 
 import statelab
-from statelab.course.exercises import Wrong
-from statelab.strategies.messages import text_of
-from statelab.strategies.tokens import count
+from statelab.course.kit import Wrong, count_tokens, text_of
 
 RUN = "my desk"
 CEILING = 700
@@ -53,7 +51,7 @@ def mended_desk(answer: Any) -> str:
     _attempted(answer)
     _replay(
         answer,
-        (complaints.slow_ledger, "omar", "t-7", "ORD-5107"),
+        (complaints.lost_payment_reply, "omar", "t-7", "ORD-5107"),
         (complaints.asks_again, "omar", "t-8", "ORD-5108"),
         (complaints.approved_refund, "omar", "t-10", "ORD-5110"),
         (complaints.second_thought, "mei", "t-9", "ORD-5109"),
@@ -63,7 +61,7 @@ def mended_desk(answer: Any) -> str:
         _check_requests(answer)
     except Wrong as wrong:
         raise Wrong(
-            f"{wrong}\n\nThat is from an earlier exercise. Mend it there, then run the later classes' cells again."
+            f"{wrong}\n\nThat is from an earlier exercise. Fix it there, then run the later classes' cells again."
         ) from None
     _replay(answer, *complaints.MONDAY.values())
     findings = statelab.diagnose(RUN)
@@ -115,9 +113,9 @@ def _check_owners(desk: type) -> None:
         thread_id = str(day.workers[0].config(request)["configurable"]["thread_id"])
         if (owner := owners.setdefault(thread_id, (user, chat))) != (user, chat):
             raise Wrong(f"The user and chat {owner} share the thread {thread_id!r} with {(user, chat)}.")
-    day = complaints.act_out(desk, RUN, [(complaints.slow_ledger, "mei", "t-4", "ORD-5104")])
+    day = complaints.act_out(desk, RUN, [(complaints.lost_payment_reply, "mei", "t-4", "ORD-5104")])
     if set(paid := day.paid("ORD-5104")) != {"mei"}:
-        raise Wrong(f"When Mei's refund was recovered after a failure, the ledger paid {paid}.")
+        raise Wrong(f"When Mei's refund was recovered after a failure, the payment service paid {paid}.")
 
 
 def _check_requests(desk: type) -> int:
@@ -129,7 +127,7 @@ def _check_requests(desk: type) -> int:
         (complaints.after_a_lookup, "omar", "t-5", "ORD-5105"),
         (complaints.delivered_since, "noor", "t-6", "ORD-5106"),
     )
-    if (largest := max(map(count, day.requests))) > CEILING:
+    if (largest := max(map(count_tokens, day.requests))) > CEILING:
         raise Wrong(f"The largest request was {largest} tokens, and the ceiling is {CEILING}.")
     openings = list(dict.fromkeys(text_of(r[0]) for r in day.requests if r[0]["role"] == "system"))
     if len(openings) > 1 or re.search(r"\d:\d\d", "".join(openings)):

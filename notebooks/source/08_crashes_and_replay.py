@@ -35,7 +35,7 @@ with PostgresSaver.from_conn_string(database.url) as saver:
 #         model --> approve --> refund --> reply
 #     end
 #     worker -. "saves between nodes" .-> checkpoints[("Checkpoints")]
-#     worker -. "refund pays" .-> ledger[("The bank's ledger")]
+#     worker -. "refund pays" .-> payments[("The bank's payments")]
 # ```
 #
 # The processes, the kills and the database are real. Two parts are small on purpose. `model` calls no model: it
@@ -48,7 +48,7 @@ with PostgresSaver.from_conn_string(database.url) as saver:
 # `reached` is how the worker tells us what it is doing.
 
 # %%
-from aids.crashes import ledger, run_worker
+from aids.crashes import payments, run_worker
 from aids.listing import source
 
 source("refund_worker.py", "approve")
@@ -85,10 +85,10 @@ run_worker(ticket, resume=True)
 # It emailed the manager again. A checkpoint holds the state and which nodes come next. It does not hold a line
 # number or a local variable. So **replay starts from a safe point, not from a line**: the node runs from its top,
 # and this time `interrupt` returns the answer instead of pausing. `model` had finished and been saved, so it did
-# not run again. The payment comes after the pause, and the bank's ledger has it once.
+# not run again. The payment comes after the pause, and the bank has made it once.
 
 # %%
-ledger(ticket)
+payments(ticket)
 
 # %% [markdown]
 # To send one email, give it a node of its own, ahead of the one that pauses.
@@ -215,7 +215,7 @@ unprotected = crash("after pay returns")
 plot_replay(unprotected)
 
 # %%
-ledger(unprotected["thread_id"][0])
+payments(unprotected["thread_id"][0])
 
 # %% [markdown]
 # Two, by the same rule as the two emails. The last checkpoint said "`refund` is next", and nothing in it could
@@ -323,7 +323,7 @@ slow = crash("inside pay", "tool_call_id key", "async", save_delay=0.5)
 plot_replay(slow)
 
 # %%
-ledger(slow["thread_id"][0])
+payments(slow["thread_id"][0])
 
 # %% [markdown]
 # Two payments, under two keys. The worker had run ahead of its checkpoints, and the id died with it. The second
@@ -406,7 +406,7 @@ statelab.plot_drill(drills["run"].iloc[0])
 # That protects the calls that pause, and no others.
 #
 # **When the receiver takes no key.** If the effect is a row in your own database, put a unique constraint on it,
-# as our ledger does. Otherwise record "about to pay" durably first. A worker that finds that record with no
+# as our table of payments does. Otherwise record "about to pay" durably first. A worker that finds that record with no
 # outcome must ask the receiver what happened, or hand the case to a person. For an email, you may well decide that
 # a rare duplicate is cheaper. Check, too, how long a provider remembers keys: an approval can outlast them.
 #

@@ -123,12 +123,12 @@ statelab.exercise("ts-next-history").check(next_history)
 # %% [markdown]
 # ## Load, validate, convert, stream, save
 #
-# An array dies with its process, so a web app keeps the chat in a store. The SDK has two kinds of message, and its
+# An array dies with its process, so a web app keeps the chat in a database. The SDK has two kinds of message, and its
 # guide advises storing the first:
 #
 # | | `UIMessage` | `ModelMessage` |
 # |---|---|---|
-# | Is for | the browser and your store | the model |
+# | Is for | the browser and your database | the model |
 # | Holds | an `id`, and `parts`: text, tool calls with their results, your own data | a `role` and `content` |
 # | A turn with one tool call is | 2 messages | 4 messages |
 #
@@ -141,13 +141,13 @@ statelab.exercise("ts-next-history").check(next_history)
 #     subgraph route [Your route]
 #         load[1 load] --> validate[2 validate] --> convert[3 convert] --> run[4 streamText] --> save[5 save]
 #     end
-#     store[("Your store: UIMessage[]")] --> load
-#     save --> store
+#     database[("Your database: UIMessage[]")] --> load
+#     save --> database
 #     run <-->|"ModelMessage[]"| model[Model API]
 #     run -.->|"the reply, streamed"| browser
 # ```
 #
-# The store can be anything. Ours is a file for each chat, with a function to show what one holds. Like the guide's,
+# Any storage will do. Ours is a file for each chat, with a function to show what one holds. Like the guide's,
 # it does not ask whose chat it is. A real one must also key each chat by the logged-in user, as in lesson 09.
 
 # %% language="typescript" magic_args="store.ts"
@@ -281,7 +281,7 @@ statelab.exercise("ts-next-history").check(next_history)
 
 # %% [markdown]
 # The answer is waiting for her, and it has an id. The price is that you pay for replies that nobody may read.
-# And what if the server is lost, and not the browser? Look in the store at three moments of a turn.
+# And what if the server is lost, and not the browser? Look at the saved chat at three moments of a turn.
 
 # %% language="typescript"
 # import { post } from "./browser.ts";
@@ -374,7 +374,7 @@ statelab.exercise("ts-save-on-end").check(respond)
 # No. Each request loaded the empty chat and then waited for the model, and the later save replaced the earlier. It is
 # lesson 09's race, and a little worse: there the lost turn survived on a branch, and here it was overwritten.
 #
-# No option mends this, since the SDK does not know that you have a store. Lesson 09's mend does: lock the chat from
+# No option mends this, since the SDK does not know that you have a database. Lesson 09's mend does: lock the chat from
 # before the load until after the save. `desk/ai_sdk_plain.ts` is this route as a worker that keeps its chats in
 # Postgres, and `desk/ai_sdk_hardened.ts` adds an advisory lock. The drill runs both, on `statelab.postgres()`.
 
@@ -437,7 +437,7 @@ for name in strategies:
     print(f"{name}:", dict(Counter(m["role"] for m in statelab.requests(name)["messages"].iloc[-1])))
 
 # %% [markdown]
-# Pruning drops the old tool calls and results, but every question and answer is still sent. The store holds
+# Pruning drops the old tool calls and results, but every question and answer is still sent. The saved chat holds
 # all 40 messages each time, so Alice can scroll back to ORD-9001 although the windowed model can no longer see it.
 # The hardened worker sends a window together with the order ids that fell out of it, a small form of lesson 07's ledger.
 #

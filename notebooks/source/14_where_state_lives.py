@@ -154,9 +154,9 @@ for messages in statelab.requests("agno: race")["messages"]:
 gave_and_added(results, "crash")
 
 # %% [markdown]
-# Three designs of storage, and the same double payment. The worker died after the ledger had paid and before anything
+# Three designs of storage, and the same double payment. The worker died after the payment service had paid and before anything
 # could record that, so every recovery had to try again. No framework can close that gap, since the money is in someone
-# else's database. Only the ledger can, if it is given a key by which to know a repeat.
+# else's database. Only the payment service can, if it is given a key by which to know a repeat.
 #
 # LangGraph has a second addition because it has more to offer: by default it saves within a turn, so there can be half a
 # turn to finish. We shall see what that is worth in the second worked case.
@@ -334,7 +334,7 @@ whole_guide()
 #     agent <--> threads[("threads, by owner")]
 #     agent -->|a refund, by order id| job[Durable workflow]
 #     job <--> steps[("checkpoints")]
-#     job -->|idempotency key| ledger[Ledger]
+#     job -->|idempotency key| payments[Payment service]
 # ```
 #
 # Every process here can be killed. The parts pass each other ids, and each piece of state has one owner.

@@ -14,7 +14,7 @@
 # >
 # > **Emeka:** I corrected my address straight away, and you answered. The parcel went to the old one.
 # >
-# > **Accounts:** Why are there two refunds in the ledger for Farah's one order?
+# > **Accounts:** Why are there two refunds for Farah's one order?
 # >
 # > **Gita:** You keep telling me that my lamp is in the warehouse. It is in my hall.
 #
@@ -38,7 +38,7 @@
 # Do not read the code yet. Each of its lines looked reasonable to someone, and will to you. First get the failures on record.
 #
 # `replay` acts out Monday's chats on two workers that share Postgres, with Monday's bad luck: two messages that overlap,
-# and a ledger whose reply is lost. Both workers are objects in this kernel, and each one's agent goes through `statelab.record`.
+# and a payment service whose reply is lost. Both workers are objects in this kernel, and each one's agent goes through `statelab.record`.
 #
 # **Before you run it:** write down a suspect for each complaint. How many different faults do you expect: fewer than seven,
 # or more?
@@ -315,7 +315,7 @@ for name, kind in {"random key": Desk, "order key": KeyedDesk}.items():
 
 # %% [markdown]
 # It stays, and it is right: the tool did run twice. It had to, since the worker never heard whether the first try had paid.
-# The key makes the second run harmless, but that happens in the ledger, where the recorder cannot look. You could silence
+# The key makes the second run harmless, but that happens in the payment service, where the recorder cannot look. You could silence
 # the warning by never recovering a turn, and then some refunds would never be paid.
 #
 # So an `error` is something to mend, and a `warning` is a question to answer. Here the question is "is this tool safe to
@@ -380,12 +380,12 @@ import warnings
 
 with warnings.catch_warnings(record=True) as cautions:
     statelab.delete("bad day")
-print("Still in the store:", "bad day" in statelab.runs()["name"].tolist())
+print("Still in the database:", "bad day" in statelab.runs()["name"].tolist())
 for caution in cautions:
     print(caution.message)
 
 # %% [markdown]
-# Heed that warning when it comes. The store keeps each distinct message once, so one that another run also holds has to
+# Heed that warning when it comes. The database keeps each distinct message once, so one that another run also holds has to
 # stay. With the offline model it is only "Noted.", which that model said on Monday too.
 #
 # Nor does `delete` reach an export, your agent's own database, or this notebook's outputs. The inspector's saved output
@@ -420,7 +420,7 @@ for caution in cautions:
 #
 # ## Going deeper
 #
-# **An eighth complaint.** Six passes are not a proof. Suppose that Farah writes again after the ledger's reply is lost, and
+# **An eighth complaint.** Six passes are not a proof. Suppose that Farah writes again after the payment service's reply is lost, and
 # before the `recover` arrives. Her thread ends in a tool call with no result, and her message goes in after it, so the provider
 # refuses the request. The solutions here do not handle that. [desk/langgraph_hardened.py](desk/langgraph_hardened.py) finishes
 # an unfinished turn before it takes a new one. Add that to your `handle`.

@@ -140,5 +140,5 @@ statelab.sql("""
 # ## When you have finished
 #
 # `runs.duckdb` holds these conversations in full. `statelab.export("folder", "mine")` writes a run as Parquet files, and
-# `statelab.delete("mine")` removes it from the store. Clear this notebook's outputs too before you share it, since the
+# `statelab.delete("mine")` removes it from the database. Clear this notebook's outputs too before you share it, since the
 # inspector's saved output contains the messages that it shows.

@@ -6,7 +6,7 @@ from uuid import uuid4
 import psutil
 import pytest
 from aids import crashes
-from aids.crashes import crash, ledger, run_worker
+from aids.crashes import crash, payments, run_worker
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
@@ -44,9 +44,9 @@ def test_a_pause_is_saved_even_on_exit_and_another_process_reruns_only_its_node(
         "manager emailed",
         "paused",
     ]
-    assert ledger(thread).empty
+    assert payments(thread).empty
     assert run_worker(thread, resume=True)[:2] == ["manager emailed", "answer received"]
-    assert len(ledger(thread)) == 1
+    assert len(payments(thread)) == 1
 
 
 def test_payments_by_protection_and_durability(grid):
@@ -70,11 +70,11 @@ def test_replay_starts_at_the_top_of_the_node_or_with_exit_at_the_top_of_the_gra
 
 
 @pytest.mark.parametrize(
-    ("protection", "durability", "payments"),
+    ("protection", "durability", "times"),
     [("tool_call_id key", "async", 2), ("tool_call_id key", "sync", 1), ("order key", "async", 1)],
 )
-def test_a_slow_save_defeats_a_tool_call_id_key_in_async_mode(database, protection, durability, payments):
-    assert crash("inside pay", protection, durability, save_delay=0.5).payments[0] == payments
+def test_a_slow_save_defeats_a_tool_call_id_key_in_async_mode(database, protection, durability, times):
+    assert crash("inside pay", protection, durability, save_delay=0.5).payments[0] == times
 
 
 def test_an_exception_unlike_a_kill_is_saved_with_exit():
@@ -126,7 +126,7 @@ def test_an_interrupted_cell_leaves_no_worker(database, monkeypatch):
         assert len(workers()) == 1
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(crashes, "_let_saves_land", press_stop)
+    monkeypatch.setattr(crashes, "_wait_for_saves", press_stop)
     with pytest.raises(KeyboardInterrupt):
         crash("inside pay")
     assert workers() == []

@@ -132,5 +132,5 @@ def test_a_worker_ends_when_its_driver_goes_even_in_mid_turn(workers, chat):
     b = workers[1]
     b.send(chat, TELL, pause=True)
     assert b.result()["paused"]
-    b.process.stdin.close()
-    assert b.process.wait(30) == 0
+    b.process.popen.stdin.close()
+    assert b.process.popen.wait(30) == 0

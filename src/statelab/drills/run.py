@@ -1,4 +1,4 @@
-"""Putting workers through the drills."""
+"""Running the drills on workers, and reading back a drill's events."""
 
 import os
 import secrets
@@ -13,7 +13,7 @@ from statelab.database.queries import of_runs
 from statelab.database.secrets import Redactor
 from statelab.drills.rig import NotOffered, Rig
 from statelab.drills.scenarios import DRILLS
-from statelab.drills.worker import DESK, Command, command_for
+from statelab.drills.worker import DESK_WORKERS, Command, command_for
 from statelab.errors import StatelabError
 from statelab.recording.run_writer import RunWriter
 
@@ -35,29 +35,30 @@ def drill(
     if not (isinstance(timeout, int | float) and 0 < timeout < threading.TIMEOUT_MAX):
         raise StatelabError(f"The timeout must be a positive number of seconds, not {timeout!r}.")
     listed: Any = (
-        list(DESK) if workers is None else [workers] if isinstance(workers, str | os.PathLike) else workers
+        list(DESK_WORKERS)
+        if workers is None
+        else [workers]
+        if isinstance(workers, str | os.PathLike)
+        else workers
     )
     if not listed:
-        raise StatelabError(f"Name at least one worker, such as {next(iter(DESK))!r}.")
+        raise StatelabError(f"Name at least one worker, such as {next(iter(DESK_WORKERS))!r}.")
     rows = []
     for worker, command in [(worker, command_for(worker)) for worker in listed]:
         name = Redactor().text(str(worker) if isinstance(worker, str | os.PathLike) else shlex.join(command))
         with Rig(command, name, timeout) as rig:
-            rows += [_one(rig, name, each) for each in chosen]
+            rows += [_run_drill(rig, name, each) for each in chosen]
     return pd.DataFrame(rows)
 
 
-def _one(rig: Rig, worker: str, name: str) -> dict[str, Any]:
+def _run_drill(rig: Rig, worker: str, name: str) -> dict[str, Any]:
     rig.begin(run := RunWriter(f"{worker}: {name}", "drill"))
     try:
         passed, evidence = DRILLS[name](rig, f"{name}-{secrets.token_hex(4)}")
         outcome = "passed" if passed else "failed"
     except NotOffered:
-        passed, outcome, evidence = (
-            False,
-            "not offered",
-            "Not offered: the worker says that it has no such feature.",
-        )
+        passed, outcome = False, "not offered"
+        evidence = "Not offered: the worker says that it has no such feature."
     row = {
         "worker": worker,
         "drill": name,
@@ -70,13 +71,13 @@ def _one(rig: Rig, worker: str, name: str) -> dict[str, Any]:
 
 
 def events(run: str) -> pd.DataFrame:
-    """What was seen during a drill, in order, each row with the drill's result."""
+    """A drill's events in order. `lane` is the worker's letter, and every row has the drill's result."""
     query = """
         SELECT lane, kind, text, happened_at, worker, drill, outcome, evidence
         FROM raw.drill_events e JOIN raw.drills USING (run_id) WHERE run_id = ? ORDER BY e.rowid
     """
     if (table := of_runs(query, [run])).empty:
         raise StatelabError(
-            f"{run!r} is not a finished drill. Give a value from the `run` column of drill()."
+            f"{run!r} is not a finished drill.", "Give a value from the `run` column of drill()."
         )
     return table

@@ -1,0 +1,64 @@
+"""What the course's aids and exercise checkers may import, besides `statelab` itself.
+
+Learners edit their copies of the aids, and an upgrade leaves an edited file alone. So later releases keep
+these names working, wherever the code behind them moves.
+
+Checkers
+    Wrong               raise it, with a message for the learner
+    expect              raises Wrong if two values differ, and shows both
+    scripted_endpoint   an endpoint that follows a script, and the list of the requests that it gets
+Figures
+    picture, Picture    a new figure with alt text, in the shared style, and its type
+    turn_axes           finishes a plot of an amount against turns
+    draw_kept, add_key  draw the table of `statelab.kept`, and its legend
+    SENT, STATE, STORED, SUMMARY, TOOL, LOST, INK, GREY    the colours
+Text
+    template            a Jinja template that escapes its values, for all HTML
+    short, byte_size    a value cut to one short line, and a size such as "1.3 MB"
+Messages, in the Chat Completions format
+    text_of, count_tokens, turn_numbers, SYSTEM_ROLES
+Workers
+    WorkerProcess       a process that reads and writes lines of JSON
+    Rig, Client         the model and payment service around workers, and what they saw of one worker
+    DRILLS              the drills, by name
+    DESK_WORKERS        the file of each of the desk's workers, by name
+    command_for         the command that starts a worker
+    wait_until          polls a condition
+Node
+    install_node_packages, run_typescript
+"""
+
+from pkgutil import resolve_name
+from typing import Any
+
+# Each name is imported on first use, so that a checker does not wait for matplotlib.
+_LOCATIONS = {
+    "Wrong": "course.exercises:Wrong",
+    "expect": "course.exercises:expect",
+    "scripted_endpoint": "course.scripted:scripted_endpoint",
+    **{name: f"views.style:{name}" for name in ("picture", "Picture", "turn_axes", "INK", "GREY")},
+    **{name: f"views.style:{name}" for name in ("SENT", "STATE", "STORED", "SUMMARY", "TOOL", "LOST")},
+    "draw_kept": "views.facts:draw_kept",
+    "add_key": "views.facts:add_key",
+    "template": "markup:template",
+    "short": "words:short",
+    "byte_size": "words:byte_size",
+    "text_of": "strategies.messages:text_of",
+    "SYSTEM_ROLES": "strategies.messages:SYSTEM_ROLES",
+    "count_tokens": "strategies.tokens:count",
+    "turn_numbers": "strategies.turns:turn_numbers",
+    "WorkerProcess": "drills.process:WorkerProcess",
+    "Rig": "drills.rig:Rig",
+    "wait_until": "drills.rig:wait_until",
+    "DRILLS": "drills.scenarios:DRILLS",
+    **{name: f"drills.worker:{name}" for name in ("Client", "DESK_WORKERS", "command_for")},
+    "install_node_packages": "services.node:packages",
+    "run_typescript": "services.node:run",
+}
+__all__ = list(_LOCATIONS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LOCATIONS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return resolve_name(f"statelab.{_LOCATIONS[name]}")
