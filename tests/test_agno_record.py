@@ -22,12 +22,12 @@ from agno.run import RunContext
 from agno.team import Team
 from agno.tools import tool
 from agno.workflow import Step, Workflow
+from recorded_states import states_of
 from sqlalchemy import create_engine, text
 from test_record import recorder_faults_fail  # noqa: F401
 
 import statelab
 from statelab.database.journal import Journal
-from statelab.database.queries import replayed
 
 ASK = "Please look up order ORD-9001."
 COLUMNS = "length(session_data) + length(agent_data) + length(metadata) + length(summary)"
@@ -117,7 +117,7 @@ def test_every_call_is_recorded_as_the_endpoint_got_it(way):
     assert context == {"a": 1, "user_id": "alice"}
     assert json.loads(column("config")[0]) == {"session_id": "s", "user_id": "alice"}
     assert column("name", "tool_calls").count("look_up_order") == 1
-    states = [[m["role"] for m in messages] for _, messages in replayed("run", "snapshots")]
+    states = [[m["role"] for m in messages] for messages in states_of("run")]
     assert [len(roles) for roles in states] == [0, 4, 4, 6]
     assert states[1] == ["user", "assistant", "tool", "assistant"]
     assert statelab.growth("run").field_tokens.min() > 0
@@ -206,7 +206,7 @@ def test_stored_bytes_are_what_postgres_holds():
 def test_with_no_database_each_run_starts_empty(capsys):
     statelab.record(desk(db=None)).print_response(ASK, session_id="s", stream=True)
     assert "ORD-9001" in capsys.readouterr().out
-    assert [len(messages) for _, messages in replayed("run", "snapshots")] == [0, 4]
+    assert [len(messages) for messages in states_of("run")] == [0, 4]
     assert statelab.growth("run").stored_bytes.isna().all()
 
 

@@ -25,10 +25,10 @@ from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel, SecretStr
+from recorded_states import states_of
 
 import statelab
 from statelab.database.journal import Journal
-from statelab.database.queries import replayed
 
 THREAD = {"configurable": {"thread_id": "t"}}
 SQLITE_BYTES = """select (select sum(length(checkpoint) + length(metadata)) from checkpoints)
@@ -264,7 +264,7 @@ def test_a_message_changed_in_place_is_seen():
         state["messages"][0].content = "gone"
 
     statelab.record(one_node(censor), name="x").invoke({"messages": "here"})
-    assert [messages[0]["content"] for _, messages in replayed("x", "snapshots")] == ["here", "gone"]
+    assert [messages[0]["content"] for messages in states_of("x")] == ["here", "gone"]
 
 
 def test_errors_pass_through_and_are_recorded():

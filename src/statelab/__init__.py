@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from statelab.course.progress import progress
     from statelab.database.deleting import delete
     from statelab.database.exporting import export
-    from statelab.database.queries import growth, requests, runs, sql
+    from statelab.database.queries import growth, runs, sql
     from statelab.diagnose.diagnose import diagnose
     from statelab.drills.run import drill
     from statelab.endpoint.chat_model import chat_model
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from statelab.views.inspector.widget import inspect
     from statelab.views.lab import strategy_lab
     from statelab.views.plots import plot_growth, plot_kept, plot_requests, plot_summaries, plot_tradeoff
+    from statelab.views.tables import requests
     from statelab.views.timeline import plot_drill
 
 # Each name is imported on first use, because the frameworks take seconds to load.
@@ -53,7 +54,8 @@ _MODULES = {
     "database.deleting": ["delete"],
     "recording.endpoint": ["endpoint"],
     "database.exporting": ["export"],
-    "database.queries": ["growth", "requests", "runs", "sql"],
+    "database.queries": ["growth", "runs", "sql"],
+    "views.tables": ["requests"],
     "views.timeline": ["plot_drill"],
     "views.inspector.widget": ["inspect"],
     "views.lab": ["strategy_lab"],

@@ -9,7 +9,8 @@ from diagnosed import FILLER, found, user
 import statelab
 from statelab import paths
 from statelab.cli import main
-from statelab.diagnose.findings import ADVICE
+from statelab.diagnose.diagnose import RULES
+from statelab.diagnose.findings import Fault
 from statelab.strategies.messages import tool_call
 
 CALL = {"role": "assistant", "content": None, "tool_calls": [tool_call("a", "lookup_order", "{}")]}
@@ -99,7 +100,12 @@ TAUGHT = {
 }
 
 
-@pytest.mark.parametrize("code", ADVICE)
+FAULTS = {
+    fault.code: fault for rule in RULES for fault in rule.__globals__.values() if isinstance(fault, Fault)
+}
+
+
+@pytest.mark.parametrize("code", FAULTS | TAUGHT)
 def test_the_lesson_that_is_named_teaches_it(code):
-    lesson = paths.bundled("notebooks") / "source" / f"{ADVICE[code].lesson}.py"
+    lesson = paths.bundled("notebooks") / "source" / f"{FAULTS[code].lesson}.py"
     assert TAUGHT[code] in lesson.read_text(encoding="utf-8")

@@ -12,9 +12,9 @@ from statelab.compare.probes import Need, Transcript, shows_on_one_line
 from statelab.compare.reading import plain_text
 from statelab.compare.scoring import Request
 from statelab.conversation import Conversation
-from statelab.database.queries import is_agents, replayed
 from statelab.database.secret_forms import PLACEHOLDER
 from statelab.errors import StatelabError
+from statelab.readers.recorded import read_run
 from statelab.strategies.messages import Message
 
 _COLUMNS = ["run", "thread_id", "fact", "turn", "visible", "needed", "kept"]
@@ -22,7 +22,7 @@ _MOST_FACTS = 12
 
 
 def _facts(transcript: Transcript) -> dict[str, list[Need]]:
-    """By name, with each time that it is needed: the author's probes, or else those that are carried furthest."""
+    """Each fact's name, and the times it is needed: the author's probes, or else the facts needed longest."""
     turns, needs = transcript.turns, [need for each in transcript.needs.values() for need in each]
     names = Counter(need.fact for need in needs)
     facts: dict[str, list[Need]] = defaultdict(list)
@@ -85,8 +85,14 @@ def kept(conversation: Conversation, *runs: str) -> pd.DataFrame:
 
 
 def _requests(conversation: Conversation, run: str) -> dict[tuple[str | None, int], list[list[Message]]]:
-    """Each turn's requests. Text that is the conversation's own is made so again, where it was redacted or respelt."""
-    calls = [(call, messages) for call, messages in replayed(run) if is_agents(call)]
+    """Each turn's requests. A message that the recorder redacted or reformatted is replaced by its original."""
+    recorded = read_run(run)
+    calls = [
+        ((thread.id, step.turn), recorded.messages(step.agents_call))
+        for thread in recorded.threads
+        for step in thread.steps
+        if step.agents_call
+    ]
     distinct = {id(message): message for _, messages in calls for message in messages}
     texts = {key: plain_text(message) for key, message in distinct.items()}
     restore = _restorer(conversation, texts.values())
@@ -98,8 +104,8 @@ def _requests(conversation: Conversation, run: str) -> dict[tuple[str | None, in
         )
         distinct[key] = originals.get("".join(restored.split()), rewritten)
     found = defaultdict(list)
-    for call, messages in calls:
-        found[call["thread_id"], call["turn"]].append([distinct[id(message)] for message in messages])
+    for place, messages in calls:
+        found[place].append([distinct[id(message)] for message in messages])
     return found
 
 

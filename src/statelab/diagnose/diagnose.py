@@ -1,4 +1,4 @@
-"""Running every rule on every thread, and tabling what they find."""
+"""Running every rule on every thread, and making a table of what they find."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -7,86 +7,101 @@ from typing import Any
 
 import pandas as pd
 
-from statelab.conversation import Conversation
 from statelab.database.secrets import Redactor
-from statelab.diagnose import coverage, lost, messages, threads, waste
-from statelab.diagnose.findings import ADVICE, Finding
-from statelab.diagnose.report import Findings
-from statelab.diagnose.transcripts import as_story
-from statelab.readers.load import is_run, load
-from statelab.run.history import Fates
-from statelab.run.model import Story, Thread, story
+from statelab.diagnose import (
+    costs,
+    coverage,
+    duplicates,
+    lost_facts,
+    pairing,
+    races,
+    replays,
+    summaries,
+    users,
+)
+from statelab.diagnose.findings import SEVERITIES, Finding
+from statelab.diagnose.table import Findings
+from statelab.readers.load import load_run
+from statelab.run.history import MessageHistory
+from statelab.run.model import Run, Thread
 
-_ON_TRANSCRIPTS = (messages.pairing, messages.duplicates, waste.large_results)
-_ON_RUNS = (
-    coverage.gaps,
-    *_ON_TRANSCRIPTS,
-    messages.unread,
-    lost.lost_facts,
-    threads.replays,
-    threads.resumes,
-    threads.sharing,
-    threads.races,
-    threads.secrets,
-    waste.storage,
-    waste.prefixes,
+# Each rule reads one thread, and yields its findings. docs/diagnosis.md describes them.
+RULES = (
+    coverage.recording_gaps,
+    pairing.unpaired_calls,
+    duplicates.duplicated_history,
+    costs.oversized_results,
+    summaries.unread_history,
+    lost_facts.lost_facts,
+    replays.replayed_tools,
+    users.missing_context,
+    users.shared_thread,
+    races.forked_thread,
+    users.saved_secrets,
+    costs.quadratic_storage,
+    costs.unstable_prefix,
 )
 _COLUMNS = ["code", "severity", "where", "why", "fix", "lesson", "thread_id", "turn"]
-_SEVERITIES = ("error", "warning", "note")
-_MOST_ALIKE = 5
+_MOST_OF_ONE_CODE = 5  # in a thread
 
 
 def diagnose(source: Any) -> pd.DataFrame:
-    """A row for each fault found, gravest first: its `code`, `severity`, `where`, `why`, `fix` and `lesson`.
+    """A row for each fault found, most serious first: its `code`, `severity`, `where`, `why`, `fix` and `lesson`.
 
     The source is a recorded run's name, or a transcript: anything that load() takes or returns.
     The table's `attrs["examined"]`, which is shown with it, says what was examined and what could not be.
     """
-    if recorded := is_run(source):
-        stories = [story(source)]
-    else:
-        given = [source] if isinstance(source, Conversation) else source
-        loaded = isinstance(given, list) and given and all(isinstance(each, Conversation) for each in given)
-        stories = [as_story(each) for each in (given if loaded else load(source)) if each.messages]
-    rows = [row for each in stories for row in _rows(each)]
-    if recorded and (why := coverage.nothing_to_examine(stories[0])):
-        severity, lesson, fix = ADVICE["not-examined"]
-        rows.append(("not-examined", severity, "the whole run", why, fix, lesson, None, None))
-    rows.sort(key=lambda row: _SEVERITIES.index(row[1]))
+    run, redactor = load_run(source), Redactor()
+    rows = [
+        _row(run, thread.id and redactor.text(thread.id), finding)
+        for whole in run.threads
+        for thread in _conversations(whole)
+        for finding in _findings(MessageHistory(run, thread))
+    ]
+    rows += [_row(run, None, finding) for finding in coverage.nothing_to_examine(run)]
+    rows.sort(key=lambda row: SEVERITIES.index(row[1]))
     findings = Findings(rows, columns=_COLUMNS)
-    findings.attrs["examined"] = coverage.scope(stories)
+    findings.attrs["examined"] = coverage.scope(run)
     return findings
 
 
-def _conversations(story: Story, thread: Thread) -> list[Thread]:
-    """Calls with no thread id are filed together, but those of different users are not one conversation."""
-    if thread.id is not None or story.framework == "transcript":
+def _conversations(thread: Thread) -> list[Thread]:
+    """Calls with no thread id are one thread in the run, but each user's are a conversation of their own."""
+    if thread.id is not None:
         return [thread]
     by_user: dict[str | None, Thread] = defaultdict(lambda: Thread(None))
     for invocation in thread.invocations:
-        by_user[invocation["user_id"]].invocations.append(invocation)
+        by_user[invocation.user_id].invocations.append(invocation)
     for step in thread.steps:
-        by_user[step.invocation["user_id"]].steps.append(step)
+        by_user[step.invocation.user_id].steps.append(step)
     return list(by_user.values())
 
 
-def _rows(story: Story) -> Iterator[tuple[Any, ...]]:
-    transcript, hide = story.framework == "transcript", Redactor().text
-    for thread in (part for whole in story.threads for part in _conversations(story, whole)):
-        fates, found = Fates(story, thread), defaultdict[str, list[Finding]](list)
-        for rule in _ON_TRANSCRIPTS if transcript else _ON_RUNS:
-            for finding, times in Counter(rule(fates)).items():
-                often = f" This happened {times:,} times." if times > 1 else ""
-                found[finding.code].append(replace(finding, why=finding.why + often))
-        name = None if thread.id is None else hide(thread.id)
-        for code, alike in found.items():
-            advice = ADVICE[code]
-            alike.sort(key=lambda each: _SEVERITIES.index(each.severity or advice.severity))
-            for number, finding in enumerate(alike[:_MOST_ALIKE], 1):
-                place = [f"{'conversation' if transcript else 'thread'} {name}"] if name is not None else []
-                place += [f"turn {finding.turn}"]
-                place += [] if finding.message is None else [f"message {finding.message + 1}"]
-                unlisted = len(alike) - number if number == _MOST_ALIKE else 0
-                why = finding.why + (f" The thread has {unlisted:,} more like this." if unlisted else "")
-                severity = finding.severity or advice.severity
-                yield code, severity, ", ".join(place), why, advice.fix, advice.lesson, name, finding.turn
+def _findings(history: MessageHistory) -> Iterator[Finding]:
+    """Identical findings are listed once, and only the most serious few of each code."""
+    by_code = defaultdict(list)
+    for rule in RULES:
+        for finding, times in Counter(rule(history)).items():
+            often = f" This happened {times:,} times." if times > 1 else ""
+            by_code[finding.fault.code].append(replace(finding, why=finding.why + often))
+    for found in by_code.values():
+        found.sort(key=lambda each: SEVERITIES.index(each.severity or each.fault.severity))
+        listed, unlisted = found[:_MOST_OF_ONE_CODE], len(found) - _MOST_OF_ONE_CODE
+        if unlisted > 0:
+            listed[-1] = replace(
+                listed[-1], why=f"{listed[-1].why} The thread has {unlisted:,} more like this."
+            )
+        yield from listed
+
+
+def _row(run: Run, thread_id: str | None, finding: Finding) -> tuple[Any, ...]:
+    place = []
+    if thread_id is not None:
+        place.append(f"{'thread' if run.has.requests else 'conversation'} {thread_id}")
+    if finding.turn is not None:
+        place.append(f"turn {finding.turn}")
+    if finding.message is not None:
+        place.append(f"message {finding.message + 1}")
+    fault, where = finding.fault, ", ".join(place) or "the whole run"
+    severity = finding.severity or fault.severity
+    return fault.code, severity, where, finding.why, fault.fix, fault.lesson, thread_id, finding.turn

@@ -1,1 +1,1 @@
-"""Readers that turn files into conversations."""
+"""Reading files, checkpointers and the database as conversations and runs."""

@@ -3,7 +3,8 @@
 from typing import Any
 
 from statelab.errors import StatelabError
-from statelab.readers.builder import Builder, spelt
+from statelab.readers.builder import Builder
+from statelab.words import serialized
 
 _TEXT = (None, "text", "input_text", "output_text")
 _REASONING = ("thinking", "redacted_thinking", "reasoning")
@@ -35,14 +36,14 @@ def result_text(out: Builder, content: Any) -> str:
         isinstance(content, list) and content and all(isinstance(b, dict) and "type" in b for b in content)
     )
     if not (typed and any(block["type"] in _TEXT or "image" in str(block["type"]) for block in content)):
-        return "" if content is None else spelt(content)
+        return "" if content is None else serialized(content)
     for block in (block for block in content if _text_in(block) is None):
         _skip(out, block)
     return "\n".join(filter(None, map(_text_in, content)))
 
 
 def read_blocks(out: Builder, role: str, blocks: list[Any], name: Any = None) -> None:
-    """One such message can be several of OpenAI's: text and calls, their results, then more text."""
+    """One message of blocks can become several messages: text and calls, their results, then more text."""
     texts: list[str] = []
     calls: list[tuple[Any, Any, Any]] = []
     results: list[tuple[str, Any]] = []
@@ -84,17 +85,14 @@ def read_blocks(out: Builder, role: str, blocks: list[Any], name: Any = None) ->
                 else:
                     results.append((result_text(out, block.get("content")), block.get("tool_use_id")))
             case {"type": "tool-result", "toolCallId": call_id, "output": {"value": value}}:
-                results.append((spelt(value), call_id))
-            case {
-                "type": str(kind),
-                "toolCallId": call_id,
-                "state": str(state),
-            }:  # the AI SDK: a call and its result
+                results.append((serialized(value), call_id))
+            case {"type": str(kind), "toolCallId": call_id, "state": str(state)}:
+                # In the AI SDK's UI messages, one part holds a call and its result.
                 if state.startswith("output"):
                     calls.append(
                         (block.get("toolName") or kind.removeprefix("tool-"), block.get("input"), call_id)
                     )
-                    results.append((spelt(block.get("output", block.get("errorText", state))), call_id))
+                    results.append((serialized(block.get("output", block.get("errorText", state))), call_id))
                 else:
                     out.skipped["unfinished tool call"] += 1
             case _:

@@ -1,6 +1,5 @@
 """Collecting OpenAI-format messages from whatever a reader finds, and counting what it leaves out."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from statelab.errors import StatelabError
 from statelab.readers.usage import model_in, time_in, usage_in
 from statelab.strategies.messages import ROLES, Message, calls_of, tool_call
 from statelab.strategies.text import fold
+from statelab.words import serialized
 
 _ALIASES = {
     "user": "human customer client visitor usuario cliente",
@@ -30,13 +30,9 @@ def role_named(name: Any) -> str:
     raise StatelabError(f"the role is {name!r:.40}, but must be one of {', '.join(ROLES)}.")
 
 
-def spelt(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-
-
 @contextmanager
-def at(place: str) -> Iterator[None]:
-    """Put the place before any error's message. A value of an unforeseen type is the file's fault too."""
+def located(place: str) -> Iterator[None]:
+    """Start the message of any error with this place. An unexpected type or key also means a bad file."""
     try:
         yield
     except StatelabError as error:
@@ -56,15 +52,19 @@ class Builder:
         self._usage: dict[int, Usage] = {}
         self._times: dict[int, float] = {}
 
-    def note(self, fields: dict[str, Any], start: int = 0) -> None:
-        """Keep what a source says of the message just read, which became the messages from `start` on."""
+    def read_details(self, fields: dict[str, Any], start: int = 0) -> None:
+        """Take the model, usage and time from the source's own fields, for the messages from `start` on."""
+        self.add_details(start, model_in(fields), usage_in(fields), time_in(fields))
+
+    def add_details(self, start: int, model: str | None, usage: Usage | None, time: float | None) -> None:
+        """They belong to the last reply among the messages from `start` on."""
         places = range(len(self.messages) - 1, start - 1, -1)
         reply = next((at for at in places if self.messages[at]["role"] == "assistant"), None)
-        if places and (time := time_in(fields)) is not None:
+        if places and time is not None:
             self._times[places[0] if reply is None else reply] = time
-        if reply is not None and (model := model_in(fields)) != OFFLINE_MODEL:
+        if reply is not None and model != OFFLINE_MODEL:  # the offline model has no bill
             self.model = model or self.model
-            if usage := usage_in(fields):
+            if usage:
                 self._usage[reply] = usage
 
     def say(self, role: str, text: str | None, name: Any = None) -> None:
@@ -72,7 +72,7 @@ class Builder:
         self._waiting = []
 
     def call(self, name: Any, arguments: Any, call_id: Any = None) -> None:
-        """Add a tool call to the assistant's message in hand, or to a new one."""
+        """Add a tool call to the last message if it is the assistant's, or else to a new one."""
         if not isinstance(name, str) or not name:
             raise StatelabError("a tool call needs the name of its tool.")
         if not self.messages or self.messages[-1]["role"] != "assistant":
@@ -81,7 +81,7 @@ class Builder:
         call_id = str(call_id or f"call_{len(self.messages)}_{len(calls_of(message))}")
         message["content"] = message["content"] or None
         message.setdefault("tool_calls", []).append(
-            tool_call(call_id, name, "{}" if arguments is None else spelt(arguments))
+            tool_call(call_id, name, "{}" if arguments is None else serialized(arguments))
         )
         self._waiting.append(call_id)
 
@@ -90,7 +90,7 @@ class Builder:
         return len(self._waiting)
 
     def result(self, text: str, call_id: Any = None, name: Any = None) -> None:
-        """Without an id, it answers the oldest call still waiting, or stands for a call that was not saved."""
+        """Add a tool result. Without an id it answers the oldest open call. If there is none, a call is added."""
         if not call_id and not self._waiting:
             self.call(name or "tool", None)
         call_id = str(call_id or self._waiting[0])

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from statelab.endpoint.items import message_of
 from statelab.errors import StatelabError
 from statelab.readers.blocks import read_blocks, result_text
-from statelab.readers.builder import Builder, at, role_named, spelt
+from statelab.readers.builder import Builder, located, role_named
+from statelab.strategies.messages import Message, calls_of
 from statelab.strategies.text import parsed
+from statelab.words import serialized
 
 _LANGCHAIN = ("human", "ai", "system", "tool", "function", "chat", "AIMessageChunk", "remove")
 
@@ -26,9 +29,9 @@ def read_messages(out: Builder, items: list[Any]) -> None:
             start = len(out.messages)
             _read(out, item)
             if isinstance(item, dict) and len(item) > 2:  # more than a role and a text
-                out.note(item, start)
+                out.read_details(item, start)
         except Exception:
-            with at(f"message {number}"):  # entered only now: a large export has millions of messages
+            with located(f"message {number}"):  # only on failure, to save time on millions of messages
                 raise
 
 
@@ -46,10 +49,8 @@ def _read(out: Builder, item: Any) -> None:
             _langchain(out, item)
         case {"type": str(kind)} if kind in _LANGCHAIN:
             _langchain(out, item)
-        case {"type": "function_call" | "custom_tool_call"}:  # the Responses API, from here on
-            out.call(item.get("name"), item.get("arguments", item.get("input")), item.get("call_id"))
-        case {"type": "function_call_output" | "custom_tool_call_output"}:
-            out.result(result_text(out, item["output"]), item.get("call_id"))
+        case {"type": str(kind)} if kind != "message" and (message := message_of(item)):  # the Responses API
+            _responses_item(out, message)
         case {"type": str(kind)} if kind in ("reasoning", "item_reference") or "_" in kind:
             out.skipped[kind[:30].replace("_", " ")] += 1
         case dict() if "role" in (
@@ -102,6 +103,13 @@ def _openai(out: Builder, item: dict[str, Any]) -> None:
         out.skipped["reasoning"] += 1
 
 
+def _responses_item(out: Builder, message: Message) -> None:
+    if message["role"] == "tool":
+        out.result(result_text(out, message["content"]), message["tool_call_id"])
+    for call in calls_of(message):
+        out.call(call["function"]["name"], call["function"]["arguments"], call["id"])
+
+
 def _sharegpt(out: Builder, speaker: Any, value: Any) -> None:
     if not isinstance(value, str):
         raise StatelabError("its 'value' is not text.")
@@ -114,13 +122,13 @@ def _sharegpt(out: Builder, speaker: Any, value: Any) -> None:
         out.say(role, value)
     elif out.waiting > 1 and isinstance(results := parsed(value), list) and len(results) == out.waiting:
         for result in results:
-            out.result(spelt(result))
+            out.result(serialized(result))
     else:
         out.result(value)
 
 
 def _claude(out: Builder, role: str, item: dict[str, Any]) -> None:
-    """An export has `text`, and since 2024 also `content` blocks. The model read what attachments held."""
+    """Claude's export has `text`, and newer ones `content` blocks too. The model was sent attachments' text."""
     blocks = item.get("content") or [item["text"]]
     pasted = [a["extracted_content"] for a in item.get("attachments") or () if a.get("extracted_content")]
     if files := len(item.get("files") or ()) + len(item.get("attachments") or ()) - len(pasted):
@@ -129,7 +137,7 @@ def _claude(out: Builder, role: str, item: dict[str, Any]) -> None:
 
 
 def _langchain(out: Builder, item: Any) -> None:
-    """A message, or what dumpd(), messages_to_dict() or model_dump() makes of one. No class is imported by name."""
+    """A message, or its dumpd(), messages_to_dict() or model_dump(). A class that a file names is never imported."""
     from langchain_core.messages import messages_from_dict
 
     from statelab.strategies.langchain_messages import to_openai
@@ -145,4 +153,4 @@ def _langchain(out: Builder, item: Any) -> None:
     else:
         start = len(out.messages)
         _openai(out, to_openai(item))
-        out.note({**item.response_metadata, "usage": getattr(item, "usage_metadata", None)}, start)
+        out.read_details({**item.response_metadata, "usage": getattr(item, "usage_metadata", None)}, start)

@@ -10,7 +10,7 @@ from typing import Any
 from statelab.conversation import Conversation
 from statelab.errors import StatelabError
 from statelab.readers.documents import conversations_in
-from statelab.readers.live import read_sqlite
+from statelab.readers.sqlite import read_sqlite
 from statelab.readers.table import read_table
 
 MAX_BYTES = 2**30
@@ -22,8 +22,7 @@ def read_file(path: Path, thread_id: str | None) -> list[Conversation]:
         with path.open("rb") as file:
             magic = file.read(16)
         if magic == b"SQLite format 3\0":
-            found: Any = read_sqlite(path, thread_id)
-            return conversations_in(found, path.stem) if found and isinstance(found[0], dict) else list(found)
+            return read_sqlite(path, thread_id)
         if magic.startswith(b"PK\3\4"):
             return _zipped(path)
         _check_size(path.stat().st_size)

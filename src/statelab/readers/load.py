@@ -9,12 +9,17 @@ from typing import Any
 
 from statelab import paths
 from statelab.conversation import Conversation
+from statelab.database.queries import sql
 from statelab.errors import StatelabError, without_passwords
-from statelab.readers.builder import at
+from statelab.readers.builder import located
+from statelab.readers.checkpointers import read_threads
 from statelab.readers.documents import conversations_in
 from statelab.readers.files import read_file
-from statelab.readers.live import read_threads
 from statelab.readers.public import DATA_SETS, fetch
+from statelab.readers.recorded import read_run
+from statelab.readers.runs import conversations_of
+from statelab.run.model import Run
+from statelab.run.transcripts import run_of
 from statelab.strategies.messages import SYSTEM_ROLES
 
 
@@ -55,11 +60,20 @@ def load(source: Any, *, thread_id: str | None = None) -> list[Conversation]:
     return whole
 
 
+def load_run(source: Any) -> Run:
+    """A recorded run by its name, or else the run that a transcript implies. It takes conversations too."""
+    if is_run(source):
+        return read_run(source)
+    given = [source] if isinstance(source, Conversation) else source
+    loaded = isinstance(given, list) and given and all(isinstance(each, Conversation) for each in given)
+    return run_of("transcripts", given if loaded else load(source))
+
+
 def _read(source: Any, thread_id: str | None) -> tuple[str, list[Conversation]]:
     if isinstance(source, str | os.PathLike):
         found = []
         for path in (files := _files_for(source)):
-            with at(str(path)):
+            with located(str(path)):
                 found += read_file(path, thread_id)
         return str(source), found if files else _run(source)
     if hasattr(source, "checkpointer") or hasattr(source, "get_tuple"):
@@ -87,16 +101,12 @@ def is_run(source: Any) -> bool:
     """Whether this names a recorded run, and not a file."""
     if not isinstance(source, str) or os.path.isfile(source) or not any(paths.home().glob("runs.*")):
         return False
-    from statelab.database.queries import sql
-
     return not sql("SELECT 1 FROM runs WHERE ? IN (run, run_id)", [source]).empty
 
 
 def _run(name: str | os.PathLike[str]) -> list[Conversation]:
     if is_run(name):
-        from statelab.readers.recorded import read_run
-
-        return read_run(str(name))
+        return conversations_of(read_run(str(name)))
     problem = "is a folder" if os.path.isdir(name) else "does not exist"  # noqa: PTH112
     names = ", ".join([*samples(), *DATA_SETS])
     shown = without_passwords(str(name))[:200]

@@ -8,11 +8,11 @@ from itertools import islice
 
 from statelab.conversation import Conversation
 from statelab.errors import StatelabError
-from statelab.readers.builder import Builder, at, role_named
+from statelab.readers.builder import Builder, located, role_named
 from statelab.readers.chat import read_messages
 from statelab.strategies.text import fold, parsed
 
-# For each thing that a column can hold, its likely headings, best first. Two of one rank are ambiguous.
+# The headings that each column may have, in groups, best first. Two headings from one group are ambiguous.
 _HEADINGS = {
     "role": ["role rol", "speaker sender author from hablante autor remitente"],
     "text": ["text content texto contenido", "message body utterance value mensaje"],
@@ -69,16 +69,15 @@ def read_table(text: str, name: str) -> list[Conversation] | None:
             cell.strip() for cell in header
         ]:
             continue
-        with at(f"line {line}"):
+        with located(f"line {line}"):
             if any(map(str.strip, row[len(header) :])):
                 raise StatelabError(
                     f"it has {len(row)} cells, and the header has {len(header)}. "
                     f"Put text that holds {delimiter!r} in quotes."
                 )
             cells = {column: row[at] if at < len(row) else "" for column, (at,) in columns.items()}
-            conversation = (
-                cells.get("conversation", "").strip() or conversation
-            )  # a merged cell is blank below
+            # A spreadsheet saves a merged cell in its first row, and leaves the rest blank.
+            conversation = cells.get("conversation", "").strip() or conversation
             _read_row(builders.setdefault(conversation, Builder()), cells)
     return [out.conversation(key) for key, out in builders.items()]
 
@@ -99,7 +98,7 @@ def _rows(lines: Iterator[str], delimiter: str, above: int) -> Iterator[tuple[in
 
 def _read_row(out: Builder, cells: dict[str, str]) -> None:
     role, text = role_named(cells["role"]), cells["text"].replace("\r\n", "\n").replace("\r", "\n").strip()
-    calls = parsed(spelt) if (spelt := cells.get("tool_calls", "").strip()) else []
+    calls = parsed(cell) if (cell := cells.get("tool_calls", "").strip()) else []
     if calls is None:
         raise StatelabError("its tool_calls cell is not JSON.")
     if text or calls or role == "tool":

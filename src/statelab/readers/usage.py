@@ -18,7 +18,7 @@ def _number(fields: Any, *names: str) -> int | None:
 
 
 def usage_in(fields: dict[str, Any]) -> Usage | None:
-    """As OpenAI's two APIs, Anthropic, LangChain or Agno spell it."""
+    """From the fields that OpenAI's two APIs, Anthropic, LangChain or Agno use."""
     usage = fields.get("usage") or fields.get("usage_metadata") or fields.get("metrics")
     if not isinstance(usage, dict) or (given := _number(usage, "prompt_tokens", "input_tokens")) is None:
         return None
@@ -30,9 +30,8 @@ def usage_in(fields: dict[str, Any]) -> Usage | None:
     cached = (
         _number(details, "cached_tokens", "cache_read") if details else _number(usage, "cache_read_tokens")
     )
-    if (
-        apart := _number(usage, "cache_read_input_tokens")
-    ) is not None:  # Anthropic's input leaves the cache out
+    # Anthropic's input_tokens leaves out the tokens that were read from the cache or written to it.
+    if (apart := _number(usage, "cache_read_input_tokens")) is not None:
         given, cached = given + apart + (_number(usage, "cache_creation_input_tokens") or 0), apart
     return Usage(given, cached, _number(usage, "completion_tokens", "output_tokens")) if given else None
 

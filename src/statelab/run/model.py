@@ -1,89 +1,166 @@
-"""A recorded run read whole, as threads of steps. The inspector and the diagnosis both start here."""
+"""A run: threads, their invocations, and each invocation's model calls and states.
+
+A recording, a transcript and every other source become this. Code that reads a run asks `Run.has` what
+the source could show, and never which framework it came from.
+"""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from statelab import paths
-from statelab.database.connection import opened
-from statelab.database.deltas import Change, Lists
-from statelab.database.queries import fetched, is_agents, items_of, resolve
+from statelab.conversation import Usage
+from statelab.database.deltas import Lists
 from statelab.strategies.messages import Message, text_of
 
-Row = dict[str, Any]
-
-_QUERIES = {
-    "invocations": "SELECT * FROM invocations WHERE run_id = ? ORDER BY started_at, invocation_id",
-    "calls": """SELECT call_id AS id, invocation_id, purpose, node, model, messages, tokens, wire_tokens, held,
-        api, c.error, reply_id, options_id, parent_id, ops, c.started_at AS "at"
-        FROM raw.calls c {run} ORDER BY "at" """,
-    "snapshots": """SELECT snapshot_id AS id, invocation_id, next_node, messages, state_tokens, parent_id, ops,
-        taken_at AS "at" FROM raw.snapshots s {run} ORDER BY s.rowid""",
-    "tools": """SELECT invocation_id, tool_call_id, name, arguments, min(t.started_at) AS "at"
-        FROM (SELECT * FROM raw.tool_starts UNION ALL BY NAME SELECT * FROM raw.tool_calls) t {run}
-        GROUP BY ALL ORDER BY "at" """,
-    "store": """SELECT invocation_id, op, namespace, key, value, happened_at AS "at"
-        FROM store_ops WHERE run_id = ? ORDER BY "at" """,
-    "checkpoints": """SELECT invocation_id, checkpoint_id, parent_id FROM raw.saves s {run}
-        AND s.kind = 'checkpoint' AND namespace = '' ORDER BY checkpoint_id""",
-    "gaps": "SELECT invocation_id, missing, why FROM gaps WHERE run_id = ? ORDER BY happened_at",
-    "bytes": "SELECT invocation_id, sum(bytes) AS bytes FROM raw.saves {run} GROUP BY invocation_id",
+# What a gap in a recording can leave out.
+MISSING = {
+    "everything": "what happened",
+    "calls": "the model calls",
+    "sent": "part of what the model saw",
+    "state": "the state",
+    "stored": "the bytes stored",
+    "tools": "the tool calls",
+    "store": "the use of the store",
+    "config": "the config, the context or the ending",
 }
-_OF_RUN = "JOIN raw.invocations USING (invocation_id) WHERE run_id = ?"
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a run's source could show."""
+
+    requests: bool = (
+        False  # the real requests. Otherwise each reply is assumed to have been sent all before it.
+    )
+    states: bool = False  # the state, at least before and after each invocation
+    every_state: bool = False  # the state at every step, so that a change can be traced to a node
+    stored_bytes: bool = False
+    context: bool = False  # the config, the context and the use of the store
+    user_added_to_context: bool = False  # the framework adds `user_id` to the context by itself
 
 
 @dataclass(eq=False)
 class Item:
-    """A message, a piece of a state field, or a request's options."""
+    """A message, a piece of a state field, or a request's options. Equal ones share one id."""
 
-    kind: str
+    kind: str  # system, dialogue, tool, summary, field or options
     tokens: int
-    spelt: str
+    serialized: str
 
     @cached_property
     def body(self) -> Message:
-        return dict(json.loads(self.spelt))
+        return dict(json.loads(self.serialized))
 
     @cached_property
     def text(self) -> str:
-        return self.spelt if self.kind in ("field", "options") else text_of(self.body)
+        return self.serialized if self.kind in ("field", "options") else text_of(self.body)
 
     @property
     def role(self) -> str | None:
         return self.body.get("role")
 
 
+@dataclass(eq=False, slots=True)
+class Call:
+    """One request to a model, and its reply. `Run.message_ids` gives its messages."""
+
+    id: str
+    message_count: int
+    tokens: int
+    reply_id: str | None = None
+    options_id: str | None = None  # its settings and tool definitions
+    purpose: str = "agent"  # or "summary"
+    node: str | None = None
+    model: str | None = None
+    error: str | None = None
+    usage: Usage | None = None
+    api: str | None = None  # "chat" or "responses"
+    wire_tokens: int | None = None  # what the client sent, without what the provider added
+    held: list[list[int]] | None = None  # [start, stop] of each range of messages that the provider added
+    started_at: datetime | None = None
+
+    @property
+    def is_agents(self) -> bool:
+        """Whether it is the conversation's own call, and not a summarizer's or a memory manager's."""
+        return self.purpose == "agent" and self.node != "memory manager"
+
+
+@dataclass(eq=False, slots=True)
+class State:
+    """The thread's state at one moment. `Run.message_ids` and `Run.fields` give its content."""
+
+    id: str
+    message_count: int
+    tokens: int  # in its messages
+    next_node: str | None = None
+
+
+class ToolRun(NamedTuple):
+    call_id: str | None
+    name: str
+    arguments: Any
+
+
+class StoreOp(NamedTuple):
+    op: str  # read, put or delete
+    namespace: tuple[str, ...]
+    key: str
+    value: Any
+
+
+class Checkpoint(NamedTuple):
+    id: str  # ids sort by time
+    parent_id: str | None
+
+
+class Gap(NamedTuple):
+    """A part of an invocation that the recorder missed."""
+
+    missing: str
+    why: str
+
+
 @dataclass(eq=False)
 class Invocation:
-    """A row of the `invocations` view, with the rows that belong to it."""
+    """One call of the agent. A turn is an invocation with new input, and the resumes that follow it."""
 
-    row: Row
-    parts: dict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
-
-    def __getitem__(self, column: str) -> Any:
-        return self.row[column]
-
-    def json(self, column: str) -> Any:
-        return json.loads(self.row[column] or "null")
+    turn: int
+    kind: str = "input"  # or "resume", or "update"
+    status: str = "done"  # or "interrupted", "error", "abandoned" or "unfinished"
+    error: str | None = None
+    waiting: Any = None  # what an interrupted invocation asks of whoever resumes it
+    user_id: str | None = None
+    config: Any = None
+    context: Any = None
+    saved_secrets: list[str] = field(default_factory=list)  # the names of secrets that the framework saved
+    checkpointed: bool = False
+    stored_bytes: int = 0  # written by this invocation
+    started_at: datetime | None = None
+    duration_ms: float | None = None
+    calls: list[Call] = field(default_factory=list)
+    states: list[State] = field(default_factory=list)
+    tools: list[ToolRun] = field(default_factory=list)
+    store_ops: list[StoreOp] = field(default_factory=list)
+    checkpoints: list[Checkpoint] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
 
     def lacks(self, what: str) -> bool:
         """Whether a gap in the recording left this out."""
-        return any(gap["missing"] in (what, "everything") for gap in self.parts["gaps"])
+        return any(gap.missing in (what, "everything") for gap in self.gaps)
 
     @property
-    def travels(self) -> bool:
-        """Whether its caller named the checkpoint to go on from."""
-        return bool(((self.json("config") or {}).get("configurable") or {}).get("checkpoint_id"))
+    def is_time_travel(self) -> bool:
+        """Whether its caller named the checkpoint to continue from."""
+        return bool(((self.config or {}).get("configurable") or {}).get("checkpoint_id"))
 
     def overlaps(self, other: "Invocation") -> bool:
-        first, second = sorted((self, other), key=lambda each: each["started_at"])
-        return bool(
-            second["started_at"] < first["started_at"] + timedelta(milliseconds=first["duration_ms"] or 0)
-        )
+        if not (self.started_at and other.started_at):
+            return False
+        first = self if self.started_at <= other.started_at else other
+        return abs(other.started_at - self.started_at) < timedelta(milliseconds=first.duration_ms or 0)
 
 
 @dataclass(eq=False, slots=True)
@@ -91,22 +168,23 @@ class Step:
     """A state, the model call that was made from it, or both."""
 
     invocation: Invocation
-    at: datetime
-    state: Row | None = None
-    call: Row | None = None
+    state: State | None = None
+    call: Call | None = None
+    tools: tuple[ToolRun, ...] = ()  # those that started between this step and the next
+    store_ops_done: int = 0  # how many of `Run.store_ops` had happened by this step
 
     @property
     def turn(self) -> int:
-        return int(self.invocation["turn"])
+        return self.invocation.turn
 
     @property
-    def agents_call(self) -> Row | None:
-        return self.call if self.call and is_agents(self.call) else None
+    def agents_call(self) -> Call | None:
+        return self.call if self.call and self.call.is_agents else None
 
 
 @dataclass(eq=False)
 class Thread:
-    """Invocations follow one another here, in the order in which they began, even if they overlapped."""
+    """Invocations are in the order in which they began, even if they overlapped."""
 
     id: str | None
     invocations: list[Invocation] = field(default_factory=list)
@@ -114,24 +192,31 @@ class Thread:
 
 
 @dataclass(eq=False)
-class Story:
+class Run:
     name: str
-    framework: str
+    has: Contents
     threads: list[Thread]
     items: dict[str, Item]
-    lists: Lists
-    store_ops: list[Row] = field(default_factory=list)
+    lists: Lists  # the item ids of each call and state, kept as changes so that memory is linear
+    store_ops: list[tuple[Invocation, StoreOp]] = field(default_factory=list)  # of all threads, oldest first
+    framework: str | None = None  # only for advice and labels, which use the framework's own words
 
-    def messages(self, row: Row) -> list[str]:
-        """The ids of a call's or a snapshot's messages."""
-        ids = self.lists[row["id"]]
-        return ids[len(ids) - row["messages"] :]
+    def invocations(self) -> Iterator[Invocation]:
+        return (invocation for thread in self.threads for invocation in thread.invocations)
 
-    def fields(self, state: Row) -> dict[str, Any]:
-        """A snapshot's fields other than its messages, put together from their pieces."""
-        ids = self.lists[state["id"]]
+    def message_ids(self, holder: Call | State) -> list[str]:
+        ids = self.lists[holder.id]
+        return ids[len(ids) - holder.message_count :]
+
+    def messages(self, holder: Call | State) -> list[Message]:
+        """Equal messages are one object, so do not change them."""
+        return [self.items[id_].body for id_ in self.message_ids(holder)]
+
+    def fields(self, state: State) -> dict[str, Any]:
+        """A state's fields other than its messages. Lists and dicts are stored piece by piece."""
+        ids = self.lists[state.id]
         whole: dict[str, Any] = {}
-        for piece in (self.items[id_].body for id_ in ids[: len(ids) - state["messages"]]):
+        for piece in (self.items[id_].body for id_ in ids[: len(ids) - state.message_count]):
             if "element" in piece:
                 whole.setdefault(piece["field"], []).append(piece["element"])
             elif "entry" in piece:
@@ -140,44 +225,5 @@ class Story:
                 whole[piece["field"]] = piece["value"]
         return whole
 
-    def changes(self, thread: Thread, of: str) -> Iterator[tuple[int, Row, Change]]:
-        """(step's index, row, how it differs from the one before) for each "state", or each "agents_call"."""
-        before = None
-        for index, step in enumerate(thread.steps):
-            if (row := getattr(step, of)) and row is not before:
-                yield index, row, self.lists.change(before and before["id"], row["id"])
-                before = row
-
-
-def story(run: str) -> Story:
-    with opened(paths.home()) as db:
-        run_id = resolve(db, run)
-        [about] = fetched(db, "SELECT run, framework FROM runs WHERE run_id = ?", run_id)
-        tables = {name: fetched(db, query.format(run=_OF_RUN), run_id) for name, query in _QUERIES.items()}
-        lists = Lists(run, (*tables["calls"], *tables["snapshots"]))
-        named = {call[column] for call in tables["calls"] for column in ("reply_id", "options_id")}
-        items = {found[0]: Item(*found[1:]) for found in items_of(db, lists.inserted() | named)}
-    invocations = {row["invocation_id"]: Invocation(row) for row in tables.pop("invocations")}
-    for name, rows in tables.items():
-        for row in rows:
-            invocations[row["invocation_id"]].parts[name].append(row)
-    threads: dict[str | None, Thread] = {}
-    for invocation in invocations.values():
-        thread = threads.setdefault(invocation["thread_id"], Thread(invocation["thread_id"]))
-        thread.invocations.append(invocation)
-        thread.steps += _steps(invocation)
-    return Story(about["run"], about["framework"], list(threads.values()), items, lists, tables["store"])
-
-
-def _steps(invocation: Invocation) -> list[Step]:
-    steps: list[Step] = []
-    for row in sorted(
-        (*invocation.parts["snapshots"], *invocation.parts["calls"]), key=lambda row: row["at"]
-    ):
-        if "purpose" not in row:
-            steps.append(Step(invocation, row["at"], row))
-        elif steps and not steps[-1].call:
-            steps[-1].call = row
-        else:
-            steps.append(Step(invocation, row["at"], steps[-1].state if steps else None, row))
-    return steps or [Step(invocation, invocation["started_at"])]
+    def options(self, call: Call) -> dict[str, Any]:
+        return self.items[call.options_id].body if call.options_id else {}

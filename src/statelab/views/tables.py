@@ -1,11 +1,46 @@
-"""What requests are made of, and what summaries cost, turn by turn."""
+"""The tables that the figures draw."""
+
+from datetime import datetime
 
 import pandas as pd
 
 from statelab.database.queries import of_runs
+from statelab.readers.recorded import read_run
+from statelab.strategies.messages import Message
 
+_REQUEST_COLUMNS = "thread_id turn purpose tokens messages reply error call_id wire_tokens wire".split()  # noqa: SIM905
 _TURN_HAS_NO_GAP = """turn NOT IN (
     SELECT turn FROM gaps WHERE run_id = calls.run_id AND missing IN ('everything', 'calls', 'sent'))"""
+
+
+def requests(run: str) -> pd.DataFrame:
+    """A row for each model call: the `messages` that the model saw, those on the `wire`, and the `reply`."""
+    recorded, rows = read_run(run), []
+    for thread in recorded.threads:
+        for invocation in thread.invocations:
+            for call in invocation.calls:
+                messages = recorded.messages(call)
+                row = {
+                    "thread_id": thread.id,
+                    "turn": invocation.turn,
+                    "purpose": call.purpose,
+                    "tokens": call.tokens,
+                    "messages": messages,
+                    "reply": recorded.items[call.reply_id].body if call.reply_id else None,
+                    "error": call.error,
+                    "call_id": call.id,
+                    "wire_tokens": call.wire_tokens,
+                    "wire": None if call.held is None else _without(messages, call.held),
+                }
+                rows.append((call.started_at or datetime.max, row))
+    return pd.DataFrame([row for _, row in sorted(rows, key=lambda pair: pair[0])], columns=_REQUEST_COLUMNS)
+
+
+def _without(messages: list[Message], ranges: list[list[int]]) -> list[Message]:
+    rest = list(messages)
+    for start, stop in reversed(ranges):
+        del rest[start:stop]
+    return rest
 
 
 def gap_turns(*runs: str) -> list[int]:

@@ -1,10 +1,8 @@
 """Pieces of HTML. Whatever came from a run passes through `text`, and so is never markup."""
 
 import html
-import json
 import re
 from collections.abc import Iterable
-from typing import Any
 
 from statelab.run.model import Item
 from statelab.strategies.messages import calls_of, content_of
@@ -33,10 +31,6 @@ def long_text(whole: str, search: str = "", at_first: int = _AT_FIRST) -> str:
 
 def folded(summary: str, inside: str) -> str:
     return f"<details><summary>{summary}</summary><div>{inside}</div></details>"
-
-
-def spelt(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def wording(item: Item) -> str:

@@ -4,10 +4,11 @@ import json
 from collections import Counter
 from itertools import groupby
 
-from statelab.run.history import Fates, Loss
-from statelab.run.model import Item, Row
+from statelab.run.alignment import aligned_request
+from statelab.run.history import Loss, MessageHistory
+from statelab.run.model import Call, Item
 from statelab.views.inspector.markup import folded, label, listed, long_text, quiet, text, wording
-from statelab.words import counted
+from statelab.words import counted, serialized
 
 PAGE = 40
 _MOST_FOLDED = 12
@@ -15,14 +16,14 @@ _MOST_FOLDED = 12
 Line = tuple[list[str], Loss | None, bool]  # messages; why they are missing; whether the provider added them
 
 
-def lines(fates: Fates, index: int) -> list[Line]:
+def lines(history: MessageHistory, index: int) -> list[Line]:
     """A line for each message sent, and one for each stretch of messages that went the same way."""
-    if not (call := fates.thread.steps[index].call):
+    if not (call := history.thread.steps[index].call):
         return []
-    held = {at for start, stop in json.loads(call["held"] or "[]") for at in range(start, stop)}
+    held = {at for start, stop in call.held or () for at in range(start, stop)}
     found: list[Line] = []
     sent = 0
-    for loss, stretch in groupby(fates.marked(index), key=lambda pair: pair[1]):
+    for loss, stretch in groupby(aligned_request(history, index), key=lambda pair: pair[1]):
         ids = [id_ for id_, _ in stretch]
         if loss:
             found.append((ids, loss, False))
@@ -32,9 +33,9 @@ def lines(fates: Fates, index: int) -> list[Line]:
     return found
 
 
-def page_of_loss(fates: Fates, found: list[Line], search: str) -> int:
+def page_of_loss(history: MessageHistory, found: list[Line], search: str) -> int:
     """The page on which the value is marked as gone, if the request lacks it. Otherwise the first."""
-    items, wanted = fates.story.items, search.lower()
+    items, wanted = history.run.items, search.lower()
     holding = [
         (at, loss)
         for at, (ids, loss, _) in enumerate(found)
@@ -45,11 +46,11 @@ def page_of_loss(fates: Fates, found: list[Line], search: str) -> int:
     )
 
 
-def request(fates: Fates, index: int, found: list[Line], page: int, search: str) -> str:
+def request(history: MessageHistory, index: int, found: list[Line], page: int, search: str) -> str:
     """`page` counts from the newest messages, and from 1."""
-    items, step = fates.story.items, fates.thread.steps[index]
+    items, step = history.run.items, history.thread.steps[index]
     if not (call := step.call):
-        return _without_call(fates, index, search)
+        return _without_call(history, index, search)
     stop = max(len(found) - (page - 1) * PAGE, min(len(found), PAGE))
     start = max(0, stop - PAGE)
     rows = [_line(items, line, search) for line in found[start:stop]]
@@ -57,14 +58,12 @@ def request(fates: Fates, index: int, found: list[Line], page: int, search: str)
         rows.insert(0, _row("", quiet(f"{counted(start, 'earlier line')}: turn the page to see them.")))
     if stop < len(found):
         rows.append(_row("", quiet(f"{counted(len(found) - stop, 'later line')}.")))
-    if call["reply_id"]:
-        rows.append(_message(items[call["reply_id"]], search, label("reply"), "sl-reply"))
-    if call["error"]:
-        rows.append(_row(label("error", "removed"), long_text(call["error"], search)))
+    if call.reply_id:
+        rows.append(_message(items[call.reply_id], search, label("reply"), "sl-reply"))
+    if call.error:
+        rows.append(_row(label("error", "removed"), long_text(call.error, search)))
     opening = "" if any(loss for _, loss, _ in found[start:stop]) else " sl-from-end"
-    options = long_text(
-        json.dumps(items[call["options_id"]].body, indent=1, ensure_ascii=False), search, 20_000
-    )
+    options = long_text(json.dumps(history.run.options(call), indent=1, ensure_ascii=False), search, 20_000)
     return (
         f'<b class="sl-title">{_title(call, found)}</b>{folded("Settings and tool definitions", options)}'
         f'<div class="sl-request{opening}" tabindex="0" role="region" aria-label="Request">'
@@ -72,27 +71,21 @@ def request(fates: Fates, index: int, found: list[Line], page: int, search: str)
     )
 
 
-def _title(call: Row, found: list[Line]) -> str:
-    whose = "summarizer's" if call["purpose"] == "summary" else "model's"
-    size = f"{counted(call['messages'], 'message')}, {counted(call['tokens'], 'token')}"
-    wire = (
-        f" ({call['wire_tokens']:,} on the wire)" if call["wire_tokens"] not in (None, call["tokens"]) else ""
-    )
+def _title(call: Call, found: list[Line]) -> str:
+    whose = "summarizer's" if call.purpose == "summary" else "model's"
+    size = f"{counted(call.message_count, 'message')}, {counted(call.tokens, 'token')}"
+    wire = f" ({call.wire_tokens:,} on the wire)" if call.wire_tokens not in (None, call.tokens) else ""
     missing: Counter[str] = Counter()
     for ids, loss, _ in found:
         if loss:
-            missing[loss.fate] += len(ids)
+            missing[loss.how] += len(ids)
     lacks = "".join(label(f"{number:,} {fate}", fate) for fate, number in missing.items())
     return f"The {whose} request: {size}{wire} {lacks}"
 
 
-def _without_call(fates: Fates, index: int, search: str) -> str:
-    step, later = fates.thread.steps[index], fates.thread.steps[index + 1 : index + 2]
-    until = [each.at for each in later if each.invocation is step.invocation]
-    tools = [
-        t for t in step.invocation.parts["tools"] if t["at"] >= step.at and all(t["at"] < at for at in until)
-    ]
-    ran = [f"<b>{text(tool['name'])}</b> {long_text(tool['arguments'], search)}" for tool in tools]
+def _without_call(history: MessageHistory, index: int, search: str) -> str:
+    tools = history.steps[index].tools
+    ran = [f"<b>{text(tool.name)}</b> {long_text(serialized(tool.arguments), search)}" for tool in tools]
     return '<b class="sl-title">No model call at this step</b>' + (
         quiet("Tools run:") + listed(ran) if ran else ""
     )
@@ -121,4 +114,4 @@ def _line(items: dict[str, Item], line: Line, search: str) -> str:
     each = ". For each," if len(ids) > 1 else ":"
     holding = f" {len(hits):,} with {text(search, search)}." if hits else ""
     words = folded(f"{counted(len(ids), 'message')}{each} {text(loss.cause)}.{holding}", cut + inside)
-    return _row(label(loss.fate), words, sum(items[id_].tokens for id_ in ids), "sl-gone")
+    return _row(label(loss.how), words, sum(items[id_].tokens for id_ in ids), "sl-gone")

@@ -7,7 +7,8 @@ from typing import Any
 import ipywidgets as w
 
 from statelab.errors import StatelabError
-from statelab.run.model import Story, Thread, story
+from statelab.readers.recorded import read_run
+from statelab.run.model import Run, Thread
 from statelab.views.inspector import request
 from statelab.views.inspector.curve import Curve, Series
 from statelab.views.inspector.lane import Lane
@@ -20,9 +21,9 @@ _SNUG = {"style": {"description_width": "initial"}}
 
 
 class Inspector(w.VBox):  # type: ignore[misc]
-    def __init__(self, stories: list[Story], thread: Thread, turn: int | None, search: str) -> None:
-        self._stories, self._busy = stories, True
-        named = [(_described(each), each) for each in stories[0].threads]
+    def __init__(self, runs: list[Run], thread: Thread, turn: int | None, search: str) -> None:
+        self._runs, self._busy = runs, True
+        named = [(_described(each), each) for each in runs[0].threads]
         self.thread = w.Dropdown(
             options=named, value=thread, description="Thread", layout={"width": "22em"}, **_SNUG
         )
@@ -53,7 +54,7 @@ class Inspector(w.VBox):  # type: ignore[misc]
             button.on_click(lambda _, action=action: self._jump(action))
 
     def _open(self, turn: int | None = None) -> None:
-        first, *others = self._stories
+        first, *others = self._runs
         place, chosen = first.threads.index(self.thread.value), self.thread.value
         self._lanes = [Lane(first, chosen)]
         for other in others:
@@ -76,10 +77,10 @@ class Inspector(w.VBox):  # type: ignore[misc]
     def _series(self, lane: Lane) -> list[Series]:
         places = [(index, self._at(lane, index)) for index in range(len(self._lead.steps))]
         steps = [(index, lane.steps[at]) for index, at in places if at is not None]
-        sent = [(index, call["tokens"]) for index, step in steps if (call := step.agents_call)]
-        state = [(index, step.state["state_tokens"]) for index, step in steps if step.state]
+        sent = [(index, call.tokens) for index, step in steps if (call := step.agents_call)]
+        state = [(index, step.state.tokens) for index, step in steps if step.state]
         name, dashed = (
-            f", {lane.story.name}" * (len(self._lanes) > 1),
+            f", {lane.run.name}" * (len(self._lanes) > 1),
             " sl-second" * (lane is not self._lanes[0]),
         )
         return [
@@ -124,7 +125,7 @@ class Inspector(w.VBox):  # type: ignore[misc]
             self.step.value = calls[place] + 1
 
     def _named(self, lane: Lane) -> str:
-        return f"<b>{text(lane.story.name)}</b>: " if len(self._lanes) > 1 else ""
+        return f"<b>{text(lane.run.name)}</b>: " if len(self._lanes) > 1 else ""
 
     def _show(self, page: int | None = None) -> None:
         index, search = self.step.value - 1, self._lead.search
@@ -134,12 +135,12 @@ class Inspector(w.VBox):  # type: ignore[misc]
                 headings.append(self._named(lane) + "It has no such turn.")
                 requests.append(quiet("No such turn."))
                 continue
-            lines = request.lines(lane.fates, at)
-            page = page or request.page_of_loss(lane.fates, lines, search)
+            lines = request.lines(lane.history, at)
+            page = page or request.page_of_loss(lane.history, lines, search)
             pages = max(pages, -(-len(lines) // request.PAGE))
             headings.append(self._named(lane) + lane.heading(at))
-            boxes.append(self._named(lane) * bool(lane.steps[at].state) + panels(lane.fates, at, search))
-            requests.append(self._named(lane) + request.request(lane.fates, at, lines, page, search))
+            boxes.append(self._named(lane) * bool(lane.steps[at].state) + panels(lane.history, at, search))
+            requests.append(self._named(lane) + request.request(lane.history, at, lines, page, search))
         self._busy = True
         self.page.max = pages
         self.page.value, self.page.layout.display = page or 1, None if pages > 1 else "none"
@@ -158,14 +159,14 @@ class Inspector(w.VBox):  # type: ignore[misc]
         return {**super()._repr_mimebundle_(**options), "text/html": still}
 
     def __repr__(self) -> str:
-        return f"<Inspector of {' and '.join(repr(each.name) for each in self._stories)}>"
+        return f"<Inspector of {' and '.join(repr(each.name) for each in self._runs)}>"
 
 
 def _described(thread: Thread) -> str:
-    users = {each["user_id"] for each in thread.invocations} - {None}
+    users = {each.user_id for each in thread.invocations} - {None}
     notes = [counted(thread.steps[-1].turn, "turn")]
     notes += [counted(len(users), "user")] * (len(users) > 1)
-    notes += ["paused"] * (thread.invocations[-1]["status"] == "interrupted")
+    notes += ["paused"] * (thread.invocations[-1].status == "interrupted")
     return f"{'no thread id' if thread.id is None else thread.id[:60]} ({', '.join(notes)})"
 
 
@@ -181,16 +182,16 @@ def inspect(
 
     It opens at `turn`, or where the model stopped seeing the value `search`, or else at the last model call.
     """
-    stories = [story(run)] if other is None else [story(run), story(other)]
-    for each in stories:
+    runs = [read_run(run)] if other is None else [read_run(run), read_run(other)]
+    for each in runs:
         if not each.threads:
             raise StatelabError(
                 f"Nothing has been recorded in {each.name!r} yet. A name means its newest run: "
                 "invoke the agent that record() returned, then inspect."
             )
-    threads = stories[0].threads
+    threads = runs[0].threads
     chosen = [each for each in threads if thread_id is None or each.id == str(thread_id)]
     if not chosen:
         known = ", ".join(repr(each.id) for each in threads[:12])
         raise StatelabError(f"Run {run!r} has no thread {thread_id!r}. Its threads: {known}.")
-    return Inspector(stories, chosen[0], turn, str(search))
+    return Inspector(runs, chosen[0], turn, str(search))

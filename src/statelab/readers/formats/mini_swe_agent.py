@@ -1,17 +1,23 @@
-"""mini-swe-agent's runs: one task, and then commands, whose output it sends back as if the user had said it."""
+"""mini-swe-agent's trajectories. It sends each command's output back as a user message, which is read as a result."""
 
 import re
 from typing import Any
 
-from statelab.readers.builder import Builder, at
+from statelab.conversation import Conversation
+from statelab.readers.builder import Builder, located
 from statelab.readers.chat import read_messages
 
 _COMMAND = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.S)
 
 
-def read_run(out: Builder, items: list[Any]) -> None:
+def recognises(entry: dict[str, Any]) -> bool:
+    return str(entry.get("trajectory_format")).startswith("mini-swe-agent") and "messages" in entry
+
+
+def read(entry: dict[str, Any], name: str) -> Conversation:
+    out, items = Builder(), entry["messages"]
     for number, item in enumerate(items, 1):
-        with at(f"message {number}"):
+        with located(f"message {number}"):
             if item["role"] == "exit":
                 continue
             followed = number < len(items) and items[number]["role"] == "user"
@@ -25,4 +31,5 @@ def read_run(out: Builder, items: list[Any]) -> None:
             else:
                 read_messages(out, [item])
             if item["role"] == "assistant":
-                out.note({**item, **((item.get("extra") or {}).get("response") or {})})
+                out.read_details({**item, **((item.get("extra") or {}).get("response") or {})})
+    return out.conversation(str(entry.get("instance_id") or name))

@@ -1,12 +1,25 @@
-"""A conversation of a ChatGPT export, which is a tree: the branch that the user last saw."""
+"""ChatGPT's export. Each conversation is a tree, and the branch that the user last saw is read."""
 
 from typing import Any
 
+from statelab.conversation import Conversation
 from statelab.errors import StatelabError
-from statelab.readers.builder import Builder, at, role_named, spelt
+from statelab.readers.builder import Builder, located, role_named
+from statelab.readers.labels import builder_for, labelled
+from statelab.words import serialized
 
 
-def read_tree(out: Builder, nodes: dict[str, Any], current: Any) -> None:
+def recognises(entry: dict[str, Any]) -> bool:
+    return isinstance(entry.get("mapping"), dict)
+
+
+def read(entry: dict[str, Any], name: str) -> Conversation:
+    out = builder_for(entry)
+    _read_branch(out, entry["mapping"], entry.get("current_node"))
+    return labelled(out, entry, name)
+
+
+def _read_branch(out: Builder, nodes: dict[str, Any], current: Any) -> None:
     if current not in nodes:
         parents = {node.get("parent") for node in nodes.values()}
         leaves = [key for key in nodes if key not in parents]
@@ -24,10 +37,10 @@ def read_tree(out: Builder, nodes: dict[str, Any], current: Any) -> None:
         out.skipped["message on another branch"] += others
     for key, message in reversed(branch.items()):
         if message:
-            with at(f"node {key}"):
+            with located(f"node {key}"):
                 start = len(out.messages)
                 _read(out, message)
-                out.note(
+                out.read_details(
                     {**(message.get("metadata") or {}), "create_time": message.get("create_time")}, start
                 )
 
@@ -52,6 +65,6 @@ def _read(out: Builder, message: dict[str, Any]) -> None:
         while out.waiting:
             out.result("")
         if role == "assistant" and (recipient := message.get("recipient")) not in (None, "all"):
-            out.call(recipient, spelt({"input": text}))
+            out.call(recipient, serialized({"input": text}))
         else:
             out.say("system" if kind == "user_editable_context" else role, text)

@@ -1,0 +1,47 @@
+"""The table of findings. A notebook shows it as whole sentences, which pandas would cut short."""
+
+import pandas as pd
+
+from statelab.markup import template
+
+_NEEDED = {"code", "severity", "where", "why", "fix", "lesson"}
+_CARDS = template("""
+{% set colours = {"error": "#D55E00", "warning": "#E69F00"} %}
+<div class="tex2jax_ignore mathjax_ignore">
+{% for rows in groups %}
+{% set first = rows[0] %}
+<div style="border-left:4px solid {{ colours.get(first.severity, '#8A8A8A') }};padding:.2em .8em;margin:.6em 0;
+overflow-wrap:anywhere"><b>{{ first.code }}</b> ({{ first.severity }})
+<ul style="margin:.3em 0">
+{% for row in rows[:10] %}
+<li><i>{{ row.where }}.</i> {{ row.why }}</li>
+{% endfor %}
+{% if rows[10:] %}<li>And {{ rows[10:] | length | counted("more row") }}.</li>{% endif %}
+</ul>
+<b>Fix:</b> {{ first.fix }} <a href="{{ first.lesson }}.ipynb">Lesson {{ first.lesson[:2] }}</a></div>
+{% else %}
+No findings.
+{% endfor %}
+<div style="opacity:.75">{{ examined }}</div></div>
+""")
+
+
+class Findings(pd.DataFrame):  # type: ignore[misc]
+    @property
+    def _constructor(self) -> type:
+        return Findings
+
+    def __repr__(self) -> str:
+        if not set(self.columns) >= _NEEDED:
+            return str(super().__repr__())
+        paragraphs = [
+            f"{row.severity}: {row.code} at {row.where}\n  {row.why}\n  Fix: {row.fix}\n  Lesson: {row.lesson}"
+            for row in self.itertuples()
+        ]
+        return "\n\n".join([*(paragraphs or ["No findings."]), self.attrs.get("examined", "")]).strip()
+
+    def _repr_html_(self) -> str:
+        if not set(self.columns) >= _NEEDED:
+            return str(super()._repr_html_())
+        groups = [list(rows.itertuples()) for _, rows in self.groupby(["severity", "code"], sort=False)]
+        return str(_CARDS(groups=groups, examined=self.attrs.get("examined", "")))

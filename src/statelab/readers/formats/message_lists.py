@@ -1,0 +1,35 @@
+"""An object with a list of messages: a Chat Completions request, a LangGraph state, ShareGPT, tau-bench..."""
+
+from typing import Any
+
+from statelab.conversation import Conversation
+from statelab.readers.chat import read_messages
+from statelab.readers.labels import builder_for, labelled
+
+
+def _messages_in(entry: dict[str, Any]) -> list[Any] | None:
+    match entry:
+        case (
+            {"traj": list(items), "task_id": _}
+            | {"messages": list(items)}
+            | {"values": {"messages": list(items)}}
+            | {"conversations": list(items)}
+            | {"conversation": list(items)}
+            | {"chat_messages": list(items)}
+        ):
+            return items
+    return None
+
+
+def recognises(entry: dict[str, Any]) -> bool:
+    return _messages_in(entry) is not None
+
+
+def read(entry: dict[str, Any], name: str) -> Conversation:
+    out, replies = builder_for(entry), [choice["message"] for choice in entry.get("choices", ())[:1]]
+    read_messages(out, [*(_messages_in(entry) or ()), *replies])
+    if replies or entry.get("output"):  # a response, whose usage is that of its last reply
+        out.read_details(entry)
+    if "traj" in entry and "task_id" in entry:
+        name = f"task-{entry['task_id']}-trial-{entry.get('trial', 0)}"
+    return labelled(out, entry, name)

@@ -1,0 +1,46 @@
+"""Transcripts as a run, and a run as transcripts."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from statelab.conversation import Conversation
+from statelab.run.builder import RunBuilder
+from statelab.run.changes import added_to_state
+from statelab.run.history import MessageHistory
+from statelab.run.model import Call, Contents, Run, Thread
+from statelab.strategies.messages import Message
+from statelab.strategies.turns import turn_numbers
+
+
+def run_of(name: str, conversations: Sequence[Conversation]) -> Run:
+    """A thread for each conversation, in which each reply was sent all the messages before it."""
+    builder = RunBuilder(name, Contents())
+    for conversation in (each for each in conversations if each.messages):
+        builder.start_thread(conversation.id)
+        messages, turns = conversation.messages, turn_numbers(conversation.messages)
+        ids = [builder.message_id(message) for message in messages]
+        replies = [at for at, message in enumerate(messages) if at and message["role"] == "assistant"]
+        turn = sent = 0
+        for at in [*replies, len(ids)]:  # the last is the request that would come next, and has no reply
+            if turn != (turn := turns[min(at, len(ids) - 1)]):
+                builder.start_invocation(turn)
+            builder.add_call(ids[sent:at], extends_last=True, reply_id=ids[at] if at < len(ids) else None)
+            sent = at
+    return builder.run()
+
+
+def transcript_of(run: Run, thread: Thread) -> Iterator[tuple[Message, Call | None]]:
+    """All that was said on the thread, even if it later left the state. A reply comes with its model call."""
+    history, items = MessageHistory(run, thread), run.items
+    in_state = (id_ for _, id_ in added_to_state(run, thread, history.state_changes))
+    ids = [id_ for id_ in in_state if items[id_].kind not in ("field", "summary")] or history.said
+    if history.call_changes:  # a system prompt is seldom in the state
+        prompt = [id_ for id_ in run.message_ids(history.call_changes[0][1]) if items[id_].kind == "system"]
+        ids = [id_ for id_ in prompt if id_ not in ids] + ids
+    calls_by_reply = defaultdict(list)
+    for _, call, _ in reversed(history.call_changes):
+        if call.reply_id:
+            calls_by_reply[items[call.reply_id].text].append(call)
+    for item in map(items.__getitem__, ids):
+        calls = calls_by_reply[item.text] if item.role == "assistant" else None
+        yield item.body, calls.pop() if calls else None
