@@ -190,6 +190,7 @@ def test_a_wrong_key_is_one_clear_message(monkeypatch, mock_server):
     with pytest.raises(StatelabError, match="did not accept the key in OPENAI_API_KEY") as error:
         statelab.chat_model()
     assert error.value._render_traceback_() == [f"StatelabError: {error.value}"]
+    assert error.value.fix.startswith("Set a valid one")
     assert "hunter2" not in str(error.value)
 
 

@@ -15,7 +15,12 @@ from openai.types.conversations import ConversationItem
 from openai.types.responses import ResponseInputItem, ResponseItem, ResponseOutputItem
 
 import statelab
-from statelab.endpoint.item_types import CALLS, NOTES, OTHERS, RESULTS, STEPS
+from statelab.endpoint.items import CALLS, RESULTS, STEPS, message_of
+from statelab.strategies.messages import tool_call
+
+# Items that the application sends to the model. Like items of an unknown type, they become developer messages.
+NOTES = {"additional_tools", "configuration_update", "reasoning_deadline", "current_time_reminder"}
+OTHERS = {"message", "item_reference", "compaction", "compaction_trigger"}
 
 
 @pytest.fixture
@@ -182,6 +187,15 @@ def types_in(union):
 def test_every_item_type_of_the_sdk_is_known():
     unions = ResponseInputItem, ResponseOutputItem, ResponseItem, ConversationItem
     assert set().union(*map(types_in, unions)) == {*CALLS, *RESULTS, *STEPS, *NOTES, *OTHERS}
+
+
+def test_one_item_becomes_one_message():
+    call = message_of({"type": "custom_tool_call", "call_id": "c", "name": "sql", "input": "select 1"})
+    assert call == {"role": "assistant", "content": None, "tool_calls": [tool_call("c", "sql", "select 1")]}
+    result = message_of({"type": "function_call_output", "output": [{"type": "input_text", "text": "1"}]})
+    assert result == {"role": "tool", "content": "1", "tool_call_id": ""}
+    assert message_of(said("Hi.")) == {"role": "assistant", "content": "Hi."}
+    assert message_of({"type": "reasoning", "summary": []}) is None
 
 
 WORDS = "word " * 100

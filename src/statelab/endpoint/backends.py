@@ -25,7 +25,10 @@ def backend(
 def api(
     script: Callable[[Json], Message] | None = None, context_limit: int | None = None, responses: bool = False
 ) -> Api:
-    """A script is followed even when STATELAB_MODEL is set. `responses` passes over a provider without that API."""
+    """The script if there is one, else the model that STATELAB_MODEL names, else the offline model.
+
+    With `responses`, the offline model also replaces a provider that lacks the Responses API.
+    """
     if context_limit is not None and (not isinstance(context_limit, int) or context_limit < 1):
         raise StatelabError(f"context_limit must be a positive number of tokens, not {context_limit!r}.")
     provider = None if script else chosen_provider()
@@ -44,13 +47,13 @@ def api(
     def answer(request: Json) -> Iterator[Json]:
         try:
             check_content(request, context_limit or CONTEXT_LIMIT)
-            whole = completion(request, (script or offline.respond)(request), OFFLINE_MODEL)
+            reply = completion(request, (script or offline.respond)(request), OFFLINE_MODEL)
             with_usage = bool((request.get("stream_options") or {}).get("include_usage"))
         except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
             raise Refusal(
                 f"The offline model cannot read this request's tools or options: {error!r}"
             ) from error
-        yield from chunks(whole, with_usage) if request.get("stream") else [whole]
+        yield from chunks(reply, with_usage) if request.get("stream") else [reply]
 
     if provider:
         return Api(provider.model, forward, provider)

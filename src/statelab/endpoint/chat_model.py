@@ -28,15 +28,15 @@ def chat_model(script: Sequence[Any] | None = None, *, context_limit: int | None
     return _client(ChatOpenAI, api(None if script is None else Script(script), context_limit))
 
 
-class _ShortCircuit(ChatOpenAI):
-    """Hands a plain request straight to the backend. Over HTTP, a long replay would take twice as long."""
+class _InProcessModel(ChatOpenAI):
+    """Calls the backend directly when it can. Over HTTP, a long playback would take twice as long."""
 
     _backend: Backend = PrivateAttr()
 
     def _generate(
         self, messages: Any, stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        with suppress(Refusal):  # sent again over HTTP, to raise what the real client raises
+        with suppress(Refusal):  # send a refused request over HTTP, to get the real client's exception
             if "response_format" not in kwargs:
                 [completion] = self._backend(self._get_request_payload(messages, stop=stop, **kwargs))
                 return self._create_chat_result(completion)
@@ -44,8 +44,9 @@ class _ShortCircuit(ChatOpenAI):
 
 
 def replay_model(script: Script) -> ChatOpenAI:
+    """The model of a playback: it follows the script, and has no context limit."""
     served = api(script, context_limit=2**31)
-    model = _client(_ShortCircuit, served)
+    model = _client(_InProcessModel, served)
     model._backend = served.backend
     return model
 

@@ -1,5 +1,6 @@
 """The Chat Completions API: checking a request, and building a reply or a stream of chunks."""
 
+import json
 import re
 import secrets
 import time
@@ -8,42 +9,38 @@ from typing import Any
 
 import toktok
 
-from statelab.endpoint.protocol import Asked, Json, Refusal
+from statelab.endpoint.protocol import Asked, Json, Refusal, assistant_message
 from statelab.strategies.messages import Message, calls_of, content_of, shape_problem, tool_call
 from statelab.strategies.pairing import pairing_problem
 from statelab.strategies.tokens import count, count_schemas
 
 
+def new_call(name: str, arguments: Json) -> Json:
+    """A tool call with a new id. The id is all digits, so that it always has the same number of tokens."""
+    return tool_call(f"call_{secrets.randbelow(10**21):021}", name, json.dumps(arguments, ensure_ascii=False))
+
+
 def as_function_call(call: Any) -> Any:
-    """A custom tool takes free text. Its call is read as a function's, with that text as the arguments."""
+    """A call to a custom tool, which takes free text, as a function call with that text as its arguments."""
     match call:
         case {"custom": dict(custom), **rest}:
             return {**rest, "function": {"name": custom.get("name"), "arguments": custom.get("input")}}
     return call
 
 
-def chat_request(body: Json) -> Asked:
-    asked = Asked(body)
-    asked.original = body
-    if isinstance(body.get("messages"), list):
-        asked["messages"] = [
-            {**message, "tool_calls": [*map(as_function_call, message["tool_calls"])]}
-            if isinstance(message, dict) and isinstance(message.get("tool_calls"), list)
-            else message
-            for message in body["messages"]
-        ]
-    check_shape(asked)
-    return asked
-
-
-def check_shape(request: Any) -> None:
-    """Refuse what is not a request at all."""
-    messages = request.get("messages") if isinstance(request, dict) else None
-    if not isinstance(messages, list) or not messages:
+def parse_request(body: Json) -> Asked:
+    """Check that the body holds messages, and turn their custom tool calls into function calls."""
+    if not isinstance(body.get("messages"), list) or not body["messages"]:
         raise Refusal("'messages' must be a list of at least one message.", param="messages")
-    for index, message in enumerate(messages):
+    request = Asked(body, messages=[])
+    request.original = body
+    for index, message in enumerate(body["messages"]):
+        if isinstance(message, dict) and isinstance(message.get("tool_calls"), list):
+            message = {**message, "tool_calls": [as_function_call(call) for call in message["tool_calls"]]}
         if problem := shape_problem(message):
             raise Refusal(f"Invalid message {index}: {problem}.", param=f"messages.[{index}]")
+        request["messages"].append(message)
+    return request
 
 
 def check_content(request: Json, context_limit: int) -> None:
@@ -63,7 +60,6 @@ def check_content(request: Json, context_limit: int) -> None:
 def check_size(request: Json, context_limit: int) -> None:
     if (size := prompt_tokens(request)) > context_limit:
         raise Refusal(
-            # LangChain knows an overflow by its first six words.
             "Input tokens exceed the configured limit. This model's maximum context length is "
             f"{context_limit} tokens, and the request has {size}. Send fewer or shorter messages.",
             param="messages",
@@ -76,10 +72,9 @@ def prompt_tokens(request: Json) -> int:
 
 
 def completion(request: Json, reply: Message, model: str) -> Json:
+    """The reply as a chat completion. Its text is cut to the request's limit of tokens."""
     finish = "tool_calls" if calls_of(reply) else "stop"
-    message: Message = {"role": "assistant", "content": content_of(reply)}
-    if calls_of(reply):
-        message |= {"content": message["content"] or None, "tool_calls": calls_of(reply)}
+    message = assistant_message(content_of(reply), calls_of(reply))
     limit = request.get("max_completion_tokens") or request.get("max_tokens")
     if limit and finish == "stop" and count([message]) > limit:
         message["content"], finish = toktok.truncate(message["content"], limit, "o200k_base")[0], "length"
@@ -94,24 +89,23 @@ def completion(request: Json, reply: Message, model: str) -> Json:
     }
 
 
-def pieces(text: str) -> list[str]:
+def text_deltas(text: str) -> list[str]:
+    """The pieces in which a text is streamed: one for each word."""
     return re.findall(r"\s*\S+|\s+", text)
 
 
-def chunks(whole: Json, with_usage: bool) -> Iterator[Json]:
-    """A completion as a stream."""
-    head = {key: whole[key] for key in ("id", "created", "model")} | {"object": "chat.completion.chunk"}
-    choice = whole["choices"][0]
+def chunks(complete: Json, with_usage: bool) -> Iterator[Json]:
+    """A chat completion as a stream of chunks."""
+    shared = {key: complete[key] for key in ("id", "created", "model")} | {"object": "chat.completion.chunk"}
+    choice = complete["choices"][0]
     deltas: list[Json] = [{"role": "assistant", "content": None if calls_of(choice["message"]) else ""}]
-    deltas += [{"content": piece} for piece in pieces(content_of(choice["message"]))]
+    deltas += [{"content": piece} for piece in text_deltas(content_of(choice["message"]))]
     for index, call in enumerate(calls_of(choice["message"])):
-        opening = tool_call(call["id"], call["function"]["name"], "")
-        deltas.append({"tool_calls": [{"index": index, **opening}]})
-        deltas.append(
-            {"tool_calls": [{"index": index, "function": {"arguments": call["function"]["arguments"]}}]}
-        )
+        name, arguments = call["function"]["name"], call["function"]["arguments"]
+        deltas.append({"tool_calls": [{"index": index, **tool_call(call["id"], name, "")}]})
+        deltas.append({"tool_calls": [{"index": index, "function": {"arguments": arguments}}]})
     for delta in deltas:
-        yield head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
-    yield head | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
+        yield shared | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    yield shared | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
     if with_usage:
-        yield head | {"choices": [], "usage": whole["usage"]}
+        yield shared | {"choices": [], "usage": complete["usage"]}

@@ -1,37 +1,38 @@
-"""What a provider holds between requests: stored responses, their items, and conversations."""
+"""The state that a provider keeps between requests: responses, their items, and conversations."""
 
 import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from statelab.endpoint.items import chat_options, items_in, messages_of, new_id, since_compaction
+from statelab.endpoint.items import chat_options, messages_of, new_id, normalized_items, since_compaction
 from statelab.endpoint.protocol import Asked, Json, Refusal
 
 
-def _compacts(items: list[Json]) -> bool:
+def _has_compaction(items: list[Json]) -> bool:
     return any(item["type"] == "compaction" for item in items)
 
 
 @dataclass(frozen=True)
-class Stored:
-    """A response. It points to the one that it followed, so a chain takes linear space."""
+class StoredResponse:
+    """It links to the previous response instead of copying its items, so a chain takes linear space."""
 
     response: Json
-    given: list[Json]
-    before: "Stored | None"
-    whole: bool = True  # False if the chain began where it could not be seen
+    input: list[Json]
+    previous: "StoredResponse | None"
+    complete: bool  # False if statelab did not see the start of the chain
 
     def context(self) -> list[Json]:
-        """What the provider puts ahead of a request that follows this response."""
+        """The items that the provider adds to a request that continues from this response."""
         output = self.response["output"]
-        return since_compaction(output) if _compacts(output) else [*self.inputs(), *output]
+        return since_compaction(output) if _has_compaction(output) else [*self.input_items(), *output]
 
-    def inputs(self) -> list[Json]:
-        chain, link = [self.given], self.before
-        while link and not _compacts(chain[-1]):
+    def input_items(self) -> list[Json]:
+        """The items that the model saw, back to the start of the chain or to its last compaction."""
+        chain, link = [self.input], self.previous
+        while link and not _has_compaction(chain[-1]):
             chain.append(since_compaction(link.response["output"]))
-            chain += [] if _compacts(chain[-1]) else [link.given]
-            link = link.before
+            chain += [] if _has_compaction(chain[-1]) else [link.input]
+            link = link.previous
         return [item for items in reversed(chain) for item in items]
 
 
@@ -42,27 +43,29 @@ class Conversation:
     id: str = field(default_factory=lambda: new_id("conv"))
     created_at: int = field(default_factory=lambda: int(time.time()))
 
-    def shown(self) -> Json:
-        described = {"id": self.id, "object": "conversation", "created_at": self.created_at}
-        return described | {"metadata": self.metadata or {}}
+    def as_json(self) -> Json:
+        fields = {"id": self.id, "object": "conversation", "created_at": self.created_at}
+        return fields | {"metadata": self.metadata or {}}
 
 
-def conversation_in(body: Json) -> str | None:
-    named = body.get("conversation")
-    named = named.get("id", "") if isinstance(named, dict) else named
-    return None if named is None else str(named)
+def conversation_id_of(body: Json) -> str | None:
+    value = body.get("conversation")
+    value = value.get("id", "") if isinstance(value, dict) else value
+    return None if value is None else str(value)
 
 
 class Held:
+    """The offline model's state, or our copy of a real provider's, which shows what its model saw."""
+
     def __init__(self) -> None:
         self.forget()
 
     def forget(self) -> None:
-        self.responses: dict[str, Stored] = {}
+        self.responses: dict[str, StoredResponse] = {}
         self.conversations: dict[str, Conversation] = {}
         self._items: dict[str, Json] = {}
 
-    def response(self, id: str) -> Stored:
+    def response(self, id: str) -> StoredResponse:
         if found := self.responses.get(id):
             return found
         raise Refusal(f"Response with id '{id}' not found.", 404)
@@ -78,10 +81,10 @@ class Held:
         for item in stored.response["output"]:
             self._items.pop(item.get("id"), None)
 
-    def looked_up(self, given: Any, param: str = "input", strict: bool = True) -> list[tuple[Json, bool]]:
-        """The items, each with whether it came as a reference."""
+    def dereference(self, value: Any, param: str = "input", strict: bool = True) -> list[tuple[Json, bool]]:
+        """A request's items, with references replaced. The flag is True for an item that was a reference."""
         found = []
-        for item in items_in(given, param):
+        for item in normalized_items(value, param):
             if item["type"] != "item_reference":
                 found.append((item, False))
             elif known := self._items.get(item["id"]):
@@ -96,45 +99,53 @@ class Held:
         return found
 
     def resolve(self, body: Json, strict: bool = True) -> Asked:
-        """What the model is to see for a Responses request.
+        """A Responses request as the model sees it: instructions, then stored items, then the input.
 
-        `strict=False` is for following a real provider, which may hold things that never passed through here.
+        Pass `strict=False` with a real provider. It may know ids that we do not, so they are not errors.
         """
-        previous_id, conversation_id = body.get("previous_response_id"), conversation_in(body)
-        before = self.responses.get(str(previous_id))
+        stored, complete = self._stored_items(body, strict)
+        inputs = self.dereference(body.get("input"), strict=strict)
+        input_items = [item for item, _ in inputs]
+        if _has_compaction(input_items):
+            stored, complete = [], True
+        if isinstance(body.get("input"), list) and len(inputs) < len(body["input"]):  # an unknown reference
+            complete = False
+        # Instructions apply to one request only, so they are never among the stored items.
+        system = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
+        instructions = [(item, False) for item in normalized_items(system, "instructions")]
+        messages = messages_of([*instructions, *((item, True) for item in stored), *inputs])
+        request = Asked(chat_options(body), messages=[message for message, _ in messages])
+        request.held = tuple(position for position, (_, was_stored) in enumerate(messages) if was_stored)
+        request.original, request.given, request.thread = body, input_items, conversation_id_of(body)
+        request.route, request.whole = "responses", complete
+        return request
+
+    def _stored_items(self, body: Json, strict: bool) -> tuple[list[Json], bool]:
+        """The items of the request's conversation or previous response, and whether we know them all."""
+        previous_id, conversation_id = body.get("previous_response_id"), conversation_id_of(body)
+        previous = self.responses.get(str(previous_id))
         if strict and previous_id and conversation_id:
             raise Refusal("Give 'previous_response_id' or 'conversation', not both.", param="conversation")
-        if strict and previous_id and not before:
+        if strict and previous_id and not previous:
             message = f"Previous response with id '{previous_id}' not found."
             raise Refusal(message, param="previous_response_id", code="previous_response_not_found")
-        earlier, whole = (before.context(), before.whole) if before else ([], not previous_id)
-        if conversation_id is not None and (strict or conversation_id in self.conversations):
-            earlier = since_compaction(self.conversation(conversation_id).items)
-        elif conversation_id is not None:
-            whole = False
-        given = self.looked_up(body.get("input"), strict=strict)
-        if _compacts([item for item, _ in given]):
-            earlier, whole = [], True
-        if isinstance(body.get("input"), list) and len(given) < len(body["input"]):  # an unknown reference
-            whole = False
-        # Instructions belong to one request. They are not held for the next.
-        told = body.get("instructions")
-        told = items_in([{"role": "system", "content": told}] if told else None, "instructions")
-        pairs = messages_of([*((item, False) for item in told), *((item, True) for item in earlier), *given])
-        asked = Asked(chat_options(body), messages=[message for message, _ in pairs])
-        asked.held = tuple(at for at, (_, held) in enumerate(pairs) if held)
-        asked.original, asked.given, asked.thread = body, [item for item, _ in given], conversation_id
-        asked.route, asked.whole = "responses", whole
-        return asked
+        items, complete = (previous.context(), previous.complete) if previous else ([], not previous_id)
+        if conversation_id is None:
+            return items, complete
+        if strict or conversation_id in self.conversations:
+            return since_compaction(self.conversation(conversation_id).items), complete
+        return items, False
 
-    def remember(self, asked: Asked, response: Json) -> None:
-        body = asked.original or {}
+    def remember(self, request: Asked, response: Json) -> None:
+        """Add a response to its conversation, and store it unless the request had store=false."""
+        body = request.original or {}
         output = response["output"] = response.get("output") or []
-        given = list(asked.given)
-        if conversation := self.conversations.get(conversation_in(body) or ""):
-            given = [*since_compaction(conversation.items), *given]
-            conversation.items += [*asked.given, *output]
+        inputs = list(request.given)
+        if conversation := self.conversations.get(conversation_id_of(body) or ""):
+            inputs = [*since_compaction(conversation.items), *inputs]
+            conversation.items += [*request.given, *output]
         if body.get("store") is not False:
-            before = self.responses.get(str(body.get("previous_response_id")))
-            self.responses[response["id"]] = Stored(response, given, before, asked.whole or _compacts(output))
+            previous = self.responses.get(str(body.get("previous_response_id")))
+            complete = request.whole or _has_compaction(output)
+            self.responses[response["id"]] = StoredResponse(response, inputs, previous, complete)
             self._items.update({item["id"]: item for item in output if "id" in item})

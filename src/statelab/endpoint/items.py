@@ -4,13 +4,38 @@ import secrets
 from collections.abc import Iterable
 from typing import Any
 
-from statelab.endpoint.item_types import CALLS, RESULTS, STEPS
-from statelab.endpoint.protocol import Json, Refusal
+from statelab.endpoint.protocol import Json, Refusal, assistant_message
 from statelab.strategies.messages import ROLES, Message, calls_of, content_of, tool_call
 from statelab.words import serialized
 
-_PREFIXES = {"message": "msg", "function_call": "fc", "function_call_output": "fco"}
-_LABELS = ("type", "id", "call_id", "status", "name", "created_by", "approval_request_id")
+# The types of tool call that the client must answer, each with the field that holds its arguments.
+# With "", all of the item's fields are its arguments.
+CALLS = {
+    "function_call": "arguments",
+    "custom_tool_call": "input",
+    "mcp_approval_request": "arguments",
+    "program": "code",
+    **dict.fromkeys(("computer_call", "local_shell_call", "shell_call", "apply_patch_call"), ""),
+    **dict.fromkeys(("tool_search_call", "clock_call", "video_metadata_call", "video_read_call"), ""),
+}
+RESULTS = {
+    *(f"{call}_output" for call in CALLS.keys() - {"mcp_approval_request", "tool_search_call"}),
+    "mcp_approval_response",
+    "tool_search_output",
+}
+# The steps that the model takes at the provider before it replies. They belong to the assistant's message.
+STEPS = {
+    "reasoning",
+    "file_search_call",
+    "web_search_call",
+    "code_interpreter_call",
+    "image_generation_call",
+    "mcp_call",
+    "mcp_list_tools",
+}
+
+_ID_PREFIXES = {"message": "msg", "function_call": "fc", "function_call_output": "fco"}
+_METADATA = ("type", "id", "call_id", "status", "name", "created_by", "approval_request_id")
 _TEXTS = ("input_text", "output_text", "text")
 _LISTS = ("tool_calls", "provider_items")  # the fields of a reply that several items add to
 
@@ -19,56 +44,53 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(16)}"
 
 
-def items_in(given: Any, param: str = "input") -> list[Json]:
-    """A request's items in the one full form that the API lists them in, each with an id."""
-    if isinstance(given, str):
-        given = [{"role": "user", "content": given}]
-    if not isinstance(given, list | None):
+def normalized_items(value: Any, param: str = "input") -> list[Json]:
+    """Check a request's items, and give each its type, id and status, as the API does when it lists them."""
+    if isinstance(value, str):
+        value = [{"role": "user", "content": value}]
+    if not isinstance(value, list | None):
         raise Refusal(f"'{param}' must be a string or a list of items.", param=param)
-    return [_item(item, f"{param}[{index}]") for index, item in enumerate(given or ())]
+    return [_normalized(item, f"{param}[{index}]") for index, item in enumerate(value or ())]
 
 
-def _item(given: Any, param: str) -> Json:
-    if not isinstance(given, dict):
+def _normalized(value: Any, param: str) -> Json:
+    if not isinstance(value, dict):
         raise Refusal("An item must be an object.", param=param)
-    kind = given.get("type") or ("message" if "role" in given else "item_reference")
-    item = {**given, "type": kind}
+    kind = value.get("type") or ("message" if "role" in value else "item_reference")
+    item = {**value, "type": kind}
     match item:
         case {"type": "item_reference", "id": str()}:
             return item
-        case {"type": "message", "role": role, "content": str(text)} if role in ROLES and role != "tool":
-            item["content"] = [_part(role, text)]
-        case {"type": "message", "role": role, "content": list(parts)} if role in ROLES and role != "tool":
-            if not all(isinstance(part, dict) and isinstance(part.get("text", ""), str) for part in parts):
-                raise Refusal("Each part of 'content' must be an object.", param=f"{param}.content")
-            item["content"] = [
-                _part(role, p.get("text", "")) | p if p.get("type") in _TEXTS else p for p in parts
-            ]
+        case {"type": "message", "role": role, "content": str() | list()} if role in ROLES and role != "tool":
+            item["content"] = _normalized_parts(role, item["content"], param)
         case {"type": "function_call", "call_id": str(), "name": str(), "arguments": str()}:
             pass
         case {"type": "function_call_output", "call_id": str(), "output": str() | list()}:
             pass
-        case _ if not isinstance(kind, str) or kind in ("item_reference", *_PREFIXES):
+        case _ if not isinstance(kind, str) or kind in ("item_reference", *_ID_PREFIXES):
             raise Refusal(
-                "A message needs 'role' and 'content'; a function_call 'call_id', 'name' and 'arguments'; "
-                "a function_call_output 'call_id' and 'output'; and an item_reference an 'id'.",
+                "A message needs 'role' and 'content'. A function_call needs 'call_id', 'name' and 'arguments'. "
+                "A function_call_output needs 'call_id' and 'output'. An item_reference needs 'id'.",
                 param=param,
             )
-    own = item.get("id")
-    return item | {
-        "id": own if own and isinstance(own, str) else new_id(_PREFIXES.get(kind, "item")),
-        "status": item.get("status") or "completed",
-    }
+    if not (item.get("id") and isinstance(item["id"], str)):
+        item["id"] = new_id(_ID_PREFIXES.get(kind, "item"))
+    return item | {"status": item.get("status") or "completed"}
 
 
-def _part(role: str, text: str) -> Json:
+def _normalized_parts(role: str, content: str | list[Any], param: str) -> list[Json]:
+    empty: Json = {"type": "input_text", "text": ""}
     if role == "assistant":
-        return {"type": "output_text", "text": text, "annotations": []}
-    return {"type": "input_text", "text": text}
+        empty = {"type": "output_text", "text": "", "annotations": []}
+    if isinstance(content, str):
+        return [empty | {"text": content}]
+    if not all(isinstance(part, dict) and isinstance(part.get("text", ""), str) for part in content):
+        raise Refusal("Each part of 'content' must be an object.", param=f"{param}.content")
+    return [empty | part if part.get("type") in _TEXTS else part for part in content]
 
 
 def _content(parts: Any) -> Any:
-    """Text as a string. A list that holds more, such as an image, stays a list."""
+    """A string if every part is text. Otherwise, as with an image, the parts are unchanged."""
     if isinstance(parts, list) and all(isinstance(p, dict) and p.get("type") in _TEXTS for p in parts):
         return content_of({"content": parts})
     return parts
@@ -76,7 +98,7 @@ def _content(parts: Any) -> Any:
 
 def _payload(item: Json) -> Json:
     """The item without its ids, its status and its empty fields."""
-    return {key: value for key, value in item.items() if key not in _LABELS and value not in (None, [])}
+    return {key: value for key, value in item.items() if key not in _METADATA and value not in (None, [])}
 
 
 def message_of(item: Json) -> Message | None:
@@ -91,7 +113,7 @@ def message_of(item: Json) -> Message | None:
     if kind in CALLS:
         arguments = serialized(item.get(CALLS[kind], _payload(item)))
         call = tool_call(item.get("call_id") or item.get("id", ""), item.get("name") or kind, arguments)
-        return {"role": "assistant", "content": None, "tool_calls": [call]}
+        return assistant_message("", [call])
     if kind in RESULTS:
         call_id = item.get("call_id") or item.get("approval_request_id") or item.get("id", "")
         return {"role": "tool", "content": _result_content(item), "tool_call_id": call_id}
@@ -150,36 +172,36 @@ def messages_of(items: Iterable[tuple[Json, bool]]) -> list[tuple[Message, bool]
 
 
 def since_compaction(items: list[Json]) -> list[Json]:
-    """A compaction item takes the place of all that the provider held before it."""
+    """The items from the last compaction on. A compaction replaces all the items before it."""
     return items[max((at for at, item in enumerate(items) if item["type"] == "compaction"), default=0) :]
 
 
 def output_of(reply: Message) -> list[Json]:
-    said = [{"role": "assistant", "content": content_of(reply)}]
+    """An assistant message as the output items of a response."""
+    text = [{"role": "assistant", "content": content_of(reply)}]
     calls = [{"type": "function_call", "call_id": call["id"], **call["function"]} for call in calls_of(reply)]
-    return items_in(calls if calls and not content_of(reply) else said + calls)
+    return normalized_items(calls if calls and not content_of(reply) else text + calls)
 
 
 def reply_of(response: Json) -> Message:
     """A response's output as one assistant message."""
-    output = response.get("output") or []
-    if response.get("object") == "response.compaction":  # the rest are messages that were kept as they were
-        output = [item for item in output if item["type"] == "compaction"]
-    else:  # it is counted with the next request, as the summary that it is
-        output = [item for item in output if item["type"] != "compaction"]
-    said = [message for message, _ in messages_of((item, False) for item in output)]
-    text = "".join(content_of(message) for message in said if message["role"] == "assistant")
+    # From responses/compact, only the compaction is new. In any other reply, a compaction is left out,
+    # because it is counted as a summary in the next request.
+    compacted = response.get("object") == "response.compaction"
+    output = [item for item in response.get("output") or () if (item["type"] == "compaction") == compacted]
+    messages = [message for message, _ in messages_of((item, False) for item in output)]
+    text = "".join(content_of(message) for message in messages if message["role"] == "assistant")
     reply: Message = {"role": "assistant", "content": text}
     for key in _LISTS:
-        if found := [part for message in said for part in message.get(key, ())]:
+        if found := [part for message in messages for part in message.get(key, ())]:
             reply |= {"content": text or None, key: found}
     return reply
 
 
 def chat_options(body: Json) -> Json:
     """A Responses request's settings under their Chat Completions names."""
-    apart = ("input", "instructions", "previous_response_id", "text", "max_output_tokens")
-    options = {key: value for key, value in body.items() if key not in apart and value is not None}
+    excluded = ("input", "instructions", "previous_response_id", "text", "max_output_tokens")
+    options = {key: value for key, value in body.items() if key not in excluded and value is not None}
     if not isinstance(tools := options.get("tools", []), list):
         raise Refusal("'tools' must be a list.", param="tools")
     if tools:
@@ -195,6 +217,7 @@ def chat_options(body: Json) -> Json:
 
 
 def _nested(flat: Any, kind: str) -> Any:
+    """Chat Completions puts the fields of a tool or a format one level deeper, under its type."""
     if isinstance(flat, dict) and flat.get("type") == kind:
         return {"type": kind, kind: {k: v for k, v in flat.items() if k != "type" and v is not None}}
     return flat

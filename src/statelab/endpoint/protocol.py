@@ -1,8 +1,10 @@
-"""The types that both APIs share: a request, its headers, and an error reply."""
+"""What both APIs share: a request, its headers, a reply and an error."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from statelab.strategies.messages import Message
 
 Json = dict[str, Any]
 # Takes a request, and yields its completion or, for a stream, its chunks.
@@ -18,7 +20,7 @@ class Headers:
 
 
 class Asked(Json):
-    """A request as the model sees it, with what else is known of how it came."""
+    """A request in Chat Completions form. The attributes say how it arrived."""
 
     thread: str | None = None
     user: str | None = None
@@ -26,14 +28,14 @@ class Asked(Json):
     route = "chat/completions"
     headers: Headers | None = None
     original: Json | None = None  # the body as the client sent it
-    given: Sequence[Json] = ()  # a Responses request's items
-    held: tuple[int, ...] = ()  # the places of the messages that the provider added
-    whole = True  # False if the provider also holds a part that never passed through here
-    unreadable: "Refusal | None" = None  # why there are no messages, if it is forwarded all the same
+    given: Sequence[Json] = ()  # the input items of a Responses request
+    held: tuple[int, ...] = ()  # the positions of the messages that the provider added from its own state
+    whole = True  # False if the provider also adds messages that statelab has never seen
+    unreadable: "Refusal | None" = None  # the parse error, if the request is forwarded without being parsed
 
 
 class Refusal(Exception):
-    """An error in the shape that OpenAI's API gives."""
+    """An HTTP error reply, in the format of OpenAI's API."""
 
     def __init__(
         self, message: str, status: int = 400, param: str | None = None, code: str | None = None
@@ -42,3 +44,10 @@ class Refusal(Exception):
         self.status = status
         kind = "invalid_request_error" if status < 500 else "server_error"
         self.body = {"error": {"message": message, "type": kind, "param": param, "code": code}}
+
+
+def assistant_message(text: str, calls: Sequence[Json] = ()) -> Message:
+    """As in OpenAI's replies, a message that has tool calls and no text has null content."""
+    if calls:
+        return {"role": "assistant", "content": text or None, "tool_calls": list(calls)}
+    return {"role": "assistant", "content": text}

@@ -1,13 +1,14 @@
-"""The Responses wire format: how a reply is spelt, whole and as a stream of events."""
+"""The Responses API: building a response, or a stream of events."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from statelab.endpoint.completions import pieces
-from statelab.endpoint.held import conversation_in
+from statelab.endpoint.completions import text_deltas
+from statelab.endpoint.held import conversation_id_of
 from statelab.endpoint.items import new_id, output_of
 from statelab.endpoint.protocol import Json
 
+# The settings that a response repeats from its request, with their defaults.
 _ECHOED: Json = {
     "instructions": None,
     "max_output_tokens": None,
@@ -24,10 +25,10 @@ _ECHOED: Json = {
 }
 
 
-def response(body: Json, completion: Json) -> Json:
+def from_completion(body: Json, completion: Json) -> Json:
     choice, usage = completion["choices"][0], completion["usage"]
-    cut = choice["finish_reason"] == "length"
-    status, conversation = "incomplete" if cut else "completed", conversation_in(body)
+    truncated = choice["finish_reason"] == "length"
+    status, conversation = "incomplete" if truncated else "completed", conversation_id_of(body)
     return {
         "id": new_id("resp"),
         "object": "response",
@@ -35,7 +36,7 @@ def response(body: Json, completion: Json) -> Json:
         "model": completion["model"],
         "status": status,
         "error": None,
-        "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
+        "incomplete_details": {"reason": "max_output_tokens"} if truncated else None,
         "output": [item | {"status": status} for item in output_of(choice["message"])],
         "conversation": {"id": conversation} if conversation else None,
         **{key: default if body.get(key) is None else body[key] for key, default in _ECHOED.items()},
@@ -49,35 +50,36 @@ def response(body: Json, completion: Json) -> Json:
     }
 
 
-def events(whole: Json) -> Iterator[Json]:
-    for number, (kind, fields) in enumerate(_steps(whole)):
+def events(response: Json) -> Iterator[Json]:
+    for number, (kind, fields) in enumerate(_unnumbered_events(response)):
         yield {"type": f"response.{kind}", "sequence_number": number, **fields}
 
 
-def _steps(whole: Json) -> Iterator[tuple[str, Json]]:
-    begun: Json = whole | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
-    yield "created", {"response": begun}
-    yield "in_progress", {"response": begun}
-    for index, item in enumerate(whole["output"]):
-        at: Json = {"item_id": item["id"], "output_index": index}
+def _unnumbered_events(response: Json) -> Iterator[tuple[str, Json]]:
+    unfinished: Json = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    yield "created", {"response": response | unfinished}
+    yield "in_progress", {"response": response | unfinished}
+    for index, item in enumerate(response["output"]):
+        position: Json = {"item_id": item["id"], "output_index": index}
         empty: Any = {"content": []} if item["type"] == "message" else {"arguments": ""}
         yield "output_item.added", {"output_index": index, "item": item | empty | {"status": "in_progress"}}
         if item["type"] == "message":
-            [part], at = item["content"], at | {"content_index": 0}
-            yield "content_part.added", at | {"part": part | {"text": ""}}
-            for piece in pieces(part["text"]):
-                yield "output_text.delta", at | {"delta": piece, "logprobs": []}
-            yield "output_text.done", at | {"text": part["text"], "logprobs": []}
-            yield "content_part.done", at | {"part": part}
+            [part], position = item["content"], position | {"content_index": 0}
+            yield "content_part.added", position | {"part": part | {"text": ""}}
+            for piece in text_deltas(part["text"]):
+                yield "output_text.delta", position | {"delta": piece, "logprobs": []}
+            yield "output_text.done", position | {"text": part["text"], "logprobs": []}
+            yield "content_part.done", position | {"part": part}
         else:
-            yield "function_call_arguments.delta", at | {"delta": item["arguments"]}
-            yield "function_call_arguments.done", at | {"name": item["name"], "arguments": item["arguments"]}
+            name, arguments = item["name"], item["arguments"]
+            yield "function_call_arguments.delta", position | {"delta": arguments}
+            yield "function_call_arguments.done", position | {"name": name, "arguments": arguments}
         yield "output_item.done", {"output_index": index, "item": item}
-    yield whole["status"], {"response": whole}
+    yield response["status"], {"response": response}
 
 
-def finished(reply: Json) -> Json | None:
-    """The whole response, if this is one or is the event that ends its stream."""
+def final_response(reply: Json) -> Json | None:
+    """The response, if this is a response or the last event of its stream. Otherwise None."""
     if reply.get("type") in ("response.completed", "response.incomplete", "response.failed"):
         return reply.get("response")
     return reply if reply.get("object") in ("response", "response.compaction") else None

@@ -1,4 +1,4 @@
-"""What one key's requests mean: the routes of OpenAI's API that the endpoint serves."""
+"""The routes of OpenAI's API that the endpoint serves."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -7,19 +7,21 @@ from functools import partial
 from urllib.parse import quote, urlencode
 
 from statelab.endpoint import responses
-from statelab.endpoint.completions import chat_request, prompt_tokens
-from statelab.endpoint.held import Conversation, Held, conversation_in
+from statelab.endpoint.completions import parse_request, prompt_tokens
+from statelab.endpoint.held import Conversation, Held, conversation_id_of
 from statelab.endpoint.offline.embeddings import embeddings
 from statelab.endpoint.protocol import Asked, Backend, Headers, Json, Refusal
 from statelab.endpoint.provider import Provider
 from statelab.strategies.messages import SYSTEM_ROLES
+from statelab.strategies.pairing import exchange_at
+from statelab.strategies.tokens import count
 
-_SERVED = "/v1/chat/completions, /v1/responses, /v1/conversations, /v1/embeddings, /v1/models and /v1/forget"
-_NOT_OFFLINE = ("background", "context_management", "prompt")
+_ROUTES = "/v1/chat/completions, /v1/responses, /v1/conversations, /v1/embeddings, /v1/models and /v1/forget"
+_UNSUPPORTED_OFFLINE = ("background", "context_management", "prompt")
 
 
 @dataclass(frozen=True)
-class Incoming:
+class HttpRequest:
     method: str
     path: list[str]  # the parts after /v1
     query: dict[str, str]
@@ -29,175 +31,175 @@ class Incoming:
 
 @dataclass
 class Api:
-    """With a `provider`, that holds the state, and `held` follows along so that calls can be recorded whole."""
+    """The model and the state behind one API key. With a `provider`, `held` is only a copy of its state."""
 
     model: str
     backend: Backend
     provider: Provider | None = None
     context_limit: int | None = None
     held: Held = field(default_factory=Held)
-    # The paths of what the provider keeps for this key, with the headers that name its project.
-    _made: list[tuple[str, Headers]] = field(default_factory=list)
+    # What forget() must delete at the provider: each path, with the headers that name its project.
+    _created: list[tuple[str, Headers]] = field(default_factory=list)
 
-    def __call__(self, request: Incoming) -> Json | Iterator[Json]:
+    def __call__(self, request: HttpRequest) -> Json | Iterator[Json]:
         """One reply, or a stream of them."""
         match request.method, request.path:
             case "GET", ["models"]:
-                listed = {"id": self.model, "object": "model", "created": 0, "owned_by": "statelab"}
-                return {"object": "list", "data": [listed]}
+                model = {"id": self.model, "object": "model", "created": 0, "owned_by": "statelab"}
+                return {"object": "list", "data": [model]}
             case "POST", ["embeddings"]:
                 return embeddings(request.body, "statelab-hashed-words")
             case "POST", ["forget"]:
                 self.forget()
                 return {"forgotten": True}
             case "POST", ["chat", "completions"]:
-                replies = self.backend(self._read(request, chat_request))
+                replies = self.backend(self._parse(request, parse_request))
             case "POST", ["responses"] | ["responses", "compact"] if self.provider:
-                replies = self._forwarded(request)
+                replies = self._forwarded_response(self.provider, request)
             case "POST", ["responses"]:
-                replies = self._offline(request)
+                replies = self._offline_response(request)
             case _, ["responses" | "conversations", *_] if self.provider:
-                return self._passed_on(request)
+                return self._forwarded_state(self.provider, request)
             case _:
-                return self._kept(request)
+                return _offline_state(self.held, request)
         if request.body.get("stream"):
             return replies
-        if not (whole := list(replies)):  # the backend finishes before the client goes on
-            raise Refusal("The model sent an empty reply.", status=502)
-        return whole[0]
+        # Unpacking runs the backend to its end, so the call is recorded before the client continues.
+        [reply] = replies
+        return reply
 
     def forget(self) -> None:
-        while self.provider and self._made:
+        while self.provider and self._created:
+            path, headers = self._created[-1]
             try:
-                self.provider.call("DELETE", self._made[-1][0], None, self._made[-1][1])
+                self.provider.call("DELETE", path, None, headers)
             except Refusal as refusal:
                 if refusal.status != 404:
                     raise
-            self._made.pop()
+            self._created.pop()
         self.held.forget()
 
-    def _read(self, request: Incoming, reader: Callable[[Json], Asked]) -> Asked:
-        """A real provider may understand what statelab does not, so it gets every request."""
+    def _parse(self, request: HttpRequest, parser: Callable[[Json], Asked]) -> Asked:
         try:
-            asked = reader(request.body)
+            parsed = parser(request.body)
         except Refusal as refusal:
             if not self.provider:
                 raise
-            asked = Asked(messages=[])
-            asked.original, asked.unreadable, asked.whole = request.body, refusal, False
-        given = request.headers.request
-        asked.route, asked.headers = "/".join(request.path), request.headers
-        asked.thread = given.get("X-Thread-Id") or asked.thread
-        asked.user, asked.purpose = given.get("X-User-Id"), given.get("X-Purpose")
-        return asked
+            parsed = Asked(messages=[])  # forward it anyway: the provider may understand it
+            parsed.original, parsed.unreadable, parsed.whole = request.body, refusal, False
+        headers = request.headers.request
+        parsed.route, parsed.headers = "/".join(request.path), request.headers
+        parsed.thread = headers.get("X-Thread-Id") or parsed.thread
+        parsed.user, parsed.purpose = headers.get("X-User-Id"), headers.get("X-Purpose")
+        return parsed
 
-    def _offline(self, request: Incoming) -> Iterator[Json]:
+    def _offline_response(self, request: HttpRequest) -> Iterator[Json]:
         body = request.body
-        for option in filter(body.get, _NOT_OFFLINE):
+        for option in filter(body.get, _UNSUPPORTED_OFFLINE):
             raise Refusal(f"The offline model does not offer '{option}'.", param=option)
-        asked = self._read(request, self.held.resolve)
-        if not asked["messages"]:
+        parsed = self._parse(request, self.held.resolve)
+        if not parsed["messages"]:
             raise Refusal("'input' must hold at least one message.", param="input")
-        asked.pop("stream", None)
+        parsed.pop("stream", None)
         if body.get("truncation") == "auto" and self.context_limit:
-            _truncate(asked, self.context_limit)
+            _truncate(parsed, self.context_limit)
         try:
-            [completion] = self.backend(asked)
-        except Refusal as refusal:
+            [completion] = self.backend(parsed)
+        except Refusal as refusal:  # the backend names the parameter as Chat Completions does
             if str(refusal.body["error"]["param"]).startswith("messages"):
                 refusal.body["error"]["param"] = "input"
             raise
-        self.held.remember(asked, whole := responses.response(body, completion))
-        yield from responses.events(whole) if body.get("stream") else [whole]
+        response = responses.from_completion(body, completion)
+        self.held.remember(parsed, response)
+        yield from responses.events(response) if body.get("stream") else [response]
 
-    def _forwarded(self, request: Incoming) -> Iterator[Json]:
-        assert self.provider
-        if (named := conversation_in(request.body)) is not None:  # other clients may have added to it
-            items = self.provider.listed(f"conversations/{quote(named, safe='')}/items", request.headers)
-            self.held.conversations[named] = Conversation(items, id=named)
-        asked = self._read(request, partial(self.held.resolve, strict=False))
-        for reply in self.backend(asked):
-            if (whole := responses.finished(reply)) and whole.get("id") and request.path == ["responses"]:
-                self.held.remember(asked, whole)
-                if whole["id"] in self.held.responses:
-                    self._made.append((f"responses/{whole['id']}", request.headers))
+    def _forwarded_response(self, provider: Provider, request: HttpRequest) -> Iterator[Json]:
+        # Fetch the conversation every time, because other clients may have changed it.
+        if (id := conversation_id_of(request.body)) is not None:
+            items = provider.list_all(f"conversations/{quote(id, safe='')}/items", request.headers)
+            self.held.conversations[id] = Conversation(items, id=id)
+        parsed = self._parse(request, partial(self.held.resolve, strict=False))
+        for reply in self.backend(parsed):
+            response = responses.final_response(reply)
+            if response and response.get("id") and request.path == ["responses"]:
+                self.held.remember(parsed, response)
+                if response["id"] in self.held.responses:
+                    self._created.append((f"responses/{response['id']}", request.headers))
             yield reply
 
-    def _passed_on(self, request: Incoming) -> Json:
-        assert self.provider
+    def _forwarded_state(self, provider: Provider, request: HttpRequest) -> Json:
+        """Read or change the responses and conversations that the provider stores."""
         if not all(part.replace("_", "").replace("-", "").isalnum() for part in request.path):
             raise Refusal("An id holds only letters, digits, '_' and '-'.", 404)
         path = "/".join(request.path) + (f"?{urlencode(request.query)}" if request.query else "")
         body = request.body if request.method == "POST" else None
-        reply = self.provider.call(request.method, path, body, request.headers)
+        reply = provider.call(request.method, path, body, request.headers)
         match request.method, request.path:
             case "POST", ["conversations"]:
-                self._made.append((f"conversations/{reply.get('id')}", request.headers))
+                self._created.append((f"conversations/{reply.get('id')}", request.headers))
             case "DELETE", ["responses", id]:
                 with suppress(Refusal):
                     self.held.delete(id)
         return reply
 
-    def _kept(self, request: Incoming) -> Json:
-        held, body = self.held, request.body
-        match request.method, request.path:
-            case "GET", ["responses", id]:
-                return held.response(id).response
-            case "GET", ["responses", id, "input_items"]:
-                return _page(held.response(id).inputs(), request.query)
-            case "DELETE", ["responses", id]:
-                held.delete(id)
-                return {"id": id, "object": "response.deleted", "deleted": True}
-            case "POST", ["conversations"]:
-                items = [item for item, _ in held.looked_up(body.get("items"), "items")]
-                made = Conversation(items, body.get("metadata"))
-                return held.conversations.setdefault(made.id, made).shown()
-            case _, ["conversations", id, *rest]:
-                if (reply := self._in_conversation(held.conversation(id), rest, request)) is not None:
-                    return reply
-        raise Refusal(f"There is no such route. This endpoint serves {_SERVED}.", status=404)
 
-    def _in_conversation(self, conversation: Conversation, path: list[str], request: Incoming) -> Json | None:
-        match request.method, path:
-            case "GET", []:
-                return conversation.shown()
-            case "POST", []:
-                conversation.metadata = request.body.get("metadata")
-                return conversation.shown()
-            case "DELETE", []:
-                self.held.conversations.pop(conversation.id, None)
-                return {"id": conversation.id, "object": "conversation.deleted", "deleted": True}
-            case "GET", ["items"]:
-                return _page(conversation.items, request.query)
-            case "POST", ["items"]:
-                added = [item for item, _ in self.held.looked_up(request.body.get("items"), "items")]
-                conversation.items += added
-                return _listed(added, more=False)
-            case "GET", ["items", id]:
-                return conversation.items[_place(conversation.items, id)]
-            case "DELETE", ["items", id]:
-                del conversation.items[_place(conversation.items, id)]
-                return conversation.shown()
-        return None
+def _offline_state(held: Held, request: HttpRequest) -> Json:
+    """Read or change the responses and conversations that the offline model stores."""
+    body = request.body
+    match request.method, request.path:
+        case "GET", ["responses", id]:
+            return held.response(id).response
+        case "GET", ["responses", id, "input_items"]:
+            return _page(held.response(id).input_items(), request.query)
+        case "DELETE", ["responses", id]:
+            held.delete(id)
+            return {"id": id, "object": "response.deleted", "deleted": True}
+        case "POST", ["conversations"]:
+            items = [item for item, _ in held.dereference(body.get("items"), "items")]
+            new = Conversation(items, body.get("metadata"))
+            return held.conversations.setdefault(new.id, new).as_json()
+        case "GET", ["conversations", id]:
+            return held.conversation(id).as_json()
+        case "POST", ["conversations", id]:
+            held.conversation(id).metadata = body.get("metadata")
+            return held.conversation(id).as_json()
+        case "DELETE", ["conversations", id]:
+            held.conversations.pop(held.conversation(id).id, None)
+            return {"id": id, "object": "conversation.deleted", "deleted": True}
+        case "GET", ["conversations", id, "items"]:
+            return _page(held.conversation(id).items, request.query)
+        case "POST", ["conversations", id, "items"]:
+            items = held.conversation(id).items
+            added = [item for item, _ in held.dereference(body.get("items"), "items")]
+            items += added
+            return _list_object(added, has_more=False)
+        case "GET", ["conversations", id, "items", item_id]:
+            items = held.conversation(id).items
+            return items[_position(items, item_id)]
+        case "DELETE", ["conversations", id, "items", item_id]:
+            items = held.conversation(id).items
+            del items[_position(items, item_id)]
+            return held.conversation(id).as_json()
+    raise Refusal(f"There is no such route. This endpoint serves {_ROUTES}.", status=404)
 
 
-def _truncate(asked: Asked, limit: int) -> None:
-    """Drop the oldest messages until the rest fit. System messages stay, and results go with their call."""
-    messages = asked["messages"]
-    excess, gone = prompt_tokens(asked) - limit, set()
-    last = max((at for at, message in enumerate(messages) if message["role"] != "tool"), default=0)
-    for at, message in enumerate(messages[:last]):
-        if excess <= 0 and message["role"] != "tool":
-            break
-        if message["role"] not in SYSTEM_ROLES:
-            gone.add(at)
-            excess -= prompt_tokens({"messages": [message]})
-    stay, held = [at for at in range(len(messages)) if at not in gone], set(asked.held)
-    asked["messages"] = [messages[at] for at in stay]
-    asked.held = tuple(new for new, old in enumerate(stay) if old in held)
+def _truncate(request: Asked, limit: int) -> None:
+    """Drop the oldest messages, each with its tool results, until the rest fit.
+
+    System messages and the last message always stay.
+    """
+    messages, start = request["messages"], 0
+    excess = prompt_tokens(request) - limit
+    while excess > 0 and (stop := exchange_at(messages, start).stop) < len(messages):
+        excess -= count([message for message in messages[start:stop] if message["role"] not in SYSTEM_ROLES])
+        start = stop
+    kept = [at for at, message in enumerate(messages) if at >= start or message["role"] in SYSTEM_ROLES]
+    stored = set(request.held)
+    request["messages"] = [messages[at] for at in kept]
+    request.held = tuple(new for new, old in enumerate(kept) if old in stored)
 
 
-def _place(items: list[Json], id: str) -> int:
+def _position(items: list[Json], id: str) -> int:
     for at, item in enumerate(items):
         if item["id"] == id:
             return at
@@ -209,10 +211,10 @@ def _page(items: list[Json], query: dict[str, str]) -> Json:
     if not (limit.isdecimal() and 1 <= int(limit[:4]) <= 100):
         raise Refusal("'limit' must be from 1 to 100.", param="limit")
     ordered = items if query.get("order") == "asc" else items[::-1]
-    rest = ordered[_place(ordered, query["after"]) + 1 :] if "after" in query else ordered
-    return _listed(rest[: int(limit)], more=len(rest) > int(limit))
+    rest = ordered[_position(ordered, query["after"]) + 1 :] if "after" in query else ordered
+    return _list_object(rest[: int(limit)], has_more=len(rest) > int(limit))
 
 
-def _listed(items: list[Json], more: bool) -> Json:
+def _list_object(items: list[Json], has_more: bool) -> Json:
     first, last = (items[0]["id"], items[-1]["id"]) if items else ("", "")
-    return {"object": "list", "data": items, "first_id": first, "last_id": last, "has_more": more}
+    return {"object": "list", "data": items, "first_id": first, "last_id": last, "has_more": has_more}

@@ -1,11 +1,11 @@
-"""A model that gives prepared replies in turn."""
+"""A model that gives prepared replies in order."""
 
 import json
 from collections.abc import Sequence
 from typing import Any
 
-from statelab.endpoint.offline import new_call
-from statelab.endpoint.protocol import Refusal
+from statelab.endpoint.completions import new_call
+from statelab.endpoint.protocol import Refusal, assistant_message
 from statelab.errors import StatelabError
 from statelab.locks import Lock
 from statelab.strategies.messages import Message, shape_problem
@@ -24,7 +24,8 @@ class Script:
             raise StatelabError(f"A script is a list of steps, not {type(steps).__name__}.")
         replies = [_reply(number, step) for number, step in enumerate(steps, 1)]
         with self._lock:
-            self._replies, self.given = replies, 0
+            self._replies = replies
+            self.given = 0  # how many replies have been used
 
     def __call__(self, request: dict[str, Any]) -> Message:
         with self._lock:
@@ -40,16 +41,16 @@ class Script:
 
 def _reply(number: int, step: Any) -> Message:
     if isinstance(step, str):
-        return {"role": "assistant", "content": step}
+        return assistant_message(step)
     if shape_problem(step) is None and step["role"] == "assistant":
         return dict(step)
     calls = step if isinstance(step, list) else [step]
     if calls and all(_is_call(call) for call in calls):
-        made = [new_call(call["name"], call.get("args", {})) for call in calls]
-        return {"role": "assistant", "content": None, "tool_calls": made}
+        return assistant_message("", [new_call(call["name"], call.get("args", {})) for call in calls])
     raise StatelabError(
-        f"Step {number} of the script is {step!r}. A step is a reply's text, "
-        'a tool call such as {"name": "lookup_order", "args": {"order_id": "A-1"}}, or a list of calls.'
+        f"Step {number} of the script is {step!r}.",
+        "A step must be a reply's text, a list of tool calls, or one tool call such as "
+        '{"name": "lookup_order", "args": {"order_id": "A-1"}}.',
     )
 
 

@@ -1,4 +1,4 @@
-"""The loopback HTTP server. One runs in each process, and a request's key says which model answers."""
+"""The HTTP server on loopback. A process has one, and a request's API key selects the model."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from statelab.endpoint.protocol import Backend, Headers, Json, Refusal
-from statelab.endpoint.routes import Api, Incoming
+from statelab.endpoint.routes import Api, HttpRequest
 from statelab.errors import StatelabError
 
 _MAX_BODY = 256 * 2**20
@@ -39,12 +39,12 @@ class Endpoint:
         try:
             self._api.forget()
         except Refusal as refusal:
-            raise StatelabError(f"The provider did not forget: {refusal}") from None
+            raise StatelabError(f"The provider could not delete its copies: {refusal}") from None
 
 
 class LoopbackServer(ThreadingHTTPServer):
     request_queue_size = 128
-    allow_reuse_address = sys.platform != "win32"  # there it would share a port that is in use
+    allow_reuse_address = sys.platform != "win32"  # on Windows, this would let us bind a port that is in use
 
     def __init__(self, handler: type[BaseHTTPRequestHandler], port: int = 0) -> None:
         super().__init__((_HOST, port), handler)
@@ -65,7 +65,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Say nothing: the text would land in the learner's notebook."""
+        """Log nothing, because the log would appear in the user's notebook."""
 
     def handle(self) -> None:
         try:
@@ -74,10 +74,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
 
     def do_POST(self) -> None:
-        self._passing = Headers({name.title(): value for name, value in self.headers.items()})
+        self._forwarded_headers = Headers({name.title(): value for name, value in self.headers.items()})
         try:
             api, request = self._read()
             reply = api(request)
+            # Wait for the first chunk, so that an early error still gets its own HTTP status.
             first = reply if isinstance(reply, dict) else next(reply, None)
             if first is None:
                 raise Refusal("The model sent an empty reply.", status=502)
@@ -87,11 +88,11 @@ class _Handler(BaseHTTPRequestHandler):
             if isinstance(reply, dict):
                 self._send(200, reply)
             else:
-                self._stream(chain([first], reply), named=request.path == ["responses"])
+                self._stream(chain([first], reply), named_events=request.path == ["responses"])
 
     do_GET = do_DELETE = do_POST
 
-    def _read(self) -> tuple[Api, Incoming]:
+    def _read(self) -> tuple[Api, HttpRequest]:
         length = self.headers.get("Content-Length", "0")
         if not length.isdecimal() or int(length) > _MAX_BODY:
             raise Refusal(f"A request needs a Content-Length of at most {_MAX_BODY} bytes.", status=413)
@@ -107,18 +108,17 @@ class _Handler(BaseHTTPRequestHandler):
             raise Refusal("The request's body must be a JSON object.")
         path, _, query = self.path.partition("?")
         parts = path.removeprefix("/v1/").split("/")
-        return self.server.apis[key], Incoming(
-            self.command, parts, dict(parse_qsl(query)), self._passing, body
-        )
+        request = HttpRequest(self.command, parts, dict(parse_qsl(query)), self._forwarded_headers, body)
+        return self.server.apis[key], request
 
-    def _begin(self, status: int) -> None:
+    def _send_status(self, status: int) -> None:
         self.send_response(status)
-        for name, value in self._passing.reply.items():
+        for name, value in self._forwarded_headers.reply.items():
             self.send_header(name, value)
 
     def _send(self, status: int, body: Json) -> None:
         data = json.dumps(body).encode()
-        self._begin(status)
+        self._send_status(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(data)))
         if status >= 400:
@@ -126,15 +126,15 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
-    def _stream(self, replies: Iterator[Json], named: bool) -> None:
+    def _stream(self, replies: Iterator[Json], named_events: bool) -> None:
         """The Responses API names each event. Chat Completions marks the end instead."""
-        self._begin(200)
+        self._send_status(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Connection", "close")
         self.end_headers()
 
         def write(chunk: Json) -> None:
-            name = f"event: {chunk.get('type', 'error')}\n" if named else ""
+            name = f"event: {chunk.get('type', 'error')}\n" if named_events else ""
             self.wfile.write(f"{name}data: {json.dumps(chunk)}\n\n".encode())
 
         try:
@@ -142,25 +142,27 @@ class _Handler(BaseHTTPRequestHandler):
                 write(chunk)
         except Refusal as refusal:
             write(refusal.body)
-        if not named:
+        if not named_events:
             self.wfile.write(b"data: [DONE]\n\n")
 
 
 @cache
 def _server(pid: int, port: int) -> _Server:
-    """This process's server. A forked child has no thread serving its parent's, so it starts its own."""
+    """The server of this process. `pid` is in the cache key because a forked child must start its own."""
     try:
         server = _Server(port)
     except OSError as error:
-        raise StatelabError(f"Cannot listen on port {port} ({error.strerror}). Choose another.") from None
+        raise StatelabError(
+            f"Cannot listen on port {port} ({error.strerror}).", "Choose another port."
+        ) from None
     threading.Thread(target=server.serve_forever, name="statelab-endpoint", daemon=True).start()
     return server
 
 
 def exempt_from_proxy() -> None:
-    """Other people's clients obey HTTP_PROXY even for loopback, and would send the conversation to the proxy.
+    """Add 127.0.0.1 to no_proxy.
 
-    The environment is the only way to tell them not to. Every other address goes where it went before.
+    HTTP clients obey HTTP_PROXY even for loopback, so the user's client would send the conversation to the proxy.
     """
     if any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
         exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
@@ -175,7 +177,7 @@ def provider_behind(key: str) -> str | None:
 
 
 def serve(model: str, backend: Backend) -> Endpoint:
-    """Put a backend that needs no provider behind a new random key."""
+    """Serve a backend that uses no provider, under a new random key."""
     return serve_api(Api(model, backend))
 
 

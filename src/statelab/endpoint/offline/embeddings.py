@@ -1,4 +1,4 @@
-"""Embeddings made by hashing words. Texts are near if they share words; meaning plays no part."""
+"""Embeddings made by hashing words. Texts are near if they share words, whatever they mean."""
 
 import base64
 import hashlib
@@ -9,7 +9,7 @@ from statelab.endpoint.protocol import Json, Refusal
 from statelab.strategies.text import words
 from statelab.strategies.tokens import o200k
 
-_DIMENSIONS, _MOST_DIMENSIONS = 1536, 8192
+_DIMENSIONS, _MAX_DIMENSIONS = 1536, 8192
 
 
 def _vector(text: str, size: int) -> list[float]:
@@ -29,8 +29,8 @@ def embeddings(request: Json, model: str) -> Json:
             "with check_embedding_ctx_length=False.",
             param="input",
         )
-    if not (isinstance(size, int) and 0 < size <= _MOST_DIMENSIONS):
-        raise Refusal(f"'dimensions' must be from 1 to {_MOST_DIMENSIONS}.", param="dimensions")
+    if not (isinstance(size, int) and 0 < size <= _MAX_DIMENSIONS):
+        raise Refusal(f"'dimensions' must be from 1 to {_MAX_DIMENSIONS}.", param="dimensions")
     data = []
     for index, text in enumerate(texts):
         vector: list[float] | str = _vector(text, size)

@@ -1,4 +1,4 @@
-"""All that the offline model knows of language: a few everyday equivalents, and what a request looks like."""
+"""The offline model's rules of language: a few synonyms, and how to recognise a question or a request."""
 
 import re
 from functools import lru_cache
@@ -6,7 +6,7 @@ from functools import lru_cache
 from statelab.strategies.text import fold, is_question, stem, words
 
 # Each phrase on the right counts as the word on the left. Accents are removed first.
-EQUIVALENTS = {
+_SYNONYMS = {
     "name": "who am i|who i am|call me|called|named|llam(?:o|a|as|ame|aba)|nombre|quien soy",
     "live": "lives?|living|moved|based in|viv(?:o|e|es|imos)|mude|mudado",
     "city": "town|ciudad",
@@ -25,7 +25,7 @@ EQUIVALENTS = {
     "find": "look\\w*|get|fetch|check|search|show|list|read|"
     "busc\\w+|consult\\w+|obten\\w+|revis\\w+|muestr\\w+",
 }
-_PHRASES = [(re.compile(rf"\b(?:{phrases})\b"), word) for word, phrases in EQUIVALENTS.items()]
+_PHRASES = [(re.compile(rf"\b(?:{phrases})\b"), word) for word, phrases in _SYNONYMS.items()]
 INTRODUCTION = re.compile(
     r"\b(?i:i am|i['’]m|this is|soy|call me|me llamo) (?=[A-ZÀ-Þ])"
     r"|^(?i:hi|hello|hey|hola)\W+(?i:i am|i['’]?m|soy) (?=\w+\W*$)"
@@ -44,7 +44,7 @@ FIND, NUMBER = stem("find"), stem("number")
 
 @lru_cache(maxsize=16384)
 def meaning(text: str) -> tuple[str, ...]:
-    """The text's words, stemmed, with equivalents made equal."""
+    """The text's words, stemmed, with each synonym replaced by its main word."""
     plain = fold(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", INTRODUCTION.sub("name is ", text)))
     for phrase, word in _PHRASES:
         plain = phrase.sub(word, plain)
@@ -61,7 +61,7 @@ def wants(sentence: str) -> bool:
 
 
 def is_request(sentence: str) -> bool:
-    """A question, a wish or an order. An order opens with a word of substance, a statement seldom does."""
+    """Is it a question, a wish or a command? Unlike most statements, a command starts with no stop word."""
     opening = re.sub(r"^(?:\W|ok\b|now\b|then\b|also\b|and\b|hi\b|hola\b|ahora\b|y\b)+", "", fold(sentence))
     first = re.match(r"\w+", opening)
     return asks(sentence) or wants(sentence) or (first is not None and bool(meaning(first[0])))

@@ -19,8 +19,8 @@ from statelab.strategies.text import (
     values,
 )
 
-_OWN_QUOTE = re.compile(r"“(.*?)”")
-_COPULA = re.compile(r"\b(?:is|are|was|es|son|era)\b|: ")
+_QUOTED = re.compile(r"“(.*?)”")
+_IS_OR_COLON = re.compile(r"\b(?:is|are|was|es|son|era)\b|: ")
 _KIND_OF_ANSWER = re.compile(r"\b(?:what|which|que)\s+(\w+)(?=\s+\w)")
 
 
@@ -37,7 +37,7 @@ def statements(messages: Sequence[Message]) -> list[Statement]:
     found: list[Statement] = []
     for message in messages:
         text, role = content_of(message), message["role"]
-        if role == "assistant" and (quoted := _OWN_QUOTE.findall(text)):
+        if role == "assistant" and (quoted := _QUOTED.findall(text)):
             text = "\n".join(quoted)
         correcting = False
         for sentence in sentences(text):
@@ -46,47 +46,47 @@ def statements(messages: Sequence[Message]) -> list[Statement]:
                 continue
             statement = _statement(sentence, role)
             found.append(_as_correction(statement, found) if correcting else statement)
-            correcting = correcting and not values(sentence) and not statement.subject  # "Sorry! It's 14."
+            # In "Sorry! It's 14.", the correction continues into the next sentence.
+            correcting = correcting and not values(sentence) and not statement.subject
     return found
 
 
 @lru_cache(maxsize=16384)
 def _statement(sentence: str, role: str) -> Statement:
     implied = ("number " if CODE.search(sentence) else "") + ("email" if EMAIL.search(sentence) else "")
-    before, *after = _COPULA.split(INTRODUCTION.sub("name is ", sentence), maxsplit=1)
+    before, *after = _IS_OR_COLON.split(INTRODUCTION.sub("name is ", sentence), maxsplit=1)
     subject = meaning(CORRECTION.sub("", fold(before.rpartition(",")[2]))) if after else ()
     return Statement(sentence, frozenset(meaning(sentence) + meaning(implied)), frozenset(subject), role)
 
 
 def _as_correction(new: Statement, earlier: list[Statement]) -> Statement:
-    """A correction ("Sorry, it's 14") takes on the words of what it most resembles, or of what came last."""
-    if not new.subject and len(new.words) > 6:  # it has a topic of its own, and only happens to say "sorry"
+    """Add to a correction ("Sorry, it's 14") the words of the most similar, or else the latest, statement."""
+    if not new.subject and len(new.words) > 6:  # a long sentence with "sorry" in it is about something new
         return new
-    said = [old for old in earlier if old.role == "user" and new.subject <= old.words]
+    candidates = [old for old in earlier if old.role == "user" and new.subject <= old.words]
 
-    def likeness(old: Statement) -> tuple[bool, int]:
+    def similarity(old: Statement) -> tuple[bool, int]:
         return bool(new.subject) and old.subject == new.subject, len(old.words & new.words - {NUMBER})
 
-    old = max(reversed(said), key=likeness, default=new)
+    old = max(reversed(candidates), key=similarity, default=new)
     return Statement(new.text, new.words | old.words, old.subject or new.subject, new.role)
 
 
 def recall(question: str, known: Sequence[Statement]) -> Statement | None:
-    """The statement that shares most words with the question, if that is most of the question.
+    """The best answer among the statements that have more than half of the question's words.
 
-    Rare words count for more. Among equals, one about something else ("my dog's name") loses, one about
-    just that ("my name is") wins, and then the latest does.
+    Rare words count for more. In a tie, "my name is" beats "my dog's name is", and then the latest wins.
     """
-    asked = set(meaning(question)) - {FIND}
+    words = set(meaning(question)) - {FIND}
     # In "What food am I allergic to?", the answer need not say "food".
     kind = set(meaning(" ".join(_KIND_OF_ANSWER.findall(fold(question)))))
-    needed = asked - kind or asked
+    needed = words - kind or words
     answers = [s for s in known if 2 * len(needed & s.words) > len(needed)]
 
-    rarity = {word: log(2 + len(known) / (1 + sum(word in s.words for s in known))) for word in asked}
+    rarity = {word: log(2 + len(known) / (1 + sum(word in s.words for s in known))) for word in words}
 
-    def fit(statement: Statement) -> tuple[float, bool, bool]:
-        shared = fsum(rarity[word] for word in asked & statement.words)
-        return shared, statement.subject <= asked | {NUMBER}, statement.subject >= needed - {NUMBER}
+    def score(statement: Statement) -> tuple[float, bool, bool]:
+        shared = fsum(rarity[word] for word in words & statement.words)
+        return shared, statement.subject <= words | {NUMBER}, statement.subject >= needed - {NUMBER}
 
-    return max(reversed(answers), key=fit, default=None)
+    return max(reversed(answers), key=score, default=None)

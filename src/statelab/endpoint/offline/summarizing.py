@@ -9,7 +9,7 @@ from statelab.strategies.extractive import SUMMARY_TOKENS, summarize
 from statelab.strategies.messages import SYSTEM_ROLES, Message, content_of
 from statelab.strategies.text import fold, sentences
 
-_ASKED = re.compile(
+_SUMMARY_REQUEST = re.compile(
     r"\b(?:summari[sz]\w*|sum\b.{0,20}\bup|recap\w*|condens\w+|compress|compact|distil+|boil\b.{0,30}\bdown"
     r"|shorten|tl;?dr|resum(?:e(?= (?:l[aoe]s?|el|est\w+|nuestr\w+|todo|en|brevemente)\b)|ir\w*|eme|elo|a)"
     r"|sintetiza\w*|^(?:summary|resumen)(?:,? (?:please|por favor))?\W*$"
@@ -25,29 +25,31 @@ _WRAPPER = re.compile(r"</?\w+>")  # as in "<conversation>User: ..."
 _ROLE = {"human": "user", "customer": "user", "usuario": "user", "cliente": "user", "ai": "assistant"}
 
 
+def _asks_for_summary(sentence: str) -> bool:
+    return _SUMMARY_REQUEST.search(fold(sentence)) is not None
+
+
 def wants_summary(messages: Sequence[Message], has_tools: bool) -> bool:
-    """The last message asks for one, or the instructions do and the last message is the material."""
+    """Whether the last message asks for a summary, or the system prompt asks for a summary of it."""
     last = content_of(messages[-1])
     parts = sentences(last)
-    if any(_ASKED.search(fold(sentence)) for sentence in parts):
+    if any(_asks_for_summary(sentence) for sentence in parts):
         return True
     if has_tools or (len(parts) == 1 and asks(last)):
         return False
     instructions = (content_of(message) for message in messages if message["role"] in SYSTEM_ROLES)
-    return any(_ASKED.search(fold(sentence)) for text in instructions for sentence in sentences(text))
+    return any(_asks_for_summary(sentence) for text in instructions for sentence in sentences(text))
 
 
 def summary_of(messages: Sequence[Message]) -> str:
     """Summarize the transcript quoted in the request, or else the request's own messages."""
     quoted = [pair for message in messages for pair in _transcript(content_of(message))]
     if not quoted:
-        spoken = [message for message in messages if message["role"] not in SYSTEM_ROLES]
-        quoted = [(message["role"], content_of(message)) for message in spoken[:-1]]
-        for sentence in sentences(content_of(spoken[-1])) if spoken else ():
-            # "Summarize this: ..." has its material after the colon.
-            quoted.append(
-                ("user", sentence.partition(": ")[2] if _ASKED.search(fold(sentence)) else sentence)
-            )
+        dialogue = [message for message in messages if message["role"] not in SYSTEM_ROLES]
+        quoted = [(message["role"], content_of(message)) for message in dialogue[:-1]]
+        for sentence in sentences(content_of(dialogue[-1])) if dialogue else ():
+            # "Summarize this: ..." has the text to summarize after the colon.
+            quoted.append(("user", sentence.partition(": ")[2] if _asks_for_summary(sentence) else sentence))
     limit = re.search(r"(\d{1,5}) (?:words|tokens|palabras)", content_of(messages[-1])[:300])
     return summarize(quoted, min(int(limit[1]), SUMMARY_TOKENS) if limit else SUMMARY_TOKENS)
 
