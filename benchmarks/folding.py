@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 
 import statelab
-from statelab.recording.invocation import Invocation, Request
+from statelab.recording.calls import PendingCall
+from statelab.recording.invocation import InvocationWriter
 from statelab.recording.run_writer import RunWriter
 
 
@@ -25,15 +26,15 @@ def write(kind: str, size: int) -> None:
         )
         image = [{"type": "image_url", "image_url": {"url": url}}] if kind == "images" else []
         message = run.message({"role": "user", "content": [{"type": "text", "text": text}, *image]})
-        invocation = Invocation(run, "input", str(numbers.randrange(1000)))
-        invocation.call(Request([message], {}, "m"), None)
+        invocation = InvocationWriter(run, "input", str(numbers.randrange(1000)))
+        invocation.call(PendingCall([message], {}, "m"), None)
         invocation.end("done")
         written = (
             sum(path.stat().st_size for path in Path("runs.journals").glob("*.jsonl")) if image else written
         )
         written += 0 if image else 1420
     small = RunWriter("small", "test")
-    Invocation(small, "input").end("done")
+    InvocationWriter(small, "input").end("done")
     os._exit(0)  # as a kill would: an ordinary exit folds the journal
 
 

@@ -29,7 +29,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from workload import THREAD, conversation
 
 import statelab
-from statelab.recording.langgraph.items import from_openai
+from statelab.strategies.langchain_messages import from_openai
 from statelab.strategies.messages import calls_of
 
 TURNS = 100

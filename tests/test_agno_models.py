@@ -82,3 +82,14 @@ def test_a_background_response_is_recorded_when_it_is_fetched():
     slow = OpenAIResponses("gpt-5.2", client=mock, background=True, background_poll_interval=0.01)
     assert statelab.record(desk(model=slow)).run("Hello.").content == "Done."
     assert [reply["content"] for reply in statelab.requests("run").reply] == ["Done."]
+
+
+def test_a_chain_runs_through_several_recordings_and_is_a_gap_if_it_began_before_them():
+    agent = desk(model=chosen("chained", record="wire"))
+    for name, text in {"first": "I am Alice.", "second": "What is my name?"}.items():
+        statelab.record(agent, name).run(text, session_id="recorded")
+    assert statelab.requests("second").messages.item() == statelab.requests("wire").messages.iloc[-1]
+    assert statelab.growth("second").gaps.tolist() == [0]
+    agent.run("I am Bob.", session_id="unseen")
+    statelab.record(agent, "late").run("What is my name?", session_id="unseen")
+    assert statelab.growth("late").sent_tokens.isna().tolist() == [True]

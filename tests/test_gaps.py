@@ -76,16 +76,16 @@ def test_a_gap_is_unknown_everywhere_and_the_turns_keep_their_numbers(recorder, 
 @pytest.mark.parametrize(
     ("recorder", "target", "unknown"),
     [
-        ("langgraph", "langgraph.record.ensure_config", {}),
+        ("langgraph", "langgraph.compat.ensure_config", {}),
         (
             "langgraph",
             "langgraph.record.merge_configs",
             {"calls": [2], "state_tokens": [2], "stored_bytes": [2, 3]},
         ),
-        ("langgraph", "langgraph.record.tapped", {"stored_bytes": [2, 3]}),
-        ("langgraph", "langgraph.items.Items.state", {"state_tokens": [2]}),
-        ("agno", "agno.watch.Watch._read", {"state_tokens": [2], "stored_bytes": [2, 3]}),
-        ("agno", "agno.record.tap_models", {"calls": [2]}),
+        ("langgraph", "langgraph.record.metered", {"stored_bytes": [2, 3]}),
+        ("langgraph", "langgraph.items.LangChainItemCache.state", {"state_tokens": [2]}),
+        ("agno", "agno.observer.Observer._get_session", {"state_tokens": [2], "stored_bytes": [2, 3]}),
+        ("agno", "agno.record.record_models", {"calls": [2]}),
     ],
 )
 def test_only_what_a_gap_affects_is_unknown(recorder, target, unknown, monkeypatch):
@@ -96,7 +96,7 @@ def test_only_what_a_gap_affects_is_unknown(recorder, target, unknown, monkeypat
 
 
 def test_a_hook_that_is_never_called_is_a_gap(monkeypatch):
-    monkeypatch.setattr("statelab.recording.agno.record.tap_models", lambda agent: None)
+    monkeypatch.setattr("statelab.recording.agno.record.record_models", lambda agent: None)
     agno_desk().run("One.")
     assert statelab.growth("run")["calls"].isna().item()
     assert "gaps in the recording" in statelab.plot_growth("run").alt

@@ -70,7 +70,7 @@ def test_a_child_forked_while_another_thread_records_can_record():
     program = """
 import os, signal, threading, statelab
 from statelab.database import writer
-from statelab.recording.invocation import Invocation
+from statelab.recording.invocation import InvocationWriter
 from statelab.recording.run_writer import RunWriter
 run, inside, forked = RunWriter("x", "test"), threading.Event(), threading.Event()
 def hold():
@@ -80,10 +80,10 @@ threading.Thread(target=hold).start()
 inside.wait()
 if not (child := os.fork()):
     signal.alarm(20)
-    Invocation(run, "input", "child").end("done")
+    InvocationWriter(run, "input", "child").end("done")
     os._exit(0)
 forked.set()
 assert os.waitpid(child, 0)[1] == 0
-Invocation(run, "input", "parent").end("done")
+InvocationWriter(run, "input", "parent").end("done")
 assert statelab.growth("x")["thread_id"].tolist() == ["child", "parent"]"""
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -16,7 +16,8 @@ import statelab
 from statelab import StatelabError
 from statelab.database import folding
 from statelab.database.deltas import diff, patch
-from statelab.recording.invocation import Invocation, Request
+from statelab.recording.calls import PendingCall
+from statelab.recording.invocation import InvocationWriter
 from statelab.recording.run_writer import RunWriter
 
 WRITER = """
@@ -41,9 +42,9 @@ for turn in range(1, turns + 1):
 
 
 def say(run, *texts):
-    invocation = Invocation(run, "input")
+    invocation = InvocationWriter(run, "input")
     messages = [run.message({"role": "user", "content": text}) for text in texts]
-    invocation.call(Request(messages, {}, "m"), None)
+    invocation.call(PendingCall(messages, {}, "m"), None)
     invocation.end("done")
 
 
@@ -213,7 +214,7 @@ def test_a_damaged_store_is_left_alone(home):
 def test_a_drill_under_way_in_another_kernel_does_not_take_a_finished_ones_name():
     done, _ = RunWriter("w: race", "drill"), RunWriter("w: race", "drill")
     done.write(("drills", {"run_id": done.id}))
-    Invocation(done, "input")
+    InvocationWriter(done, "input")
     assert len(statelab.growth("w: race")) == 1
 
 

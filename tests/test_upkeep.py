@@ -21,7 +21,8 @@ from statelab.database.deleting import delete
 from statelab.database.deltas import patch
 from statelab.database.exporting import export
 from statelab.database.writer import append, now
-from statelab.recording.invocation import Invocation, Request, Stopwatch
+from statelab.recording.calls import PendingCall, Stopwatch
+from statelab.recording.invocation import InvocationWriter
 from statelab.recording.run_writer import RunWriter
 
 # DuckDB leaves a string this long, and a column's least and greatest values, uncompressed.
@@ -33,11 +34,11 @@ def everywhere(name, word, run_id=None):
     """A run with `word-place` in each place that holds text."""
     text = {place: f"{word}-{place} {PADDING}" for place in PLACES}
     run = RunWriter(name, "test", run_id)
-    invocation = Invocation(run, "input", "t", config={"note": text["config"]})
+    invocation = InvocationWriter(run, "input", "t", config={"note": text["config"]})
     said, replied, result = (
         run.message({"role": "user", "content": text[place]}) for place in ("said", "replied", "result")
     )
-    invocation.call(Request([said], {"stop": text["option"]}, "m"), replied)
+    invocation.call(PendingCall([said], {"stop": text["option"]}, "m"), replied)
     invocation.snapshot(1, None, [said], [run.item("field", 1, text["state"])])
     invocation.tool_start("c", "tool", {"x": text["argument"]})
     invocation.tool_call("c", "tool", {"x": text["argument"]}, Stopwatch(), result, None)
@@ -105,13 +106,14 @@ def test_an_unknown_name_deletes_nothing(names):
 
 def test_another_process_goes_on_recording(home):
     program = """
-from statelab.recording.invocation import Invocation, Request
+from statelab.recording.calls import PendingCall
+from statelab.recording.invocation import InvocationWriter
 from statelab.recording.run_writer import RunWriter
-calls = {name: Invocation(RunWriter(name, "test"), "input") for name in "ab"}
+calls = {name: InvocationWriter(RunWriter(name, "test"), "input") for name in "ab"}
 for line in sys.stdin:
     name, *texts = line.split()
     messages = [calls[name].run.message({"role": "user", "content": text}) for text in texts]
-    calls[name].call(Request(messages, {}, "m"), None)
+    calls[name].call(PendingCall(messages, {}, "m"), None)
     print(flush=True)
 """
     with python(program) as writer:
@@ -137,10 +139,12 @@ for line in sys.stdin:
 @pytest.mark.parametrize("deleted", ["mine", "other"])
 def test_a_step_that_is_being_written_during_a_delete(home, monkeypatch, deleted):
     say(RunWriter("other", "test"), "else")
-    invocation = Invocation(run := RunWriter("mine", "test"), "input")
+    invocation = InvocationWriter(run := RunWriter("mine", "test"), "input")
 
     def call(*texts):
-        invocation.call(Request([run.message({"role": "user", "content": t}) for t in texts], {}, "m"), None)
+        invocation.call(
+            PendingCall([run.message({"role": "user", "content": t}) for t in texts], {}, "m"), None
+        )
 
     call("one")
     journal = writer.journal_in(home)
@@ -259,7 +263,7 @@ def test_no_cell_is_a_formula_and_parquet_is_exact(tmp_path):
     risky = ["=1+1", "+1", "-1", "@A1", "\tx", "\rx", "  =1", "\n=1", "\xa0-1", "\uff1d1", "'quoted"]
     plain = ["año 🙂", 'a,"b";=1\n=2', "1-1", " x"]
     say(run := RunWriter("=name", "test"), *risky, *plain)
-    invocation = Invocation(run, "input")
+    invocation = InvocationWriter(run, "input")
     invocation.save("session", "", "c", None, -5)
     invocation.store_op("put", ["n"], "k", -2.5)
     export(tmp_path, format="csv")
@@ -367,7 +371,7 @@ def test_a_newer_or_damaged_store_is_reported_and_never_written(home, tmp_path, 
         with pytest.raises(StatelabError, match=says):
             use()
     with python(
-        "from statelab.recording.run_writer import Run; RunWriter('z', 'test')", stderr=subprocess.PIPE
+        "from statelab.recording.run_writer import RunWriter; RunWriter('z', 'test')", stderr=subprocess.PIPE
     ) as child:
         complaint = child.stderr.read()
     assert says in complaint

@@ -8,9 +8,12 @@ from statelab.endpoint.outcome import outcome_of
 from statelab.endpoint.protocol import Asked, Backend, Json
 from statelab.endpoint.script import Script
 from statelab.endpoint.server import Endpoint, exempt_from_proxy, serve_api
-from statelab.recording.invocation import Invocation, Request
+from statelab.recording.agno.managers import manager_behind, purpose_of
+from statelab.recording.calls import PendingCall
+from statelab.recording.invocation import InvocationWriter
 from statelab.recording.item_cache import ItemCache
 from statelab.recording.run_writer import RunWriter
+from statelab.recording.wrapping import on_exit
 from statelab.strategies.messages import SYSTEM_ROLES, Message
 
 
@@ -25,9 +28,9 @@ def endpoint(
 ) -> Endpoint:
     """`.base_url`, `.api_key` and `.model` for the offline model, or the one that STATELAB_MODEL names.
 
-    With `record`, every call is logged under that run name; `run_id` joins an existing run.
+    With `record`, every call is recorded under that run name; `run_id` joins an existing run.
     Requests over `context_limit` tokens are refused as a provider would refuse them, and `script` is as in
-    chat_model(). With `responses`, a provider that lacks the Responses API gives way to the offline model.
+    chat_model(). With `responses`, the offline model is used if the provider lacks the Responses API.
     """
     served = api(None if script is None else Script(script), context_limit, responses)
     if record is not None:
@@ -36,75 +39,53 @@ def endpoint(
     return serve_api(served, port)
 
 
-def recorded(answer: Backend, model: str, run: RunWriter, thread_id: str | None = None) -> Backend:
+def recorded(backend: Backend, model: str, run: RunWriter, thread_id: str | None = None) -> Backend:
+    """The backend, with each request recorded as an invocation of one model call."""
     items = ItemCache(run)
     failed: dict[str | None, list[Message]] = {}  # each thread's last message, if that request failed
 
     def recording(request: Json) -> Iterator[Json]:
         asked = request if isinstance(request, Asked) else Asked(request)
-        (purpose, node), thread = _purpose(asked), thread_id or asked.thread
+        (purpose, node), thread = _purpose_and_node(asked), thread_id or asked.thread
         last = [message for message in asked["messages"] if message["role"] not in SYSTEM_ROLES][-1:]
-        # Seen from outside, a request that ends in tool results goes on with the same turn.
-        goes_on = purpose == "summary" or node or any(message["role"] == "tool" for message in last)
-        again = not goes_on and failed.pop(thread, None) == last
+        # The endpoint cannot see turns, so it infers whether a request starts one.
+        same_turn = purpose == "summary" or node or any(message["role"] == "tool" for message in last)
+        is_retry = not same_turn and failed.pop(thread, None) == last
         context = {"user_id": asked.user} if asked.user else None
-        invocation = Invocation(run, "resume" if goes_on or again else "input", thread, context=context)
-        sent, replies = None, []
-        failure: BaseException | None = None
+        invocation = InvocationWriter(
+            run, "resume" if same_turn or is_retry else "input", thread, context=context
+        )
+        call = None
+        replies: list[Json] = []
         with invocation.guard("calls"):
             if asked.unreadable:
                 raise asked.unreadable
-            sent = Request(
-                [items.message(message) for message in asked["messages"]],
-                {key: value for key, value in asked.items() if key != "messages"},
-                model,
-                purpose,
-                node,
-                api="chat" if asked.route == "chat/completions" else "responses",
-                held=asked.held,
-                whole=asked.whole,
-            )
-        try:
-            for reply in answer(request):
+            messages = [items.message(message) for message in asked["messages"]]
+            options = {key: value for key, value in asked.items() if key != "messages"}
+            api = "chat" if asked.route == "chat/completions" else "responses"
+            call = PendingCall(messages, options, model, purpose, node, api, asked.held, asked.whole)
+
+        def finish(error: BaseException | None) -> None:
+            with invocation.guard("calls"):
+                message, usage, provider_error = outcome_of(replies)
+                error = error or provider_error
+                if call:
+                    invocation.call(call, items.message(message) if message else None, usage, error)
+            if isinstance(error, Exception) and not same_turn:
+                failed[thread] = last
+            invocation.end("error" if error else "done", error)
+
+        with on_exit(finish):
+            for reply in backend(request):
                 replies.append(reply)
                 yield reply
-        except BaseException as error:
-            failure = error
-            raise
-        finally:
-            with invocation.guard("calls"):
-                message, usage, problem = outcome_of(replies)
-                failure = failure or problem
-                if sent:
-                    invocation.call(sent, items.message(message) if message else None, usage, failure)
-            if isinstance(failure, Exception) and not goes_on:
-                failed[thread] = last
-            invocation.end("error" if failure else "done", failure)
 
     return recording
 
 
-def _purpose(asked: Asked) -> tuple[str, str | None]:
-    """Agno's summarizer and memory manager share the agent's client, and are known by their schemas."""
-    match asked.get("response_format"):
-        case {"json_schema": {"name": "SessionSummaryResponse"}}:
-            return "summary", None
-    match asked.get("tools"):
-        case [*tools] if (
-            "add_memory" in (names := {_name(tool) for tool in tools}) and names <= _MEMORY_TOOLS
-        ):
-            return "agent", "memory manager"
-    compacts = asked.route == "responses/compact" or any(
-        i["type"] == "compaction_trigger" for i in asked.given
-    )
-    return "summary" if compacts or asked.purpose == "summary" else "agent", None
-
-
-_MEMORY_TOOLS = {"add_memory", "update_memory", "delete_memory", "clear_memory"}
-
-
-def _name(tool: Any) -> str | None:
-    match tool:
-        case {"function": {"name": str(name)}}:
-            return name
-    return None
+def _purpose_and_node(asked: Asked) -> tuple[str, str | None]:
+    if manager := manager_behind(asked):
+        return ("summary", None) if purpose_of(manager) == "summary" else ("agent", manager)
+    has_trigger = any(item["type"] == "compaction_trigger" for item in asked.given)
+    is_summary = has_trigger or asked.route == "responses/compact" or asked.purpose == "summary"
+    return "summary" if is_summary else "agent", None

@@ -1,51 +1,50 @@
-"""Plain messages and state fields, as the items that the store keeps."""
+"""Converting messages and state fields to stored items. Each step repeats the history, so they are cached."""
 
 import json
 from collections.abc import Hashable
 from typing import Any
 
-from statelab.recording.run_writer import Item, RunWriter
+from statelab.recording.run_writer import RunWriter, StoredItem
 from statelab.strategies.messages import Message
 from statelab.strategies.tokens import o200k
 
-_MOST_CHARACTERS = 100_000_000
+_MAX_CHARACTERS = 100_000_000  # beyond this, the cache is emptied
 
 
 class ItemCache:
-    """Makes a run's items. Each step shows the whole history again, so what was made is remembered."""
-
     def __init__(self, run: RunWriter) -> None:
-        self._run = run
-        self._made: dict[Hashable, Item] = {}
+        self.run = run
+        self._cache: dict[Hashable, StoredItem] = {}
         self._size = 0
 
-    def _keep(self, key: Hashable, item: Item) -> Item:
-        self._size += item.size + 1000  # even a short one takes memory
-        if self._size > _MOST_CHARACTERS:
-            self._made, self._size = {}, item.size
-        self._made[key] = item
+    def _add(self, key: Hashable, item: StoredItem) -> StoredItem:
+        self._size += item.size + 1000  # even a short item takes memory
+        if self._size > _MAX_CHARACTERS:
+            self._cache, self._size = {}, item.size
+        self._cache[key] = item
         return item
 
-    def message(self, message: Message) -> Item:
-        if (item := self._made.get(key := repr(message))) is None:
+    def message(self, message: Message) -> StoredItem:
+        if (item := self._cache.get(key := repr(message))) is None:
             is_summary = any(part.get("type") == "compaction" for part in message.get("provider_items", ()))
-            item = self._keep(key, self._run.message(message, is_summary))
+            item = self._add(key, self.run.message(message, is_summary))
         return item
 
-    def field(self, name: str, value: Any) -> list[Item]:
-        """A list or a dict is kept piece by piece, so that one which grows is not stored again each step."""
-        value = next(iter(self._run.redactor.plain({name: value}).values()))
+    def field(self, name: str, value: Any) -> list[StoredItem]:
+        """A list or a dict is stored piece by piece, so that one which grows is not stored again each step."""
+        [value] = self.run.redactor.plain({name: value}).values()  # the name may show that this is a secret
         if isinstance(value, list) and value:
-            pieces = [{"element": element} for element in value]
+            shape, pieces = "element", value
         elif isinstance(value, dict) and value:
-            pieces = [{"entry": [key, entry]} for key, entry in value.items()]
+            shape, pieces = "entry", [[key, entry] for key, entry in value.items()]
         else:
-            pieces = [{"value": value}]
+            shape, pieces = "value", [value]
         items = []
         for piece in pieces:
-            [(shape, content)] = piece.items()
-            serialized = json.dumps(content, ensure_ascii=False)
-            if (item := self._made.get(key := (name, shape, serialized))) is None:
-                item = self._keep(key, self._run.item("field", o200k(serialized), {"field": name, **piece}))
+            serialized = json.dumps(piece, ensure_ascii=False)
+            if (item := self._cache.get(key := (name, shape, serialized))) is None:
+                item = self._add(
+                    key, self.run.item("field", o200k(serialized), {"field": name, shape: piece})
+                )
             items.append(item)
         return items

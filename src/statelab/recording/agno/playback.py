@@ -15,30 +15,30 @@ from statelab.endpoint.server import DIRECT, serve
 from statelab.recording.playback import Playback
 from statelab.strategies.messages import Message
 
-_ASIDE = {"playback": "aside"}
+_FROM_MANAGER = {"playback": "aside"}
 
 
 class _Model(OpenAIChat):
-    """Agno lends an agent's model to its summarizer and memory manager, whose calls belong to no run."""
+    """Connects without a proxy, and marks the calls of Agno's summarizer and memory manager, which share it."""
 
     def get_client(self) -> OpenAI:
-        self.client = self.client or OpenAI(**self._get_client_params(), http_client=httpx2.Client(**DIRECT))
+        self.client = self.client or self._connect(OpenAI, httpx2.Client)
         return super().get_client()
 
     def get_async_client(self) -> AsyncOpenAI:
-        if not self.async_client:
-            self.async_client = AsyncOpenAI(
-                **self._get_client_params(), http_client=httpx2.AsyncClient(**DIRECT)
-            )
+        self.async_client = self.async_client or self._connect(AsyncOpenAI, httpx2.AsyncClient)
         return super().get_async_client()
 
+    def _connect(self, client: Any, http_client: Any) -> Any:
+        return client(base_url=self.base_url, api_key=self.api_key, http_client=http_client(**DIRECT))
+
     def get_request_params(self, *args: Any, **kwargs: Any) -> Json:
-        aside = {} if kwargs.get("run_response") else {"metadata": _ASIDE}
-        return super().get_request_params(*args, **kwargs) | aside
+        mark = {} if kwargs.get("run_response") else {"metadata": _FROM_MANAGER}
+        return super().get_request_params(*args, **kwargs) | mark
 
 
 class Player(Playback):
-    _usage = "agent.run(turn, session_id=...)"
+    _example = "agent.run(turn, session_id=...)"
 
     def __init__(self, conversation: Conversation) -> None:
         super().__init__(conversation)
@@ -46,11 +46,12 @@ class Player(Playback):
         self.model = _Model(id=endpoint.model, base_url=endpoint.base_url, api_key=endpoint.api_key)
 
     def _reply(self, request: Json) -> Message:
-        return offline.respond(request) if request.get("metadata") == _ASIDE else self._script(request)
+        """The transcript has no replies for a manager's calls, so the offline model answers those."""
+        return offline.respond(request) if request.get("metadata") == _FROM_MANAGER else self._script(request)
 
     @property
     def tools(self) -> list[Function]:
-        def play(fc: Any, **arguments: Any) -> str:
+        def play(fc: Any, **arguments: Any) -> str:  # Agno passes the call to a parameter named fc
             result, fc.function.stop_after_tool_call = self._result(fc.call_id)
             return result
 

@@ -1,115 +1,128 @@
-"""A stand-in for an OpenAI client, which logs Responses requests with what the provider adds to them."""
+"""Recording the Responses requests of an OpenAI client, together with what the provider adds to them."""
 
 from collections.abc import AsyncIterator, Awaitable, Iterator
-from contextlib import contextmanager
+from functools import partial
 from inspect import isawaitable
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from statelab.endpoint.held import Held
+from statelab.endpoint.items import chat_options, messages_of, normalized_items, since_compaction
 from statelab.endpoint.outcome import outcome_of
 from statelab.endpoint.protocol import Json
-from statelab.recording.agno.watch import WATCH, Watch
-from statelab.recording.invocation import Request, Stopwatch
+from statelab.recording.agno.managers import purpose_of
+from statelab.recording.agno.observer import CURRENT, Observer
+from statelab.recording.calls import PendingCall, Stopwatch
+from statelab.recording.chains import Chain, Chains
+from statelab.recording.wrapping import Proxy, on_exit
 
-_held = Held()  # one for the process, since a chain may run through several recordings
-_queued: dict[str, "_Call"] = {}  # calls made with background=True, by their response's id
 
+class RecordedClient(Proxy):
+    """Wraps a client, and also its `.responses`."""
 
-class Client:
-    """It stands for the client's `.responses` too."""
-
-    def __init__(self, real: Any, model: Any) -> None:
-        self._real, self._model = real, model
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self._real, name)
-        return Client(found, self._model) if name == "responses" else found
+    @property
+    def responses(self) -> "RecordedClient":
+        return RecordedClient(self._wrapped.responses, _model=self._model)
 
     def create(self, **body: Any) -> Any:
-        if not (watch := WATCH.get()):
-            return self._real.create(**body)
-        with (call := _Call(watch, self._model, body)).failing():
-            return call.follow(self._real.create(**body))
+        if not (observer := CURRENT.get()):
+            return self._wrapped.create(**body)
+        call = _CallRecorder(observer, self._model, body)
+        with on_exit(call.on_error):
+            return call.follow(self._wrapped.create(**body))
 
     def retrieve(self, response_id: str, **options: Any) -> Any:
-        result = self._real.retrieve(response_id, **options)
-        return call.follow(result) if (call := _queued.pop(response_id, None)) else result
+        result, observer = self._wrapped.retrieve(response_id, **options), CURRENT.get()
+        call = observer and observer.queued_calls.pop(response_id, None)
+        return call.follow(result) if call else result
 
 
-class _Call:
-    def __init__(self, watch: Watch, model: Any, body: Json) -> None:
-        self._watch, self._model, self._body = watch, model, body
-        self._stopwatch, self._logged = Stopwatch(), False
+class _CallRecorder:
+    def __init__(self, observer: Observer, model: Any, body: Json) -> None:
+        self._observer, self._model, self._body = observer, model, body
+        self._timer, self._is_recorded = Stopwatch(), False
 
-    @contextmanager
-    def failing(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:
-            self._log(None, error)
-            raise
+    def on_error(self, error: BaseException | None) -> None:
+        if error:
+            self._record(None, error)
 
     def follow(self, result: Any) -> Any:
-        """Pass on what the client returned, and log the call once it has its response."""
+        """Pass on what the client returned, and record the call once it has its response."""
         if isawaitable(result):
-            return self._awaited(result)
+            return self._follow_awaitable(result)
         if hasattr(result, "__aiter__"):
-            return self._astream(result)
+            return self._follow_async_stream(result)
         if hasattr(result, "__next__"):
-            return self._stream(result)
+            return self._follow_stream(result)
         if getattr(result, "status", None) in ("queued", "in_progress"):
-            _queued[result.id] = self
+            self._observer.queued_calls[result.id] = self
         else:
-            self._log(result)
+            self._record(result)
         return result
 
-    async def _awaited(self, result: Awaitable[Any]) -> Any:
-        with self.failing():
+    async def _follow_awaitable(self, result: Awaitable[Any]) -> Any:
+        with on_exit(self.on_error):
             return self.follow(await result)
 
-    def _stream(self, events: Any) -> Iterator[Any]:
-        with self.failing():
-            yield from map(self._see, events)
-        self._log(None)
+    def _follow_stream(self, events: Any) -> Iterator[Any]:
+        with on_exit(partial(self._record, None)):
+            yield from map(self._on_event, events)
 
-    async def _astream(self, events: Any) -> AsyncIterator[Any]:
-        with self.failing():
+    async def _follow_async_stream(self, events: Any) -> AsyncIterator[Any]:
+        with on_exit(partial(self._record, None)):
             async for event in events:
-                yield self._see(event)
-        self._log(None)
+                yield self._on_event(event)
 
-    def _see(self, event: Any) -> Any:
+    def _on_event(self, event: Any) -> Any:
         if getattr(event, "type", None) in ("response.completed", "response.incomplete", "response.failed"):
-            self._log(event.response)
+            self._record(event.response)
         return event
 
-    def _log(self, response: Any, error: BaseException | None = None) -> None:
-        if self._logged:
+    def _record(self, response: Any, error: BaseException | None = None) -> None:
+        if self._is_recorded:
             return
-        self._logged, model, items = True, self._model, self._watch.recording.items
-        with self._watch.invocation.guard("calls"):
-            lost = getattr(error, "code", None) == "previous_response_not_found"
+        self._is_recorded = True
+        invocation, recording = self._observer.invocation, self._observer.recording
+        with invocation.guard("calls"):
             body = to_jsonable_python(self._body, exclude_none=True, fallback=lambda value: None)
-            asked = (Held() if lost else _held).resolve(body, strict=False)
-            request = Request(
-                [items.message(message) for message in asked["messages"]],
-                {key: value for key, value in asked.items() if key != "messages"},
-                model.id,
-                model._purpose,
-                model._node,
-                self._stopwatch,
-                "responses",
-                asked.held,
-                asked.whole,
+            sent = normalized_items(body.get("input"))
+            is_lost = getattr(error, "code", None) == "previous_response_not_found"
+            chain = _chain_before(body, sent, Chains() if is_lost else recording.chains)
+            result = (
+                {**response.to_dict(mode="json", warnings=False), "object": "response"} if response else {}
             )
-            replies = (
-                [{**response.to_dict(mode="json", warnings=False), "object": "response"}] if response else []
-            )
-            reply, usage, failure = outcome_of(replies)
-            if not failure:
-                _held.remember(asked, replies[0])
-            self._watch.invocation.call(
-                request, items.message(reply) if reply else None, usage, error or failure
-            )
+            reply, usage, provider_error = outcome_of([result])
+            if not provider_error and body.get("store") is not False:
+                output = result.get("output") or []
+                if _has_compaction(output):
+                    recording.chains.add(result["id"], None, since_compaction(output))
+                else:
+                    recording.chains.add(result["id"], chain, [*sent, *output])
+            item = recording.items.message(reply) if reply else None
+            invocation.call(self._pending(body, chain, sent), item, usage, error or provider_error)
+
+    def _pending(self, body: Json, chain: Chain, sent: list[Json]) -> PendingCall:
+        """The model sees the instructions, then what the provider holds, then what was sent."""
+        text, node = body.get("instructions"), self._model._node
+        instructions = normalized_items([{"role": "system", "content": text}] if text else [])
+        parts = (instructions, False), (chain.contents(), True), (sent, False)
+        pairs = messages_of([(item, is_held) for items, is_held in parts for item in items])
+        messages = [self._observer.recording.items.message(message) for message, _ in pairs]
+        held = [at for at, (_, is_held) in enumerate(pairs) if is_held]
+        options, model, purpose = chat_options(body), self._model.id, purpose_of(node)
+        return PendingCall(
+            messages, options, model, purpose, node, "responses", held, chain.whole, self._timer
+        )
+
+
+def _chain_before(body: Json, sent: list[Json], chains: Chains) -> Chain:
+    """What the provider adds to this request. The recorder never knows what a `conversation` holds."""
+    previous = body.get("previous_response_id")
+    if _has_compaction(sent) or not (previous or body.get("conversation")):
+        return Chain(None, [])
+    return chains.get(previous or "", Chain(None, [], whole=False))
+
+
+def _has_compaction(items: list[Json]) -> bool:
+    """A compaction item replaces all that the provider held before it."""
+    return any(item["type"] == "compaction" for item in items)

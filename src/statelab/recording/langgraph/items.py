@@ -1,4 +1,4 @@
-"""LangChain's messages and a graph's state, as the items that the store keeps."""
+"""Converting LangChain's messages and a graph's state to stored items."""
 
 import marshal
 from collections.abc import Iterable, Mapping
@@ -7,43 +7,37 @@ from typing import Any
 from langchain_core.messages import BaseMessage, convert_to_messages
 
 from statelab.recording.item_cache import ItemCache
-from statelab.recording.langgraph.chains import Chains
-from statelab.recording.run_writer import Item, RunWriter
+from statelab.recording.run_writer import StoredItem
 from statelab.strategies.langchain_messages import to_openai
 
 
-class Items(ItemCache):
-    def __init__(self, run: RunWriter) -> None:
-        super().__init__(run)
-        self.chains = Chains()
-
-    def messages(self, messages: Iterable[BaseMessage]) -> list[Item]:
-        made, items = self._made, []
+class LangChainItemCache(ItemCache):
+    def messages(self, messages: Iterable[BaseMessage]) -> list[StoredItem]:
+        cache, items = self._cache, []
         for message in messages:
-            # By value: a checkpointer hands back new objects, and a node may change one in place.
-            own = message.__dict__
-            content, extra = own["content"], own["additional_kwargs"]
-            key: tuple[Any, ...] = own["type"], content, own["name"]
-            calls = own.get("tool_calls") or own.get("invalid_tool_calls")
-            if (
-                extra or calls or type(content) is not str or key[0] not in ("human", "ai")
-            ):  # most are plainer
+            # The key is the value, not the object: a checkpointer returns new objects, and nodes change them.
+            fields = message.__dict__
+            content, extra = fields["content"], fields["additional_kwargs"]
+            key: tuple[Any, ...] = fields["type"], content, fields["name"]
+            calls = fields.get("tool_calls") or fields.get("invalid_tool_calls")
+            # That short key is enough for plain text, which most messages are. This loop is the hot path.
+            if extra or calls or type(content) is not str or key[0] not in ("human", "ai"):
                 key = (
                     key[0],
-                    content if type(content) is str else _frozen(content),
+                    content if type(content) is str else _hashable(content),
                     key[2],
-                    own.get("tool_call_id") or own.get("role"),
-                    _frozen((own["tool_calls"], own["invalid_tool_calls"])) if calls else None,
+                    fields.get("tool_call_id") or fields.get("role"),
+                    _hashable((fields["tool_calls"], fields["invalid_tool_calls"])) if calls else None,
                     extra.get("lc_source"),
                     extra.get("reasoning_content"),
                 )
-            if (item := made.get(key)) is None:
+            if (item := cache.get(key)) is None:
                 is_summary = extra.get("lc_source") == "summarization"
-                item = self._keep(key, self._run.message(to_openai(message), is_summary))
+                item = self._add(key, self.run.message(to_openai(message), is_summary))
             items.append(item)
         return items
 
-    def state(self, state: Mapping[str, Any]) -> tuple[list[Item], list[Item]]:
+    def state(self, state: Mapping[str, Any]) -> tuple[list[StoredItem], list[StoredItem]]:
         """The state's messages, and its other fields."""
         fields, messages = dict(state), []
         for name in sorted(fields, key=lambda name: name != "messages"):
@@ -53,7 +47,7 @@ class Items(ItemCache):
                 break
         return messages, [item for name, value in fields.items() for item in self._field(name, value)]
 
-    def _field(self, name: str, value: Any) -> list[Item]:
+    def _field(self, name: str, value: Any) -> list[StoredItem]:
         if name == "messages" and value == []:
             return []
         if isinstance(value, list) and value and all(isinstance(item, BaseMessage) for item in value):
@@ -61,10 +55,10 @@ class Items(ItemCache):
         return self.field(name, value)
 
 
-def _frozen(value: Any) -> bytes | str:
+def _hashable(value: Any) -> bytes | str:
     """A key for a nested value as it is now. marshal is several times quicker than repr."""
     try:
-        return marshal.dumps(value, 2)  # later versions also depend on which objects are shared
+        return marshal.dumps(value, 2)  # later marshal versions also depend on which objects are shared
     except ValueError:  # not plain data
         return repr(value)
 

@@ -1,208 +1,187 @@
-"""The callback handler that watches one invocation of a graph."""
+"""The callback handler that observes one invocation of a graph."""
 
 import threading
-from collections.abc import Callable
-from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any
 from uuid import UUID
 
-from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
 from langchain_core.outputs import LLMResult
 from langgraph.callbacks import GraphCallbackHandler
 from langgraph.channels import BaseChannel
 from langgraph.types import Command
 
 from statelab.endpoint.outcome import CUT_SHORT, ProviderError
-from statelab.recording.invocation import Invocation, Missing, Request, Stopwatch
-from statelab.recording.langgraph.chains import Chain
-from statelab.recording.langgraph.items import Items
-
-_PREVIOUS = "__previous__"  # the channel in which an @entrypoint keeps its state between calls
-_Method = TypeVar("_Method", bound=Callable[..., None])
-
-
-def _guarded(missing: Missing) -> Callable[[_Method], _Method]:
-    def decorate(method: _Method) -> _Method:
-        @wraps(method)
-        def guarded(self: "Observer", *args: Any, **kwargs: Any) -> None:
-            with self.invocation.guard(missing):
-                method(self, *args, **kwargs)
-
-        return cast(_Method, guarded)
-
-    return decorate
+from statelab.recording.calls import PendingCall, Stopwatch
+from statelab.recording.chains import Chain, Chains
+from statelab.recording.invocation import InvocationWriter
+from statelab.recording.langgraph.compat import PREVIOUS
+from statelab.recording.langgraph.items import LangChainItemCache
+from statelab.recording.run_writer import StoredItem
+from statelab.recording.wrapping import Proxy
 
 
-class _WatchedChannel:
-    """Stands in for a channel's blueprint, to learn which live channel an invocation makes from it.
+class _ObservedChannel(Proxy):
+    """Wraps a graph's channel, to get the live copy that an invocation makes of it.
 
-    Checkpoints cannot tell the state at each step: there may be none, or only deltas. Nor can a
-    node's input or the graph's output, which may show only some of the fields.
+    Only live channels show the whole state at each step. Checkpoints may be absent or hold only deltas, and
+    a node's input or the graph's output may have only some of the fields.
     """
 
-    def __init__(self, blueprint: BaseChannel[Any, Any, Any], name: str, live: dict[str, Any]) -> None:
-        self._blueprint, self._name, self._live = blueprint, name, live
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._blueprint)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._blueprint, name)
-
     def from_checkpoint(self, checkpoint: Any) -> Any:
-        channel = self._live[self._name] = self._blueprint.from_checkpoint(checkpoint)
+        channel = self._live[self._name] = self._wrapped.from_checkpoint(checkpoint)
         return channel
 
 
 class Observer(GraphCallbackHandler):
-    run_inline = True  # in order, and before the next step changes the state
+    run_inline = True  # so callbacks run in order, and before the next step changes the state
 
-    def __init__(self, invocation: Invocation, items: Items) -> None:
-        self.invocation, self._items = invocation, items
-        self._live: dict[str, Any] = {}
-        self._requests: dict[UUID, tuple[Request, Chain | None, bool]] = {}
+    def __init__(
+        self, invocation: InvocationWriter, items: LangChainItemCache, chains: Chains, runs_nodes: bool
+    ) -> None:
+        self._invocation, self._items, self._chains, self._runs_nodes = invocation, items, chains, runs_nodes
+        self._live: dict[str, Any] = {}  # the channels that hold this invocation's state
+        self._calls: dict[UUID, tuple[PendingCall, Chain | None, str | None]] = {}  # with each one's provider
         self._tools: dict[UUID, tuple[str | None, str, Any, Stopwatch]] = {}
-        self._root: UUID | None = None
+        self._root: UUID | None = None  # LangChain's id for the invocation itself
         self._step: int | None = None
-        self._stepping = threading.Lock()
+        self._step_lock = threading.Lock()
         self._status = "done"
         self._waiting: list[Any] = []
 
-    def watch(self, channels: dict[str, Any], names: list[str]) -> dict[str, Any]:
-        """The graph's channels, with those that hold its state watched."""
-        names = [_PREVIOUS] if _PREVIOUS in channels else names
-        watched = (name for name in names if isinstance(channels.get(name), BaseChannel))
-        return channels | {name: _WatchedChannel(channels[name], name, self._live) for name in watched}
+    def observed_channels(self, channels: dict[str, Any], names: list[str]) -> dict[str, Any]:
+        """The graph's channels, with those that hold its state wrapped."""
+        names = [PREVIOUS] if PREVIOUS in channels else names
+        names = [name for name in names if isinstance(channels.get(name), BaseChannel)]
+        return channels | {
+            name: _ObservedChannel(channels[name], _name=name, _live=self._live) for name in names
+        }
 
     def _snapshot(self, step: int, next_node: str | None) -> None:
         state = {name: channel.get() for name, channel in self._live.items() if channel.is_available()}
-        if _PREVIOUS in state:
-            saved = state[_PREVIOUS]
+        if PREVIOUS in state:
+            saved = state[PREVIOUS]
             state = {str(k): v for k, v in saved.items()} if isinstance(saved, dict) else {"previous": saved}
-        self.invocation.snapshot(step, next_node, *self._items.state(state))
+        self._invocation.snapshot(step, next_node, *self._items.state(state))
 
-    def on_chain_start(
-        self,
-        serialized: Any,
-        inputs: Any,
-        *,
-        run_id: UUID,
-        parent_run_id: UUID | None = None,
-        metadata: dict[str, Any] | None = None,
-        **kwargs: Any,
-    ) -> None:
+    def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        metadata = kwargs.get("metadata") or {}
         if self._root is None:
             self._root = run_id
-        elif parent_run_id == self._root and metadata and "langgraph_step" in metadata:
-            with self.invocation.guard("state"), self._stepping:
+        elif kwargs.get("parent_run_id") == self._root and "langgraph_step" in metadata:
+            with self._invocation.guard("state"), self._step_lock:
                 if metadata["langgraph_step"] != self._step:  # a step may run several nodes at once
                     self._step = metadata["langgraph_step"]
                     self._snapshot(metadata["langgraph_step"] - 1, metadata.get("langgraph_node"))
 
-    @_guarded("config")
     def on_interrupt(self, event: Any) -> None:
-        self._status = "interrupted"
-        self._waiting = [interrupt.value for interrupt in event.interrupts]
+        with self._invocation.guard("config"):
+            self._status = "interrupted"
+            self._waiting = [interrupt.value for interrupt in event.interrupts]
 
-    @_guarded("calls")
-    def on_chat_model_start(
-        self,
-        serialized: Any,
-        messages: list[list[BaseMessage]],
-        *,
-        run_id: UUID,
-        tags: list[str] | None = None,
-        metadata: dict[str, Any] | None = None,
-        **kwargs: Any,
-    ) -> None:
-        metadata = metadata or {}
-        summarizing = metadata.get("lc_source") == "summarization" or "summarization" in (tags or ())
-        options = kwargs.get("invocation_params") or {}
-        settings = {**((serialized or {}).get("kwargs") or {}), **options}
-        chain, sent = self._items.chains.split(messages[0], self._items.messages(messages[0]), settings)
-        held = chain.items() if chain else []
-        request = Request(
-            [*held, *sent],
-            options,
-            metadata.get("ls_model_name"),
-            "summary" if summarizing else "agent",
-            metadata.get("langgraph_node"),
-            api="responses" if chain or settings.get("use_previous_response_id") else None,
-            held=range(len(held)) if chain or settings.get("use_previous_response_id") else None,
-            whole=not chain or chain.whole,
-        )
-        self._requests[run_id] = request, chain, metadata.get("ls_provider") == "openai"
+    def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        with self._invocation.guard("calls"):
+            metadata, options = kwargs.get("metadata") or {}, kwargs.get("invocation_params") or {}
+            is_summary = "summarization" in (metadata.get("lc_source"), *(kwargs.get("tags") or ()))
+            settings = {**((serialized or {}).get("kwargs") or {}), **options}
+            chain, sent = self._held_and_sent(messages[0], settings)
+            held = chain.contents() if chain else []
+            is_chained = chain or settings.get("use_previous_response_id")
+            call = PendingCall(
+                [*held, *sent],
+                options,
+                metadata.get("ls_model_name"),
+                "summary" if is_summary else "agent",
+                metadata.get("langgraph_node"),
+                api="responses" if is_chained else None,
+                held=range(len(held)) if is_chained else None,
+                whole=not chain or chain.whole,
+            )
+            self._calls[run_id] = call, chain, metadata.get("ls_provider")
 
-    @_guarded("calls")
+    def _held_and_sent(
+        self, messages: list[BaseMessage], settings: dict[str, Any]
+    ) -> tuple[Chain | None, list[StoredItem]]:
+        """With use_previous_response_id, ChatOpenAI sends only the messages after the last response."""
+        items, previous, start = self._items.messages(messages), settings.get("previous_response_id"), 0
+        if settings.get("use_previous_response_id"):
+            start = next((at for at in range(len(messages), 0, -1) if _response_id(messages[at - 1])), 0)
+            previous = _response_id(messages[start - 1]) if start else previous
+        if not (previous or settings.get("conversation")):
+            return None, items
+        return self._chains.get(previous or "") or Chain(None, items[:start], whole=False), items[start:]
+
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        if run_id in self._requests:
-            request, chain, is_openai = self._requests.pop(run_id)
+        if run_id not in self._calls:
+            return
+        with self._invocation.guard("calls"):
+            call, chain, provider = self._calls.pop(run_id)
             generation: Any = response.generations[0][0]
             reply, [item] = generation.message, self._items.messages([generation.message])
+            if response_id := _response_id(reply):
+                if any(isinstance(part, dict) and part.get("type") == "compaction" for part in reply.content):
+                    self._chains.add(response_id, None, [item])  # it replaces all that the provider held
+                else:
+                    self._chains.add(response_id, chain, [*call.messages[len(call.held or ()) :], item])
             usage = getattr(reply, "usage_metadata", None) or {}
             cached = usage.get("input_token_details", {}).get("cache_read")
             counts = usage.get("input_tokens"), usage.get("output_tokens"), cached
-            about = {**reply.response_metadata, **(generation.generation_info or {})}
+            details = {**reply.response_metadata, **(generation.generation_info or {})}
             # ChatOpenAI returns a stream that was cut off as if it were a whole reply.
-            cut = is_openai and not (usage or about.get("finish_reason") or about.get("status"))
-            self._items.chains.remember(reply, chain, [*request.messages[len(request.held or ()) :], item])
-            self.invocation.call(request, item, counts, ProviderError(CUT_SHORT) if cut else None)
+            is_cut = provider == "openai" and not (
+                usage or details.get("finish_reason") or details.get("status")
+            )
+            self._invocation.call(call, item, counts, ProviderError(CUT_SHORT) if is_cut else None)
 
-    @_guarded("calls")
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        if run_id in self._requests:
-            self.invocation.call(self._requests.pop(run_id)[0], None, error=error)
+        with self._invocation.guard("calls"):
+            if run_id in self._calls:
+                self._invocation.call(self._calls.pop(run_id)[0], None, error=error)
 
-    @_guarded("tools")
-    def on_tool_start(
-        self,
-        serialized: dict[str, Any],
-        input_str: str,
-        *,
-        run_id: UUID,
-        inputs: dict[str, Any] | None = None,
-        **kwargs: Any,
-    ) -> None:
-        arguments = input_str if inputs is None else inputs
-        self._tools[run_id] = kwargs.get("tool_call_id"), serialized["name"], arguments, Stopwatch()
-        self.invocation.tool_start(*self._tools[run_id][:3])
+    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
+        with self._invocation.guard("tools"):
+            arguments = input_str if kwargs.get("inputs") is None else kwargs["inputs"]
+            self._tools[run_id] = kwargs.get("tool_call_id"), serialized["name"], arguments, Stopwatch()
+            self._invocation.tool_start(*self._tools[run_id][:3])
 
-    @_guarded("tools")
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        started = self._tools.pop(run_id)
-        parts = output if isinstance(output, list) else [output]
-        if parts and all(isinstance(part, Command | ToolMessage) for part in parts):
-            results = [result for part in parts for result in _results_in(part)]
-            own = [result for result in results if result.tool_call_id == started[0]] or results
-            output = own[0] if own else ""
-        if not isinstance(output, ToolMessage):
-            plain = self.invocation.run.redactor.plain(output)
-            output = ToolMessage(str(plain), tool_call_id=started[0] or "")
-        self.invocation.tool_call(*started, self._items.messages([output])[0], None)
+        with self._invocation.guard("tools"):
+            call_id, *_ = started = self._tools.pop(run_id)
+            parts = output if isinstance(output, list) else [output]
+            if parts and all(isinstance(part, Command | ToolMessage) for part in parts):
+                results = _results_in(parts)
+                own = [result for result in results if result.tool_call_id == call_id] or results
+                output = own[0] if own else ""
+            if not isinstance(output, ToolMessage):
+                output = ToolMessage(str(self._items.run.redactor.plain(output)), tool_call_id=call_id or "")
+            self._invocation.tool_call(*started, self._items.messages([output])[0], None)
 
-    @_guarded("tools")
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        self.invocation.tool_call(*self._tools.pop(run_id), None, error)
+        with self._invocation.guard("tools"):
+            self._invocation.tool_call(*self._tools.pop(run_id), None, error)
 
-    def finish(self, error: BaseException | None, runs_nodes: bool) -> None:
-        for run_id in list(self._requests):  # sent, but cancelled before the reply
+    def finish(self, error: BaseException | None) -> None:
+        for run_id in list(self._calls):  # sent, but cancelled before the reply
             self.on_llm_error(error or RuntimeError("no reply"), run_id=run_id)
-        with self.invocation.guard("state"):
+        with self._invocation.guard("state"):
             if self._live:
                 self._snapshot(self._step or 0, None)
-        if runs_nodes and not error and self._root is None:
-            self.invocation.gap("everything", "LangGraph never called the recorder's callbacks.")
-        elif runs_nodes and not error and not self._live:
-            self.invocation.gap("state", "The recorder found none of the graph's state.")
+        if self._runs_nodes and not error and self._root is None:
+            self._invocation.gap("everything", "LangGraph never called the recorder's callbacks.")
+        elif self._runs_nodes and not error and not self._live:
+            self._invocation.gap("state", "The recorder found none of the graph's state.")
         if isinstance(error, GeneratorExit):
-            self.invocation.end("abandoned")
+            self._invocation.end("abandoned")
         else:
-            self.invocation.end("error" if error else self._status, error, self._waiting)
+            self._invocation.end("error" if error else self._status, error, self._waiting)
+
+
+def _response_id(message: BaseMessage) -> str | None:
+    found = message.response_metadata.get("id") if isinstance(message, AIMessage) else None
+    return found if isinstance(found, str) and found.startswith("resp_") else None
 
 
 def _results_in(value: Any) -> list[Any]:
-    """The tool results that a Command's update carries, in whichever field."""
+    """The tool results in a tool's output. They may be in any field of a Command's update."""
     match value:
         case ToolMessage():
             return [value]

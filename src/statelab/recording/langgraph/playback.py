@@ -3,35 +3,52 @@
 from typing import Any
 
 from langchain_core.tools import BaseTool
+from langchain_openai import ChatOpenAI
+from pydantic import PrivateAttr
 
 from statelab.conversation import Conversation
-from statelab.endpoint.chat_model import replay_model
+from statelab.endpoint.backends import api
+from statelab.endpoint.chat_model import _client
+from statelab.endpoint.protocol import Backend, Json, Refusal
+from statelab.recording.langgraph.compat import AnswersByCallId, AnswersInProcess
 from statelab.recording.playback import Playback
 from statelab.strategies.messages import Message
 
 
-class _RecordedTool(BaseTool):
+class _PlaybackModel(AnswersInProcess, ChatOpenAI):
+    """Calls the backend directly. Over HTTP, a long playback would take twice as long."""
+
+    _backend: Backend = PrivateAttr()
+
+    def answer(self, request: Json) -> Json | None:
+        try:
+            [completion] = self._backend(request)
+        except Refusal:  # it is sent again over HTTP, so that the real client raises its own exception
+            return None
+        return completion
+
+
+class _PlaybackTool(AnswersByCallId, BaseTool):
     playback: Any = None
-    # create_agent builds an edge from its tools to the end only if one of them starts out like this.
+    # create_agent adds an edge from its tools to the end only if a tool has this set when the agent is built.
     return_direct: bool = True
 
-    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[Any, dict[str, Any]]:
-        return (tool_call_id,), {}
-
-    def _run(self, tool_call_id: str) -> str:
-        # A node to stop the agent would add checkpoints.
+    def answer(self, tool_call_id: str) -> str:
+        # return_direct stops the agent. A node that did so would add checkpoints to the measurements.
         result, self.return_direct = self.playback._result(tool_call_id)
         return str(result)
 
 
 class Player(Playback):
-    _usage = "agent.invoke(turn, thread)"
+    _example = "agent.invoke(turn, thread)"
 
     def __init__(self, conversation: Conversation) -> None:
         super().__init__(conversation)
-        self.model = replay_model(self._script)
+        served = api(self._script, context_limit=2**31)
+        self.model = _client(_PlaybackModel, served)
+        self.model._backend = served.backend
         self._tools = [
-            _RecordedTool(name=name, description=name.replace("_", " "), args_schema=schema, playback=self)
+            _PlaybackTool(name=name, description=name.replace("_", " "), args_schema=schema, playback=self)
             for name, schema in self._schemas.items()
         ]
 

@@ -1,4 +1,4 @@
-"""Recording a compiled LangGraph graph."""
+"""A recorded copy of a compiled LangGraph graph, which gives each invocation an observer."""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, contextmanager
@@ -6,46 +6,34 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
-from langgraph._internal._config import ensure_config
 from langgraph.checkpoint.base import BaseCheckpointSaver, get_checkpoint_metadata
 from langgraph.types import Command
 
-from statelab.recording.invocation import Invocation
-from statelab.recording.langgraph.items import Items
+from statelab.recording.chains import Chains
+from statelab.recording.invocation import InvocationWriter
+from statelab.recording.langgraph import compat
+from statelab.recording.langgraph.checkpointer import metered
+from statelab.recording.langgraph.items import LangChainItemCache
 from statelab.recording.langgraph.observer import Observer
-from statelab.recording.langgraph.saver_tap import tapped
-from statelab.recording.langgraph.store_tap import TappedStore
+from statelab.recording.langgraph.store import RecordedStore
 from statelab.recording.run_writer import RunWriter
+from statelab.recording.wrapping import on_exit, original_class, subclass, with_class
 
 
 def recorded(agent: Any, name: str, run_id: str | None, user_field: str) -> Any:
-    run = RunWriter(name, "langgraph", run_id, user_field)
-    base = getattr(agent, "_unrecorded", type(agent))  # recording again replaces the recording
-    # The run lives on the class, because with_config() and copy() rebuild a graph from its class.
-    own = {"_unrecorded": base, "_run": run, "_items": Items(run), "__module__": base.__module__}
-    return _copy_as(type(base.__name__, (_Recorded, base), own), agent)
+    items = LangChainItemCache(RunWriter(name, "langgraph", run_id, user_field))
+    kind = subclass(original_class(agent), _RecordedGraph, _items=items, _chains=Chains())
+    return with_class(kind, dict(vars(agent)))
 
 
-def _copy_as(kind: type, graph: Any) -> Any:
-    twin: Any = object.__new__(kind)
-    twin.__dict__.update(graph.__dict__)
-    return twin
-
-
-class _Recorded:
+class _RecordedGraph:
     """invoke, batch and the event streams all go through stream or astream."""
-
-    _unrecorded: Any
-    _run: RunWriter
-    _items: Items
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
         with _observed(self, _kind(input), config, kwargs.get("context")) as graph:
             yield from graph.stream(input, config, **kwargs)
 
-    async def astream(
-        self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> AsyncIterator[Any]:
+    async def astream(self, input: Any, config: Any = None, **kwargs: Any) -> AsyncIterator[Any]:
         with _observed(self, _kind(input), config, kwargs.get("context")) as graph:
             async with aclosing(graph.astream(input, config, **kwargs)) as chunks:
                 async for chunk in chunks:
@@ -61,7 +49,7 @@ class _Recorded:
 
 
 def _kind(input: Any) -> str:
-    """Whether this starts a turn, or goes on with the last one."""
+    """Whether this input starts a turn or continues the last one."""
     if isinstance(input, Command):
         return "input" if input.resume is None and input.update else "resume"
     nothing_new = isinstance(input, dict) and list(input) == ["messages"] and input["messages"] == []
@@ -70,51 +58,45 @@ def _kind(input: Any) -> str:
 
 @contextmanager
 def _observed(agent: Any, kind: str, config: RunnableConfig | None, context: Any) -> Iterator[Any]:
-    """A throwaway copy of the graph, wired to an observer of its own. Invocations share nothing."""
-    run, graph, given, saved, unread = agent._run, _copy_as(agent._unrecorded, agent), None, None, None
+    """A copy of the graph for one invocation, with its own observer, so that invocations can overlap."""
+    graph = with_class(original_class(agent), dict(vars(agent)))
     has_saver = isinstance(getattr(agent, "checkpointer", None), BaseCheckpointSaver)
+    given, saved, config_error = None, None, None
     try:
-        given = _given(agent.config, config)
+        given = _user_config(agent.config, config)
         # LangGraph moves the keys that it does not know into `configurable`, and then saves the scalars there.
-        saved = get_checkpoint_metadata(ensure_config(agent.config, config), {}) if has_saver else None
+        saved = get_checkpoint_metadata(compat.ensure_config(agent.config, config), {}) if has_saver else None
     except Exception as error:
-        unread = error
+        config_error = error
     thread = given and given["configurable"].get("thread_id", given.get("thread_id"))
-    invocation = Invocation(
-        run, kind, None if thread is None else str(thread), has_saver, given, context, saved
-    )
-    if unread:
-        invocation.failed("config", unread)
-    observer = Observer(invocation, agent._items)
+    thread_id = None if thread is None else str(thread)
+    invocation = InvocationWriter(agent._items.run, kind, thread_id, has_saver, given, context, saved)
+    if config_error:
+        invocation.failed("config", config_error)
+    observer = Observer(invocation, agent._items, agent._chains, runs_nodes=kind != "update")
     with invocation.guard("everything"):
         own = agent.config or {}
         callbacks = merge_configs({"callbacks": own.get("callbacks")}, {"callbacks": [observer]})["callbacks"]
         graph.config = {**own, "callbacks": callbacks}
     with invocation.guard("state"):
-        graph.channels = observer.watch(agent.channels, list(agent.stream_channels_list))
+        graph.channels = observer.observed_channels(agent.channels, list(agent.stream_channels_list))
     with invocation.guard("stored"):
         if has_saver:
-            graph.checkpointer = tapped(agent.checkpointer, invocation)
+            graph.checkpointer = metered(agent.checkpointer, invocation)
     with invocation.guard("store"):
         if agent.store is not None:
-            graph.store = TappedStore(agent.store, invocation)
-    failure = None
-    try:
+            graph.store = RecordedStore(agent.store, _invocation=invocation)
+    with on_exit(observer.finish):
         yield graph
-    except BaseException as error:
-        failure = error
-        raise
-    finally:
-        observer.finish(failure, runs_nodes=kind != "update")
 
 
-def _given(*configs: RunnableConfig | None) -> dict[str, Any]:
-    """The config that the caller and the graph gave, without LangGraph's own wiring."""
-    given: dict[str, Any] = {"configurable": {}}
+def _user_config(*configs: RunnableConfig | None) -> dict[str, Any]:
+    """The graph's and the caller's configs, merged, without LangGraph's internal keys."""
+    merged: dict[str, Any] = {"configurable": {}}
     for key, value in (pair for config in configs for pair in (config or {}).items()):
         if key in ("configurable", "metadata") and value:
             public = {k: v for k, v in value.items() if not str(k).startswith("__")}  # type: ignore[attr-defined]
-            given[key] = given.get(key, {}) | public
+            merged[key] = merged.get(key, {}) | public
         elif value is not None and key != "configurable":
-            given[key] = value
-    return given
+            merged[key] = value
+    return merged

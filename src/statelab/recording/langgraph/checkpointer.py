@@ -11,11 +11,14 @@ from typing import Any
 
 from langgraph.checkpoint.base import get_checkpoint_metadata
 
-from statelab.recording.invocation import Invocation
+from statelab.recording.invocation import InvocationWriter
+from statelab.recording.wrapping import Proxy, with_class
 
 
 @dataclass
 class _Meter:
+    """What the serializer was given during one write."""
+
     size: int = 0
     saw_checkpoint: bool = False
     saw_metadata: bool = False
@@ -24,15 +27,16 @@ class _Meter:
 _meter: ContextVar[_Meter | None] = ContextVar("statelab_meter", default=None)
 
 
-class _MeteredSerializer:
-    def __init__(self, serde: Any) -> None:
-        self._serde = serde
+def metered(saver: Any, invocation: InvocationWriter) -> Any:
+    """A view of the checkpointer that shares all its attributes, and records the size of what it writes."""
+    view = with_class(_metered_class(saver.__class__), vars(saver))
+    view._statelab_saver, view._statelab_invocation = saver, invocation
+    return view
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._serde, name)
 
+class _MeteredSerializer(Proxy):
     def dumps_typed(self, value: Any) -> Any:
-        dumped = self._serde.dumps_typed(value)
+        dumped = self._wrapped.dumps_typed(value)
         if (meter := _meter.get()) is not None:
             meter.size += len(dumped[1] or b"")
             if isinstance(value, dict):
@@ -41,14 +45,10 @@ class _MeteredSerializer:
         return dumped
 
 
-def _json_size(value: Any) -> int:
-    return len(json.dumps(value, ensure_ascii=False, default=str).encode("utf-8", "ignore"))
-
-
 @cache
-def _tapped_class(base: Any) -> Any:
-    class Tapped(base):  # type: ignore[misc]
-        __slots__ = ("_statelab_invocation", "_statelab_saver")
+def _metered_class(base: Any) -> Any:
+    class Metered(base):  # type: ignore[misc]
+        __slots__ = ("_statelab_invocation", "_statelab_saver")  # these stay out of the shared attributes
 
         @property
         def serde(self) -> Any:
@@ -56,10 +56,10 @@ def _tapped_class(base: Any) -> Any:
             return serde if _meter.get() is None else _MeteredSerializer(serde)
 
         def __del__(self) -> None:
-            """The real saver's connections are not this view's to close."""
+            """The view must not close the real checkpointer's connections."""
 
         def with_allowlist(self, extra: Any) -> Any:
-            return tapped(self._statelab_saver.with_allowlist(extra), self._statelab_invocation)
+            return metered(self._statelab_saver.with_allowlist(extra), self._statelab_invocation)
 
         def put(self, config: Any, checkpoint: Any, metadata: Any, new_versions: Any) -> Any:
             with _measuring(self, config, checkpoint=checkpoint, metadata=metadata):
@@ -70,31 +70,29 @@ def _tapped_class(base: Any) -> Any:
                 return await super().aput(config, checkpoint, metadata, new_versions)
 
         def put_writes(self, config: Any, writes: Any, task_id: str, task_path: str = "") -> Any:
+            path = [task_path] if _takes_task_path(base.put_writes) else []
             with _measuring(self, config, writes=writes):
-                return super().put_writes(config, writes, task_id, *_path(base.put_writes, task_path))
+                return super().put_writes(config, writes, task_id, *path)
 
         async def aput_writes(self, config: Any, writes: Any, task_id: str, task_path: str = "") -> Any:
+            path = [task_path] if _takes_task_path(base.aput_writes) else []
             with _measuring(self, config, writes=writes):
-                return await super().aput_writes(config, writes, task_id, *_path(base.aput_writes, task_path))
+                return await super().aput_writes(config, writes, task_id, *path)
 
-    return Tapped
-
-
-def _path(method: Any, task_path: str) -> tuple[str, ...]:
-    return (task_path,) if _takes_path(method) else ()
+    return Metered
 
 
 @cache
-def _takes_path(method: Any) -> bool:
-    """LangGraph passes task_path only to savers that name it."""
+def _takes_task_path(method: Any) -> bool:
+    """LangGraph passes task_path only to a checkpointer that has such a parameter."""
     return "task_path" in inspect.signature(method).parameters
 
 
 @contextmanager
 def _measuring(
-    tap: Any, config: Any, checkpoint: Any = None, metadata: Any = None, writes: Any = ()
+    saver: Any, config: Any, checkpoint: Any = None, metadata: Any = None, writes: Any = ()
 ) -> Iterator[None]:
-    if _meter.get() is not None:  # aput has called put
+    if _meter.get() is not None:  # aput has called put, and the write is already being measured
         yield
         return
     token = _meter.set(meter := _Meter())
@@ -102,30 +100,25 @@ def _measuring(
         yield
     finally:
         _meter.reset(token)
-    invocation, where = tap._statelab_invocation, config["configurable"]
+    invocation, where = saver._statelab_invocation, config["configurable"]
     with invocation.guard("stored"):
         namespace, previous = where.get("checkpoint_ns", ""), where.get("checkpoint_id")
         if checkpoint is None:
-            size = meter.size or sum(len(tap.serde.dumps_typed(value)[1]) for _, value in writes)
+            size = meter.size or sum(len(saver.serde.dumps_typed(value)[1]) for _, value in writes)
             invocation.save("writes", namespace, previous, None, size)
             return
         size = meter.size
-        if not meter.saw_checkpoint and hasattr(
-            tap, "UPSERT_CHECKPOINTS_SQL"
-        ):  # Postgres: JSON, scalars inline
+        if not meter.saw_checkpoint and hasattr(saver, "UPSERT_CHECKPOINTS_SQL"):
+            # The Postgres checkpointers write the checkpoint and its scalar values as JSON.
             values = checkpoint["channel_values"].items()
-            inline = {key: value for key, value in values if isinstance(value, str | int | float | None)}
-            size += _json_size({**checkpoint, "channel_values": inline})
-        elif not size:  # a saver that hands its work to another: count the whole checkpoint
-            size = len(tap.serde.dumps_typed(checkpoint)[1])
+            scalars = {key: value for key, value in values if isinstance(value, str | int | float | None)}
+            size += _json_size({**checkpoint, "channel_values": scalars})
+        elif not size:  # this checkpointer delegates to another, so count the whole checkpoint
+            size = len(saver.serde.dumps_typed(checkpoint)[1])
         if not meter.saw_metadata:
             size += _json_size(get_checkpoint_metadata(config, metadata))
         invocation.save("checkpoint", namespace, checkpoint["id"], previous, size)
 
 
-def tapped(saver: Any, invocation: Invocation) -> Any:
-    """A view of the saver that shares all its attributes, and reports what it writes."""
-    view = object.__new__(_tapped_class(saver.__class__))
-    view.__dict__ = saver.__dict__
-    view._statelab_saver, view._statelab_invocation = saver, invocation
-    return view
+def _json_size(value: Any) -> int:
+    return len(json.dumps(value, ensure_ascii=False, default=str).encode("utf-8", "ignore"))
