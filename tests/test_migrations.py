@@ -1,4 +1,4 @@
-"""Each archive in stores/ holds a store and an unfolded journal of an older format, and what that release read."""
+"""Each archive in stores/ holds a database and a journal of an older format, and what that release read."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from statelab.database.schema import VERSION
 
 @pytest.mark.filterwarnings("ignore:Python 3.14 will")
 @pytest.mark.parametrize("version", range(1, VERSION))
-def test_an_older_store_opens_whole(version, home):
+def test_an_older_database_opens_whole(version, home):
     shutil.unpack_archive(Path(__file__).parent / "stores" / f"format-{version}.tar.xz", home.parent)
     expected = json.loads((home.parent / "expected.json").read_text())
     for view, was in expected["views"].items():

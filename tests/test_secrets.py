@@ -172,7 +172,7 @@ def test_only_the_secret_goes(text, hidden):
 
 
 @pytest.mark.parametrize(
-    "innocent",
+    "harmless",
     [
         "def login(password: str, token = read_token()): return token == other",
         "The token is missing, and the password is wrong. Pass it on.",
@@ -181,8 +181,8 @@ def test_only_the_secret_goes(text, hidden):
         {"type": "object", "properties": {"password": {"type": "string"}}, "required": ["password", "user"]},
     ],
 )
-def test_innocent_text_stays_exactly(innocent):
-    assert Redactor().plain(innocent) == innocent
+def test_harmless_text_stays_exactly(harmless):
+    assert Redactor().plain(harmless) == harmless
 
 
 def test_a_placeholder_stands_for_one_value_in_one_run(monkeypatch, tmp_path):
@@ -265,8 +265,11 @@ statelab.delete("other")
 statelab.record(create_agent(statelab.chat_model()), "other").invoke({"messages": "Hello."})
 os._exit(0)"""
     subprocess.run([sys.executable, "-c", program], check=True)
-    with opened(home):  # DuckDB's log exists only while the store is open
-        modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in home.rglob("*")}
+    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in home.rglob("*")}
+    statelab.runs()
+    RunWriter("live", "test")
+    with opened(home):  # DuckDB's log exists only between a write and the next checkpoint
+        modes |= {path.name: stat.S_IMODE(path.stat().st_mode) for path in home.rglob("*")}
     assert {"runs.duckdb", "runs.duckdb.wal", "runs.journals", "out", "calls.parquet"} <= set(modes)
     assert {name for name, mode in modes.items() if mode & 0o077} == set()
 

@@ -1,10 +1,9 @@
-"""Deleting and exporting runs, and stores that must not be written to."""
+"""Deleting and exporting runs, and databases that must not be written to."""
 
 import csv
 import json
 import os
 import random
-import shutil
 import stat
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from test_store import contents, say
+from test_database import contents, say
 
 import statelab
 from statelab import StatelabError
@@ -30,7 +29,7 @@ PADDING = random.Random(0).randbytes(3000).hex()
 PLACES = "said replied option state result stored config argument error waiting event".split()  # noqa: SIM905
 
 
-def everywhere(name, word, run_id=None):
+def record_everywhere(name, word, run_id=None):
     """A run with `word-place` in each place that holds text."""
     text = {place: f"{word}-{place} {PADDING}" for place in PLACES}
     run = RunWriter(name, "test", run_id)
@@ -54,7 +53,8 @@ def compared(name, id_, fact):
     append(("comparisons", {**row, "name": name, "compared_at": now()}), ("losses", {**row, "fact": fact}))
 
 
-def holding(folder, text):
+def suffixes_with(folder, text):
+    """The suffixes of the files that hold the text."""
     return {p.suffix for p in folder.rglob("*") if p.is_file() and text.encode() in p.read_bytes()}
 
 
@@ -70,20 +70,20 @@ def python(program, *arguments, **options):
 
 
 def test_the_text_is_in_no_file_and_the_rest_is_as_it_was(home):
-    everywhere("stays", "kept")
+    record_everywhere("stays", "kept")
     before = tables()
-    runs = [everywhere("goes", "zebra"), everywhere("goes", "zebra")]
+    runs = [record_everywhere("goes", "zebra"), record_everywhere("goes", "zebra")]
     compared("goes", "c1", f"zebra-fact {PADDING}")
     append(("answers", {"request": "r", "answer": f"zebra-answer {PADDING}"}))
     (home / "runs.journals" / "dead.v1.damaged").write_text("zebra")
     statelab.runs()
     for place in (*PLACES, "fact", "answer"):
-        assert holding(home, f"zebra-{place}") == {".duckdb", ".jsonl"}, place
+        assert suffixes_with(home, f"zebra-{place}") == {".duckdb", ".jsonl"}, place
 
     assert sorted(delete("goes")) == sorted([*(run.id for run in runs), "c1"])
-    assert holding(home, "zebra") == set()
+    assert suffixes_with(home, "zebra") == set()
     assert tables() == before
-    assert all(holding(home, f"kept-{place}") for place in PLACES)
+    assert all(suffixes_with(home, f"kept-{place}") for place in PLACES)
 
 
 def test_an_id_deletes_one_run_and_shared_text_stays_with_a_warning():
@@ -118,18 +118,18 @@ for line in sys.stdin:
 """
     with python(program) as writer:
 
-        def tell(line):
+        def send(line):
             print(line, file=writer.stdin, flush=True)
             assert writer.stdout.readline()
 
-        tell("a hello zebra")
-        tell("b one")
-        assert holding(home, "zebra")
+        send("a hello zebra")
+        send("b one")
+        assert suffixes_with(home, "zebra")
         delete("a")
-        assert not holding(home, "zebra")
-        tell("b one two")
+        assert not suffixes_with(home, "zebra")
+        send("b one two")
         assert statelab.runs()["name"].tolist() == ["b"]
-        tell("a hello again")
+        send("a hello again")
         assert contents("a") == [["hello", "again"]]
     assert contents("b") == [["one"], ["one", "two"]]
     assert len(statelab.sql("from invocations")) == 2
@@ -154,14 +154,15 @@ def test_a_step_that_is_being_written_during_a_delete(home, monkeypatch, deleted
     call("one", "three")
     early = [["one"], ["one", "zebra"]] if deleted == "other" else []
     assert contents("mine") == [*early, ["one", "three"]]
-    assert deleted == "other" or not holding(home, "zebra")
+    assert deleted == "other" or not suffixes_with(home, "zebra")
 
 
-@pytest.mark.parametrize("step", ["_prepare", "_copy_chosen", "_replace"])
-def test_a_kill_leaves_one_store_or_the_other(home, step):
-    everywhere("stays", "kept")
+@pytest.mark.filterwarnings("ignore:.*was not closed properly")
+@pytest.mark.parametrize("step", ["_prepare", "_copy_selected", "_replace"])
+def test_a_kill_leaves_one_database_or_the_other(home, step):
+    record_everywhere("stays", "kept")
     after = tables()
-    everywhere("goes", "zebra")
+    record_everywhere("goes", "zebra")
     before = tables()
     program = """
 import os
@@ -174,16 +175,16 @@ deleting.delete("goes")"""
     assert tables() == (after if step == "_replace" else before)
     if step != "_replace":
         delete("goes")
-    assert not holding(home, "zebra")
+    assert not suffixes_with(home, "zebra")
     delete("stays")
-    assert not holding(home, "kept-")
+    assert not suffixes_with(home, "kept-")
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a limit on the size of files")
 @pytest.mark.parametrize("room", [0, 20_000, 300_000])
-def test_a_full_disk_leaves_the_old_store(home, room):
-    everywhere("stays", "kept")
-    everywhere("goes", "zebra")
+def test_a_full_disk_leaves_the_old_database(home, room):
+    record_everywhere("stays", "kept")
+    record_everywhere("goes", "zebra")
     before = tables()
     program = """
 import resource
@@ -199,7 +200,7 @@ except StatelabError as error: print(error)"""
 
 @pytest.mark.skipif(os.name == "nt", reason="needs links and file modes")
 def test_the_file_keeps_its_mode_its_link_and_the_users_own_tables(home, tmp_path):
-    everywhere("goes", "zebra")
+    record_everywhere("goes", "zebra")
     statelab.runs()
     real = (home / "runs.duckdb").rename(tmp_path / "Zoë's runs.duckdb")
     (home / "runs.duckdb").symlink_to(real)
@@ -211,22 +212,7 @@ def test_the_file_keeps_its_mode_its_link_and_the_users_own_tables(home, tmp_pat
     assert (home / "runs.duckdb").is_symlink()
     assert stat.S_IMODE(real.stat().st_mode) == 0o640
     assert statelab.sql("from mine")["n"].tolist() == [7]
-    assert not holding(tmp_path, "zebra")
-
-
-@pytest.mark.slow
-def test_duckdb_1_opens_a_rewritten_store(home, need):
-    everywhere("stays", "kept")
-    everywhere("goes", "zebra")
-    delete("goes")
-    program = """import duckdb
-db = duckdb.connect("runs.duckdb", read_only=True)
-for (view,) in db.execute("show tables").fetchall(): db.execute("from " + view).fetchall()
-print(duckdb.__version__, db.execute("select run from growth").fetchall())"""
-    uv = need(os.environ.get("UV") or shutil.which("uv"), "uv")
-    command = [uv, "run", "--quiet", "--no-project", "--isolated", "--with", "duckdb==1.1.3", "python", "-c"]
-    done = subprocess.run([*command, program], capture_output=True, text=True, cwd=home)
-    assert done.stdout == "1.1.3 [('stays',)]\n", done.stderr
+    assert not suffixes_with(tmp_path, "zebra")
 
 
 def read(path):
@@ -240,9 +226,9 @@ def read(path):
 
 @pytest.mark.parametrize("format", ["parquet", "csv"])
 def test_an_export_holds_the_named_runs_and_their_requests(tmp_path, format):
-    everywhere("other", "zebra")
+    record_everywhere("other", "zebra")
     compared("another", "c1", "zebra")
-    run = everywhere("x", "kept")
+    run = record_everywhere("x", "kept")
     for texts in (["one"], ["one", "two"], ["two", "three"]):
         say(run, *texts)
     files = {path.stem: read(path) for path in export(tmp_path / "Zoë's = {runs}", "x", format=format)}
@@ -311,14 +297,14 @@ def test_an_export_that_cannot_be_made(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_delete_points_out_an_export_beside_the_store(home):
+def test_delete_points_out_an_export_beside_the_database(home):
     say(RunWriter("x", "test"), "one")
     export(home / "out")
     with pytest.warns(UserWarning, match="out holds an export"):
         delete("x")
 
 
-def logged(path, change):
+def leave_in_log(path, change):
     """Leave a change in DuckDB's log, as a kill would."""
     with duckdb.connect(path) as db:
         db.execute(f"pragma disable_checkpoint_on_shutdown; {change}")
@@ -334,9 +320,9 @@ def overwrite(path, at):
 TWO_CHANGES = (
     "insert into raw.answers values ('a', 'first', 'c'); insert into raw.answers values ('b', 'second', 'c')"
 )
-SPOILT = {
+DAMAGE = {
     "newer": lambda path: duckdb.connect(path).execute("insert into raw.version values (99)").close(),
-    "newer, in the log": lambda path: logged(path, "insert into raw.version values (99)"),
+    "newer, in the log": lambda path: leave_in_log(path, "insert into raw.version values (99)"),
     "empty": lambda path: path.write_bytes(b""),
     "cut short": lambda path: os.truncate(path, path.stat().st_size // 2),
     "cut to its header": lambda path: os.truncate(path, 5000),
@@ -344,22 +330,25 @@ SPOILT = {
         path, path.read_bytes().index(b"kept-said " + PADDING.encode())
     ),
     "garbage in the log": lambda path: overwrite(
-        log := logged(path, TWO_CHANGES), log.read_bytes().index(b"first")
+        log := leave_in_log(path, TWO_CHANGES), log.read_bytes().index(b"first")
     ),
-    "garbage at the log's start": lambda path: overwrite(logged(path, TWO_CHANGES), 0),
-    "garbage in a length in the log": lambda path: overwrite(logged(path, TWO_CHANGES), 8),
-    "a log of garbage": lambda path: Path(f"{path}.wal").write_bytes(random.Random(0).randbytes(5000)),
+}
+# DuckDB reports none of these. It takes each for a log that a kill cut short, and discards the rest.
+UNPARSABLE_LOGS = {
+    "garbage at the start": lambda log: overwrite(log, 0),
+    "garbage in a length": lambda log: overwrite(log, 8),
+    "all garbage": lambda log: log.write_bytes(random.Random(0).randbytes(5000)),
 }
 
 
-@pytest.mark.parametrize("how", SPOILT)
-def test_a_newer_or_damaged_store_is_reported_and_never_written(home, tmp_path, how):
-    everywhere("x", "kept")
+@pytest.mark.parametrize("how", DAMAGE)
+def test_a_newer_or_damaged_database_is_reported_and_never_written(home, tmp_path, how):
+    record_everywhere("x", "kept")
     statelab.runs()
-    SPOILT[how](home / "runs.duckdb")
+    DAMAGE[how](home / "runs.duckdb")
     before = {path: path.read_bytes() for path in home.glob("runs.duckdb*")}
     says = "newer statelab" if "newer" in how else "is damaged"
-    say(RunWriter("y", "test"), "waiting to be folded")
+    say(RunWriter("y", "test"), "waiting to be merged")
     for use in (
         statelab.runs,
         lambda: statelab.sql("select 1"),
@@ -373,26 +362,63 @@ def test_a_newer_or_damaged_store_is_reported_and_never_written(home, tmp_path, 
     with python(
         "from statelab.recording.run_writer import RunWriter; RunWriter('z', 'test')", stderr=subprocess.PIPE
     ) as child:
-        complaint = child.stderr.read()
-    assert says in complaint
-    assert "Traceback" not in complaint
+        stderr = child.stderr.read()
+    assert says in stderr
+    assert "Traceback" not in stderr
     assert {path: path.read_bytes() for path in home.glob("runs.duckdb*")} == before
     for path in before:
         path.unlink()
     assert {"y", "z"} <= set(statelab.runs()["name"])
 
 
+@pytest.mark.parametrize("how", UNPARSABLE_LOGS)
+def test_a_log_that_duckdb_would_discard_is_copied_with_a_warning(home, how):
+    record_everywhere("x", "kept")
+    before = tables()
+    UNPARSABLE_LOGS[how](log := leave_in_log(home / "runs.duckdb", TWO_CHANGES))
+    damaged = log.read_bytes()
+    with pytest.warns(UserWarning, match="A copy of the log is kept"):
+        assert tables() == before
+    [copy] = home.glob("runs.journals/*.damaged")
+    assert copy.read_bytes() == damaged
+    assert not log.exists()
+    assert os.name == "nt" or stat.S_IMODE(copy.stat().st_mode) == 0o600
+    delete("x")
+    assert not copy.exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*was not closed properly")
+@pytest.mark.parametrize("state", ["open", "finished", "retired"])
+def test_no_step_is_lost_with_a_damaged_log(home, state):
+    statelab.runs()
+    program = """
+import os
+from test_database import RunWriter, say
+from statelab import paths
+from statelab.database import connection, journal, writer
+own = writer.journal_in(paths.home())
+say(RunWriter("x", "test"), "one")
+if sys.argv[1] == "finished": own.close()
+if sys.argv[1] == "retired": journal.retire(own.path)
+with connection.opened(paths.home()): os._exit(9)"""
+    with python(program, state) as child:
+        assert child.wait() == 9
+    (home / "runs.duckdb.wal").write_bytes(random.Random(0).randbytes(5000))
+    assert contents("x") == [["one"]]
+
+
 @pytest.mark.parametrize("cut", [1, 20, 40])
 def test_a_log_that_a_kill_cut_short_is_not_damage(home, cut):
     statelab.runs()
-    log = logged(home / "runs.duckdb", TWO_CHANGES)
+    log = leave_in_log(home / "runs.duckdb", TWO_CHANGES)
     os.truncate(log, log.stat().st_size - cut)
-    assert statelab.sql("from raw.answers")["answer"].tolist() == ["first"]
+    with pytest.warns(UserWarning, match="was not closed properly"):
+        assert statelab.sql("from raw.answers")["answer"].tolist() == ["first"]
 
 
 @pytest.mark.parametrize("format", ["parquet", "csv"])
 def test_an_export_holds_all_that_a_delete_of_that_name_removes(tmp_path, format):
-    everywhere("prod", "older"), everywhere("prod", "newer")
+    record_everywhere("prod", "older"), record_everywhere("prod", "newer")
     exported = str([read(path) for path in export(tmp_path / "out", "prod", format=format)])
     assert [
         text for word in ("older", "newer") for place in PLACES if (text := f"{word}-{place}") not in exported

@@ -8,7 +8,7 @@ _locks: WeakSet["Lock"] = WeakSet()
 
 
 class Lock:
-    """A forked child gets it unlocked: the thread that held it does not exist there, and would never let go."""
+    """It is unlocked in a forked child, where the thread that held it does not exist and cannot release it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -22,10 +22,10 @@ class Lock:
             self._lock.release()
 
 
-def _renew() -> None:
+def _reset_all() -> None:
     for lock in _locks:
         lock._lock = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew)
+    os.register_at_fork(after_in_child=_reset_all)

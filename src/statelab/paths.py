@@ -11,13 +11,17 @@ def home() -> Path:
     return Path(os.environ.get("STATELAB_HOME") or ".").expanduser().resolve()
 
 
+def database(home: Path) -> Path:
+    return home / "runs.duckdb"
+
+
 def cache() -> Path:
     """The folder for what has been downloaded: STATELAB_CACHE, or else the user's cache."""
     return Path(os.environ.get("STATELAB_CACHE") or platformdirs.user_cache_dir("statelab")).expanduser()
 
 
 def write_whole(path: Path, data: bytes, private: bool = False) -> None:
-    """All or nothing, so that half a file is never taken for a whole or an edited one."""
+    """Write a file atomically, so that a crash never leaves part of it. Only its owner can read a private one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     partial.touch(0o600 if private else 0o666)

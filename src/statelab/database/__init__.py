@@ -1,1 +1,1 @@
-"""Recorded runs: the journals that writers append to, and the DuckDB store they are folded into."""
+"""Recorded runs on disk: each process appends to its own journal, and readers merge those into runs.duckdb."""

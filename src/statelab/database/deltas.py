@@ -43,7 +43,7 @@ def patch(parent: Sequence[str], ops: Ops) -> list[str]:
 
 
 def spans(places: Sequence[int]) -> list[list[int]]:
-    """Rising numbers as [start, stop] ranges."""
+    """Increasing indexes as [start, stop) ranges: [1, 2, 5] gives [[1, 3], [5, 6]]."""
     found: list[list[int]] = []
     for place in places:
         if found and found[-1][1] == place:
@@ -56,7 +56,7 @@ def spans(places: Sequence[int]) -> list[list[int]]:
 def walk(ops: Ops, length: int) -> Iterator[tuple[str, Any]]:
     """Ops on a parent of this length, as ("kept", span), ("gone", span), ("new", id) and ("again", span).
 
-    A copy from behind the last one is a message said again, such as "Thanks", and not one that moved.
+    A copy that starts before the previous copy ended counts as a repeated message ("Thanks"), not a move.
     """
     at = 0
     for op in ops:
@@ -75,14 +75,14 @@ def walk(ops: Ops, length: int) -> Iterator[tuple[str, Any]]:
 
 class Change(NamedTuple):
     removed: list[str]
-    inserted: list[str]  # before something that was kept
+    inserted: list[str]  # new ids that come before an id that was kept
     appended: list[str]
-    prefix: int  # how many at the start are as they were
-    seams: list[int]  # the places at which two that were not neighbours may have become so
+    prefix: int  # how many ids at the start are unchanged
+    seams: list[int]  # the indexes in the new list where one op ends and the next starts
 
 
 class Lists:
-    """Rebuilds any of a run's lists quickly, without holding them all."""
+    """Rebuilds any of a run's lists from its deltas. It caches every 32nd list, and the 8 most recent."""
 
     def __init__(self, run: str, rows: Iterable[dict[str, Any]]) -> None:
         self._made: dict[str, tuple[str | None, Ops]] = {
@@ -104,7 +104,7 @@ class Lists:
         return sum(map(_length, self._made[id_][1])) if id_ else 0
 
     def __getitem__(self, wanted: str | None) -> list[str]:
-        """Shared, so not to be changed."""
+        """The list with this id. It is cached, so the caller must not change it."""
         at, path = wanted, []
         while (ids := self._recent.get(at, self._landmarks.get(at))) is None:
             assert at

@@ -1,4 +1,4 @@
-"""The key that a run's placeholders are made with."""
+"""The key for the hash that turns a run's secrets into placeholders."""
 
 import hashlib
 import os
@@ -11,10 +11,10 @@ from statelab import paths
 
 
 def placeholder_key(shared_run_id: str | None) -> bytes:
-    """The key to a run's placeholders. Without it, a guess at a secret cannot be checked against them.
+    """Make a run's key. Without it, nobody can test a guess at a secret against the secret's placeholder.
 
     It is random and never stored, unless processes share the run and so must agree on it. Then it comes
-    from a file among the user's own settings, away from the database and its exports.
+    from a file in the user's state folder, away from the database and its exports.
     """
     if shared_run_id is not None:
         path = platformdirs.user_state_path("statelab") / "placeholders.key"

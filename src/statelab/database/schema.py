@@ -1,6 +1,6 @@
 """The layout of runs.duckdb. docs/schema.md describes it for those who query it."""
 
-# MIGRATIONS[n] takes a store from version n to n + 1. A released entry is never edited.
+# MIGRATIONS[n] takes a database from version n to n + 1. A released entry is never edited.
 # Keep the SQL to what DuckDB 1.0 can parse, because views are stored in the file.
 MIGRATIONS = [
     """
@@ -276,15 +276,17 @@ GROUP BY run, run_id, thread_id, turn;
 ]
 VERSION = len(MIGRATIONS)
 
-# Every place that names an item: (table, columns that hold an id, column that holds a list of ids and spans).
+# Every (table, column) that refers to raw.items. `ops` holds a list of ids and ranges (see deltas.py).
 ITEM_USES = (
-    ("calls", ("reply_id", "options_id"), "ops"),
-    ("snapshots", (), "ops"),
-    ("tool_calls", ("result_id",), None),
-    ("store_ops", ("value_id",), None),
+    ("calls", "reply_id"),
+    ("calls", "options_id"),
+    ("calls", "ops"),
+    ("snapshots", "ops"),
+    ("tool_calls", "result_id"),
+    ("store_ops", "value_id"),
 )
+_IDS_IN_OPS = "unnest(ops ->> '$[*]')"
 USED_ITEMS = " UNION ALL ".join(
-    f"SELECT invocation_id, {item} AS item_id FROM raw.{table}"
-    for table, columns, ops in ITEM_USES
-    for item in (*columns, *([f"unnest({ops} ->> '$[*]')"] if ops else []))
+    f"SELECT invocation_id, {_IDS_IN_OPS if column == 'ops' else column} AS item_id FROM raw.{table}"
+    for table, column in ITEM_USES
 )

@@ -1,4 +1,4 @@
-"""What a secret looks like: the names that it goes by, and the forms that it takes in text."""
+"""Patterns that recognise a secret, by its name or by its format."""
 
 import re
 from collections.abc import Iterator
@@ -11,13 +11,13 @@ _SECRET_NAME = re.compile(
     r"|openai|anthropic)_?keys?|secrets?|pass(?:word|wd|phrase|code)?s?|pwd|credentials?|authorization|auth"
     r"|cookies?|jwt|bearer|contrase[nñ]a|clave)(?:_(?:value|header|id|str|hash|\d+))?$|(?:token|password)$"
 )
-# Keys, tokens and passes that give access to nothing.
+# Names that look secret but give access to nothing, such as page_token and sort_key.
 _HARMLESS_NAME = re.compile(
     r"(?:^|_)(?:page|next|continuation|pagination|sync|boarding|cache|idempotency|sort|partition|primary|foreign"
     r"|public|object|s3|file|row|lock|output|input)_(?:key|token|pass)$"
 )
-# Every secret name holds one of these, in lower case. Most text has none, and needs no closer look.
-_NAME_SIGN = re.compile(r"key|token|secret|pass|pwd|cred|auth|cookie|jwt|bearer|contrase|clave|sig|code=")
+# The two _HINT patterns are quick checks: most text matches neither, and skips the slower patterns.
+_NAME_HINT = re.compile(r"key|token|secret|pass|pwd|cred|auth|cookie|jwt|bearer|contrase|clave|sig|code=")
 
 _KEY_FORMAT = re.compile(
     r"\b(?:[sr]k[-_](?=[\w-]{0,100}\d)[\w-]{16,}|(?:gh[pousr]|github_pat|hf|gsk|lsv2|npm|whsec)_\w{20,}"
@@ -26,13 +26,15 @@ _KEY_FORMAT = re.compile(
     r"|(?<=Bearer )(?=[\w.~+/=-]*\d)[\w.~+/=-]{12,}"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"
 )
-_FORMAT_SIGN = re.compile(r"_|k-|xox|glpat-|AKIA|ASIA|AIza|eyJ|Bearer |-----")
+_FORMAT_HINT = re.compile(r"_|k-|xox|glpat-|AKIA|ASIA|AIza|eyJ|Bearer |-----")
 _URL_PASSWORD = re.compile(r"://[^\s:/\"]*:(?!\d{1,5}[/?#])([^\s\"]{1,256})@")
 
+# A name and what separates it from its value, as in `name=`, `"name": `, `--name ` or `name is `.
 _LABEL = re.compile(
     r"(?<![\w.-])(?P<name>--[\w-]{1,64}+(?= [^-])|[\w.-]{1,64}+)"
     r"(?P<link>(?P<quote>\\*[\"'])?\]?\**[ \t]*(?::=|=>|=(?!=)|:(?!//))\**[ \t]*| (?:is|es) |(?<=\w) (?=[^-]))"
 )
+# One character, or a group in brackets that nests up to four deep. Python's `re` has no recursion.
 _NESTED = r"[^\[\]{}]"
 for _ in range(4):
     _NESTED = rf"(?:[^\[\]{{}}]|[\[{{]{_NESTED}*+[\]}}])"
@@ -43,7 +45,7 @@ _VALUE = re.compile(
     r"|(?P<scheme>(?:Basic|Bearer|Token|Digest) )?(?P<bare>[^\s&;\"\\]+)",
     re.M,
 )
-_TO_BLANK = re.compile(r"[^\s\"]+")
+_TO_WHITESPACE = re.compile(r"[^\s\"]+")
 _TO_LINE_END = re.compile(r"[^\r\n\"']+")
 _UNSET = ("none", "null", "true", "false", "undefined")
 
@@ -63,7 +65,7 @@ def is_harmless_name(name: str) -> bool:
 
 
 def is_secret(name: str, value: object) -> bool:
-    """`stripe_key` and `issue_key` are alike as names, so for any other "key" the value decides."""
+    """Whether a named value is a secret. For names such as `stripe_key` and `issue_key`, the value decides."""
     if is_secret_name(name):
         return True
     is_key = name[-3:].lower() == "key" and _snake_case(name).endswith("_key") and not is_harmless_name(name)
@@ -71,16 +73,16 @@ def is_secret(name: str, value: object) -> bool:
 
 
 def may_hold_secret(text: str) -> bool:
-    return bool("://" in text or _FORMAT_SIGN.search(text) or _NAME_SIGN.search(text.lower()))
+    return bool("://" in text or _FORMAT_HINT.search(text) or _NAME_HINT.search(text.lower()))
 
 
 def secret_spans(text: str) -> Iterator[tuple[int, int]]:
     """Where the text has a labelled secret, a well-known format of key or a URL's password. Spans may overlap."""
-    if _FORMAT_SIGN.search(text):
+    if _FORMAT_HINT.search(text):
         yield from (found.span() for found in _KEY_FORMAT.finditer(text))
     if "://" in text:
         yield from (found.span(1) for found in _URL_PASSWORD.finditer(text))
-    if _NAME_SIGN.search(text.lower()):
+    if _NAME_HINT.search(text.lower()):
         done = 0
         for label in _LABEL.finditer(text):
             if label.start() >= done and (span := _labelled_secret(text, label)):
@@ -92,14 +94,14 @@ def _labelled_secret(text: str, label: re.Match[str]) -> tuple[int, int] | None:
     """The value in `NAME=value`, `"name": "value"`, `Name: value`, `--name value` or `name is value`."""
     name, link = label["name"], label["link"]
     is_flag = name.startswith("--")
-    if (link == " " and not is_flag) or not _NAME_SIGN.search(f"{name.lower()}="):
+    if (link == " " and not is_flag) or not _NAME_HINT.search(f"{name.lower()}="):
         return None
     if not (value := _VALUE.match(text, label.end())):
         return None
     part = "quoted" if value["quote"] else "group" if value["group"] else "bare"
     start, stop = value.span(part)
     if part == "bare":
-        rest = _TO_LINE_END if "cookie" in name.lower() else _TO_BLANK if name.isupper() else None
+        rest = _TO_LINE_END if "cookie" in name.lower() else _TO_WHITESPACE if name.isupper() else None
         stop = more.end() if rest and (more := rest.match(text, start)) else stop
         stop = start + len(text[start:stop].rstrip(".,)]}'`"))
     found = text[start:stop]

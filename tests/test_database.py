@@ -1,4 +1,4 @@
-"""The journals and the DuckDB store."""
+"""The journals and the DuckDB database."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import statelab
 from statelab import StatelabError
-from statelab.database import folding
+from statelab.database import merging
 from statelab.database.deltas import diff, patch
 from statelab.recording.calls import PendingCall
 from statelab.recording.invocation import InvocationWriter
@@ -59,10 +59,10 @@ def journal(home):
 
 def test_eight_writers_some_killed_lose_and_duplicate_nothing(home):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    doomed = {f"w{n}": n % 2 == 0 for n in range(8)}
+    to_kill = {f"w{n}": n % 2 == 0 for n in range(8)}
     writers = {
         name: subprocess.Popen([sys.executable, "-c", WRITER, name, "5000" if dies else "25"], **pipes)
-        for name, dies in doomed.items()
+        for name, dies in to_kill.items()
     }
     finished = {}
     try:
@@ -73,43 +73,38 @@ def test_eight_writers_some_killed_lose_and_duplicate_nothing(home):
         for number, (name, writer) in enumerate(writers.items()):
             for _ in range(5 + number):
                 finished[name] = int(writer.stdout.readline())
-            if doomed[name]:
+            if to_kill[name]:
                 writer.kill()  # SIGKILL, at whatever point it has reached
-            statelab.runs()  # a reader folds while the others write
+            statelab.runs()  # a reader merges while the others write
         for name, writer in writers.items():
             finished[name] = max([finished[name], *map(int, writer.stdout.read().split())])
-            assert (writer.wait() != 0) == doomed[name]
+            assert (writer.wait() != 0) == to_kill[name]
     finally:
         for writer in writers.values():
             writer.kill()
 
     sent = statelab.requests("shared")
     for name, calls in sent.groupby("thread_id"):
-        assert len(calls) - finished[name] in (
-            (0, 1) if doomed[name] else (0,)
-        )  # 1: killed before it could say
+        unreported = len(calls) - finished[name]  # a writer may be killed between a turn and its print
+        assert unreported in ((0, 1) if to_kill[name] else (0,))
         assert calls["turn"].tolist() == list(range(1, len(calls) + 1))
         last = [m["content"] for m in calls["messages"].iloc[-1][::2]]
         assert last == [f"{name} says {turn}" for turn in calls["turn"]]
     assert set(sent["thread_id"]) == set(writers)
     assert list((home / "runs.journals").glob("*.jsonl")) == []
     with duckdb.connect(home / "runs.duckdb") as db:
-        assert db.execute("select count(*), count(distinct call_id) from calls").fetchone() == (
-            len(sent),
-            len(sent),
-        )
-        assert db.execute("select count(*) = count(distinct snapshot_id) from snapshots").fetchone() == (
-            True,
-        )
+        counts = db.execute("select count(*), count(distinct call_id) from calls").fetchone()
+        assert counts == (len(sent), len(sent))
+        assert db.execute("select count(*) = count(distinct snapshot_id) from snapshots").fetchone()[0]
 
 
-def test_a_program_that_ends_has_folded_its_journal(home):
+def test_a_program_that_ends_has_merged_its_journal(home):
     subprocess.run([sys.executable, "-c", WRITER, "w", "3"], input=b"\n", check=True, capture_output=True)
     with duckdb.connect(home / "runs.duckdb", read_only=True) as db:
         assert db.execute("select count(*) from calls").fetchone() == (3,)
 
 
-def test_reading_again_adds_nothing_and_messages_are_stored_once():
+def test_reading_again_adds_nothing_and_messages_are_databased_once():
     for name in "ab":
         say(run := RunWriter(name, "test"), "one")
         statelab.runs()
@@ -118,7 +113,7 @@ def test_reading_again_adds_nothing_and_messages_are_stored_once():
     assert len(statelab.sql("from messages")) == 2
 
 
-def test_a_torn_last_line_is_left_out(home):
+def test_a_half_written_last_line_is_left_out(home):
     say(RunWriter("x", "test"), "one")
     dead = journal(home).with_name("dead.v1.jsonl")
     dead.write_bytes(
@@ -177,18 +172,19 @@ def test_this_program_holding_the_file(home):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "says"),
+    ("change", "says"),
     [
         ("insert into raw.version values (99)", "newer statelab"),
-        ("drop table raw.version", "not a statelab store"),
+        ("drop table raw.version", "not a statelab database"),
     ],
 )
-def test_a_store_that_is_not_ours_to_write(home, spoil, says):
+def test_a_database_that_is_not_ours_to_write(home, change, says):
     statelab.runs()
     with duckdb.connect(home / "runs.duckdb") as db:
-        db.execute(spoil)
-    with pytest.raises(StatelabError, match=says):
+        db.execute(change)
+    with pytest.raises(StatelabError, match=says) as error:
         statelab.runs()
+    assert error.value.fix
 
 
 @pytest.mark.skipif(os.name == "nt", reason="no folder there can have such a name")
@@ -203,7 +199,7 @@ def test_a_folder_that_duckdb_cannot_write_in_is_explained_and_can_be_moved(tmp_
     assert statelab.runs()["name"].tolist() == ["kept"]
 
 
-def test_a_damaged_store_is_left_alone(home):
+def test_a_damaged_database_is_left_alone(home):
     home.mkdir()
     (home / "runs.duckdb").write_bytes(b"not a database" * 1000)
     with pytest.raises(StatelabError, match="left as it is"):
@@ -258,35 +254,28 @@ def test_a_step_costs_the_same_however_long_the_history(change):
 
 
 @pytest.mark.slow
-def test_duckdb_1_opens_the_store(home, need):
+@pytest.mark.parametrize("rewritten", [False, True])
+def test_duckdb_1_opens_the_database(home, need, rewritten):
     say(RunWriter("x", "test"), "one two")
+    if rewritten:
+        say(RunWriter("other", "test"), "three")
+        statelab.delete("other")
     views = statelab.sql("show tables")["name"].tolist()
     program = f"""import duckdb, sys
 db = duckdb.connect(sys.argv[1], read_only=True)
 for view in {views}: db.execute("from " + view).fetchall()
 print(duckdb.__version__, db.execute("select sent_tokens from growth").fetchall())"""
     uv = need(os.environ.get("UV") or shutil.which("uv"), "uv")
-    command = [
-        uv,
-        "run",
-        "--quiet",
-        "--no-project",
-        "--isolated",
-        "--with",
-        "duckdb==1.1.3",
-        "python",
-        "-c",
-        program,
-    ]
-    done = subprocess.run([*command, home / "runs.duckdb"], capture_output=True, text=True, cwd=home)
+    command = [uv, "run", "--quiet", "--no-project", "--isolated", "--with", "duckdb==1.1.3", "python", "-c"]
+    done = subprocess.run([*command, program, home / "runs.duckdb"], capture_output=True, text=True, cwd=home)
     assert done.stdout == "1.1.3 [(2,)]\n", done.stderr
 
 
-def test_a_journal_is_folded_a_batch_at_a_time(monkeypatch):
-    sizes, commit = [], folding._commit
-    monkeypatch.setattr(folding, "_BATCH", 20_000)
+def test_a_journal_is_merged_a_batch_at_a_time(monkeypatch):
+    sizes, commit = [], merging._commit
+    monkeypatch.setattr(merging, "_BATCH_BYTES", 20_000)
     monkeypatch.setattr(
-        folding,
+        merging,
         "_commit",
         lambda db, lines, *at: (sizes.append(len(b"".join(lines))), commit(db, lines, *at)),
     )
