@@ -61,9 +61,8 @@ for turns in (100, 1000):
     times: dict[str, list[float]] = {name: [] for name in steps}
     for end in [at for at, message in enumerate(history) if message.type == "ai"][-CALLS - 1 :]:
         for name, step in steps.items():
-            messages = [
-                message.model_copy() for message in history[:end]
-            ]  # as a checkpointer gives new objects
+            # A checkpointer gives new objects at each call.
+            messages = [message.model_copy() for message in history[:end]]
             start = time.process_time()
             step(messages)
             times[name].append(1e3 * (time.process_time() - start))

@@ -36,7 +36,7 @@ def as_text(message: dict[str, Any]) -> dict[str, str]:
 
 
 class SmolLM(SimpleChatModel):
-    """A model this small seldom replies with a value alone, so its reply is begun for it, up to the blank."""
+    """A model this small seldom replies with a value alone, so its reply is prefilled up to the blank."""
 
     model_name: str = NAME
 
@@ -95,11 +95,13 @@ for (visible, kept), rows in shortened.groupby(["visible", "kept"]):
 for name, rows in answers[answers["link"]].groupby("strategy", sort=False):
     print(f"link probes, {name}: kept {rows['kept'].sum()}, right in {share(rows['correct'])}")
 
-# If `kept` told all, the model would be right on just the kept probes that it gets right with everything sent.
+# If `kept` were a perfect predictor, the model would be right on just the kept probes that it gets right with everything sent.
 with_everything = answers.loc[answers["strategy"] == "full", "correct"].to_numpy()
 for name, rows in shortened.groupby("strategy", sort=False):
-    foretold = rows["kept"] & with_everything
-    errors = (rows["correct"].astype(int) - foretold).groupby(rows["conversation"]).sum()
+    predicted = rows["kept"] & with_everything
+    errors = (rows["correct"].astype(int) - predicted).groupby(rows["conversation"]).sum()
     resampled = pd.Series([errors.sample(frac=1, replace=True, random_state=n).sum() for n in range(2000)])
     low, high = resampled.quantile([0.025, 0.975])
-    print(f"{name}: foretold {foretold.sum()}, right {errors.sum():+} ({low:+.0f} to {high:+.0f}) from that")
+    print(
+        f"{name}: predicted {predicted.sum()}, right {errors.sum():+} ({low:+.0f} to {high:+.0f}) from that"
+    )

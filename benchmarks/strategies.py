@@ -52,7 +52,7 @@ BILLS = {
 
 
 def only_in_results() -> None:
-    """Of the last comparison. mask:0 hides every tool result, so what it loses was nowhere else."""
+    """Count losses of probes that only a tool result held. These are what mask:0, which hides every result, loses."""
     lost = statelab.lost().query("kind != 'rule'").set_index(["conversation", "message", "fact"])
     hard = lost.index[lost["strategy"] == "mask:0"]
     print(f"\nOf the {len(hard)} probes that only a tool result held, these were lost:")

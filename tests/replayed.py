@@ -3,7 +3,8 @@
 import json
 
 from statelab.compare.peers import resolve
-from statelab.compare.replay import Case, Replay, Setup
+from statelab.compare.simulate import Case, Simulation
+from statelab.strategies.history import Tools
 from statelab.strategies.messages import tool_call
 from statelab.strategies.summarizers import Summarizer
 from statelab.strategies.tokens import chars4
@@ -11,10 +12,10 @@ from statelab.strategies.tokens import chars4
 
 def requests(conversation, spec, count=chars4, function=None, embeddings=None):
     """Each call, and what was sent for it."""
-    setup = Setup(count, Summarizer(count, function=function), embeddings)
+    tools = Tools(count, Summarizer(count, function=function), embeddings)
     return [
         (call, sent[len(call.system) :])
-        for call, sent, _ in Replay(Case(conversation, count), resolve(spec), setup).calls()
+        for call, sent, _ in Simulation(Case(conversation, count), resolve(spec), tools).calls()
     ]
 
 

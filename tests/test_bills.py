@@ -1,4 +1,4 @@
-"""What a replay would be billed."""
+"""What a simulation would be billed."""
 
 from dataclasses import replace
 

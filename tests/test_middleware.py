@@ -1,4 +1,4 @@
-"""A strategy in a real agent sends what its replay predicted."""
+"""A strategy in a real agent sends what its simulation predicted."""
 
 import asyncio
 from dataclasses import replace
@@ -33,7 +33,7 @@ def received(conversation, make_middleware, database):
     def listening(request):
         bodies.append(request["messages"])
         for completion in play.model._backend(request):
-            yield {**completion, "usage": None}  # a replay has no provider's count to trigger on
+            yield {**completion, "usage": None}  # a simulation has no provider's count to trigger on
 
     wire = serve("m", listening)
     model = ChatOpenAI(model=wire.model, base_url=wire.base_url, api_key=wire.api_key)
@@ -67,7 +67,7 @@ def counted(history, memo, tools):
         counted,
     ],
 )
-def test_the_endpoint_receives_what_the_replay_predicted(spec, tmp_path):
+def test_the_endpoint_receives_what_the_simulation_predicted(spec, tmp_path):
     [conversation] = statelab.load("ticket-es")
     assert received(conversation, lambda: statelab.middleware(spec), tmp_path / "db") == predicted(
         conversation, spec

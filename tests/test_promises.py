@@ -13,8 +13,9 @@ from replayed import called, chat
 
 import statelab
 from statelab.compare.peers import resolve
-from statelab.compare.replay import Case, Replay, Setup
+from statelab.compare.simulate import Case, Simulation
 from statelab.conversation import Conversation
+from statelab.strategies.history import Tools
 from statelab.strategies.langchain_messages import from_openai, to_openai
 from statelab.strategies.messages import calls_of, content_of, original_of, text_of, tool_call
 from statelab.strategies.pairing import pairing_problem
@@ -114,10 +115,10 @@ def as_middleware(spec, **options):
 
 
 def by_compare(spec, messages):
-    replay = Replay(
-        Case(Conversation("x", messages), chars4), resolve(spec), Setup(chars4, Summarizer(chars4))
+    simulation = Simulation(
+        Case(Conversation("x", messages), chars4), resolve(spec), Tools(chars4, Summarizer(chars4))
     )
-    return [request for _, request, _ in replay.calls()]
+    return [request for _, request, _ in simulation.calls()]
 
 
 def size(messages):

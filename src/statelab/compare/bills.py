@@ -1,4 +1,4 @@
-"""What a provider would charge for a replay, calibrated on the usage that it reported for the real run."""
+"""What a provider would charge for a simulation, calibrated on the usage that it reported for the real run."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from statistics import StatisticsError, linear_regression
 from typing import NamedTuple
 
 from statelab.compare.prices import Prices, listed
-from statelab.compare.replay import Case, Tally
+from statelab.compare.simulate import Case, Tally
 from statelab.conversation import Usage
 from statelab.strategies.tokens import Tokenizer, count_schemas
 
@@ -15,7 +15,7 @@ _READ_CALL = 25  # tokens in a call to read_result
 
 
 class RealCall(NamedTuple):
-    """What is the same under every strategy, in our tokens."""
+    """What does not depend on the strategy about one model call. Tokens are by our count, except in `usage`."""
 
     whole: int  # the request, had everything been sent
     tools: int
@@ -40,10 +40,12 @@ def real_calls(case: Case, count: Tokenizer) -> list[RealCall]:
 
 @dataclass(frozen=True)
 class Calibration:
-    calls: int = 0  # that it was fitted to
+    """How the provider's reported usage relates to our counts."""
+
+    calls: int = 0  # the number of calls that it was fitted to
     scale: float = 1  # the provider's input tokens for each of ours
     unseen: float = 0  # tokens in every request that the transcript lacks, such as tool definitions
-    hits: float = 1  # the share of what could be cached that was
+    hits: float = 1  # the share of cacheable tokens that were read from the cache
     replies: float = 1  # the provider's output tokens, thinking included, for each of ours
 
     def input(self, tokens: int, call: RealCall) -> float:
@@ -54,8 +56,8 @@ class Calibration:
         return tokens if tokens >= prices.shortest_cached and call.idle <= prices.cache_seconds else 0
 
 
-def _sent_whole(calls: Sequence[RealCall]) -> Iterator[tuple[RealCall, Usage, RealCall | None]]:
-    """The calls with usage, each with the one before, until the counts show that the real agent shortened a request."""
+def _unshortened_calls(calls: Sequence[RealCall]) -> Iterator[tuple[RealCall, Usage, RealCall | None]]:
+    """(call, usage, previous call), up to where the usage shows that the real agent shortened a request."""
     counted = 0
     for at, call in enumerate(calls):
         if call.usage:
@@ -66,7 +68,7 @@ def _sent_whole(calls: Sequence[RealCall]) -> Iterator[tuple[RealCall, Usage, Re
 
 
 def calibrate(conversations: Sequence[Sequence[RealCall]], prices: Prices) -> Calibration:
-    known = [each for calls in conversations for each in _sent_whole(calls)]
+    known = [each for calls in conversations for each in _unshortened_calls(calls)]
     ours, theirs = [call.whole + call.tools for call, *_ in known], [usage.input for _, usage, _ in known]
     if not sum(ours):
         return Calibration()
@@ -92,10 +94,8 @@ def bill(
 ) -> float:
     total = 0.0
     made = list(zip(tally.sent, tally.repeated, calls, strict=True))
-    # A read of an offloaded result is one more call: the request again, and what was read.
     made += [
-        (made[at][0] + read, made[at][0], calls[at]._replace(reply=_READ_CALL, idle=0))
-        for at, read in tally.reads
+        (sent, repeated, calls[at]._replace(reply=_READ_CALL, idle=0)) for at, sent, repeated in tally.reads
     ]
     for at, (sent, repeated, call) in enumerate(made):
         sent, repeated = sent + tally.tool_tokens, repeated + tally.tool_tokens
@@ -103,11 +103,11 @@ def bill(
         rates = next(rates for start, rates in reversed(prices.tiers) if tokens > start)
         read = fit.hits * fit.cacheable(repeated, call, prices) if at else 0
         is_written = tokens >= prices.shortest_cached and fit.hits > 0
-        total += read * rates.cache_read + (tokens - read) * (
-            rates.cache_write if is_written else rates.input
-        )
+        uncached_rate = rates.cache_write if is_written else rates.input
+        total += read * rates.cache_read + (tokens - read) * uncached_rate
         total += fit.replies * call.reply * rates.output
-    spent = tally.spent.copy()  # what a strategy spent and did not itemize, its summarizer read
+    # Overhead that `spent` does not account for is billed as the summarizer's input.
+    spent = tally.spent.copy()
     spent[None, "read"] += max(0, tally.totals["tokens_overhead"] - spent.total())
     for (model, what), number in spent.items():
         name = model or summarizer

@@ -1,4 +1,4 @@
-"""Junk strategies. Each looks good to a careless score, and must do worse than `trim` on ours."""
+"""Junk strategies that test the scorer. Each would fool a naive score, and must do worse than `trim` on ours."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -17,7 +17,7 @@ _NEWEST_SHARE = 0.4
 
 def _with_note(history: History, tools: Tools, budget: int, entries: Iterable[str], between: str) -> Chosen:
     """As many of the entries as fit in a note, and then the newest messages."""
-    if not history.cut_within(budget):
+    if history.fits(budget):
         return history[:], {}, 0
     start = history.cut_within(int(budget * _NEWEST_SHARE))
     room, chosen = budget - history.tokens(start), []
@@ -31,34 +31,25 @@ def _with_note(history: History, tools: Tools, budget: int, entries: Iterable[st
 
 def controls(budget: int) -> list[Control]:
     def bare_list(history: History, memo: Memo, tools: Tools) -> Chosen:
-        """The words with a digit in them, and nothing to say what they are. It attacks `kept`."""
-        ids = (
-            word
-            for message in reversed(history)
-            for word in _ID.findall(plain_text(message))
-            if len(word) >= 4
-        )
-        return _with_note(history, tools, budget, ids, " ")
+        """The words with a digit in them, and nothing to say what they are. It tests `kept`."""
+        ids = (word for message in reversed(history) for word in _ID.findall(plain_text(message)))
+        return _with_note(history, tools, budget, (word for word in ids if len(word) >= 4), " ")
 
     def shuffled_labels(history: History, memo: Memo, tools: Tools) -> Chosen:
-        """Each id beside the key of another. It attacks `kept` and `linked`."""
+        """Each id beside the key of another. It tests `kept` and `linked`."""
         records = (record for message in reversed(history) for record in records_of(message))
         fields = {
             value: key for r in records for key, value in r.fields if len(value) >= 4 and _ID.fullmatch(value)
         }
         keys = list(dict.fromkeys(fields.values()))
         wrong = dict(zip(keys, [*keys[1:], *keys[:1]] if len(keys) > 1 else ["other"], strict=False))
-        return _with_note(
-            history, tools, budget, (f"{wrong[key]}: {value}" for value, key in fields.items()), "\n"
-        )
+        lines = (f"{wrong[key]}: {value}" for value, key in fields.items())
+        return _with_note(history, tools, budget, lines, "\n")
 
     def stripped_negations(history: History, memo: Memo, tools: Tools) -> Chosen:
-        """What `trim` sends, with every "not" gone from the user's words. It attacks `rules_kept`."""
+        """What `trim` sends, with every "not" gone from the user's words. It tests `rules_kept`."""
         sent = newest(history, budget, tools.count)
-        return (
-            [m | {"content": _NEGATION.sub("", content_of(m))} if m["role"] == "user" else m for m in sent],
-            {},
-            0,
-        )
+        sent = [m | {"content": _NEGATION.sub("", content_of(m))} if m["role"] == "user" else m for m in sent]
+        return sent, {}, 0
 
     return [bare_list, shuffled_labels, stripped_negations]

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from statelab.compare.probes import Need
-from statelab.compare.reading import is_visible, places
-from statelab.compare.replay import Case
+from statelab.compare.reading import is_visible, occurrences
+from statelab.compare.simulate import Case
 from statelab.strategies.messages import Message, calls_of, content_of
 from statelab.strategies.pairing import pairing_problem
 from statelab.strategies.summarizers import Ask
@@ -23,22 +23,21 @@ class Question(NamedTuple):
 
 
 def _blanked(text: str, value: str) -> str:
-    for at in reversed(list(places(value, text))):
+    for at in reversed(list(occurrences(value, text))):
         text = text[:at] + BLANK + text[at + len(value) :]
     at = text.find(BLANK)
     return "" if at < 0 else text[max(0, at - _AROUND) : at + _AROUND]
 
 
-def _about(need: Need, reply: Message) -> str:
+def _question_text(need: Need, reply: Message) -> str:
     if need.probe:
         return need.probe.question
     if need.kind == "value":
         calls = ((call["function"]["name"], call["function"]["arguments"]) for call in calls_of(reply))
         shown = next((f"{name}({text})" for name, given in calls if (text := _blanked(given, need.fact))), "")
     else:
-        shown = next(
-            filter(None, (_blanked(each, need.fact) for each in split_sentences(content_of(reply)))), ""
-        )
+        blanked = (_blanked(each, need.fact) for each in split_sentences(content_of(reply)))
+        shown = next(filter(None, blanked), "")
     what = "tool call" if need.kind == "value" else "sentence"
     return shown and (
         f"This is the assistant's next {what}, with one value from the conversation replaced by {BLANK}:\n\n"
@@ -49,7 +48,7 @@ def _about(need: Need, reply: Message) -> str:
 def _questions(case: Case) -> Iterator[Question]:
     for position, needs in case.transcript.needs.items():
         for need in needs:
-            text = _about(need, case.conversation.messages[position])
+            text = _question_text(need, case.conversation.messages[position])
             yield Question(need, text, need.probe.words[-1] if need.probe else need.fact)
     yield from (Question(number, q.text, q.answer) for number, q in enumerate(case.conversation.questions))
 
@@ -71,7 +70,7 @@ def sample(cases: Sequence[Case], most: int | None) -> list[dict[Need | int, Que
 def is_answered(ask: Ask, request: list[Message], question: Question) -> bool:
     """A value must be given whole, and with no rival. Other answers need most of their words, and every number."""
     asking = [*request, {"role": "user", "content": question.text}]
-    reply = "" if pairing_problem(asking) else ask(asking)  # a provider would refuse it
+    reply = "" if pairing_problem(asking) else ask(asking)  # a provider would refuse unpaired calls
     if isinstance(need := question.key, Need) and not need.probe:
         rivals = (rival for link in need.links for rival in link.rivals)
         return is_visible(need.fact, reply) and not any(is_visible(rival, reply) for rival in rivals)

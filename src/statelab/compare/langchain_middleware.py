@@ -10,11 +10,11 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResp
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage, SystemMessage
-from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.graph import add_messages
 from langgraph.runtime import Runtime
 
 from statelab.compare.langchain_peers import converted
+from statelab.compare.untraced import untraced
 from statelab.errors import StatelabError
 from statelab.strategies.history import Chosen, History, Memo, Strategy, Tools
 from statelab.strategies.langchain_messages import to_openai
@@ -22,13 +22,13 @@ from statelab.strategies.messages import Message, content_of
 from statelab.strategies.tokens import size_of
 
 
-class _Meter(BaseCallbackHandler):
+class _CallCounter(BaseCallbackHandler):
     """Counts the middleware's own model calls, and refuses those over the limit before they are sent."""
 
     raise_error = run_inline = True
 
-    def __init__(self, history: History, tools: Tools, spend: Callable[[str | None], None]) -> None:
-        self._spent, self._count, self._spend = history.cache["spent"], tools.count, spend
+    def __init__(self, tools: Tools, spend: Callable[[str | None], None]) -> None:
+        self._spent, self._count, self._spend = tools.spent, tools.count, spend
         self._model: str | None = None
         self.tokens = 0
 
@@ -50,11 +50,11 @@ class _Meter(BaseCallbackHandler):
 
 
 class _Stopped(BaseException):
-    """Not an Exception, so that a middleware's retries and fallbacks let it pass."""
+    """The limit on calls was reached. It is not an Exception, so that a middleware's retries do not catch it."""
 
 
 def _hook(middleware: Any, name: str, *arguments: Any) -> Any:
-    """Call a hook, or else its async twin, if the middleware has one."""
+    """Call the middleware's hook of that name or, if it has only the async version, that one."""
 
     def has(hook: str) -> bool:
         return getattr(type(middleware), hook) is not getattr(AgentMiddleware, hook)
@@ -72,15 +72,14 @@ def _hook(middleware: Any, name: str, *arguments: Any) -> Any:
         return pool.submit(copy_context().run, asyncio.run, getattr(middleware, f"a{name}")(*given)).result()
 
 
-def _sent(middleware: Any, history: History) -> list[Any]:
-    """What reaches the model. The agent's state is kept in the replay's cache from call to call."""
+def _sent(middleware: Any, history: History, tools: Tools) -> list[Any]:
+    """What reaches the model. The agent's state is kept in the history's cache from call to call."""
     state, read = history.cache.setdefault("state", {"messages": []}), history.cache.get("read", 0)
     runtime: Any = Runtime()
 
     def update(changes: Any) -> None:
-        for key, value in (
-            changes if isinstance(changes, dict) else getattr(changes, "update", None) or {}
-        ).items():
+        values = changes if isinstance(changes, dict) else getattr(changes, "update", None) or {}  # a Command
+        for key, value in values.items():
             state[key] = add_messages(state[key], value) if key == "messages" else value
 
     for at, message in enumerate(converted(history)[read:], read):
@@ -88,6 +87,7 @@ def _sent(middleware: Any, history: History) -> list[Any]:
         if message.type == "ai":
             update(_hook(middleware, "after_model", state, runtime))
         elif message.type == "human" and (at + 1 == len(history) or history[at + 1]["role"] != "user"):
+            # An agent is invoked once for user messages in a row, after the last of them.
             update(_hook(middleware, "before_agent", state, runtime))
     history.cache["read"] = len(history)
     update(_hook(middleware, "before_model", state, runtime))
@@ -97,7 +97,7 @@ def _sent(middleware: Any, history: History) -> list[Any]:
         seen.append(request)
         return ModelResponse([AIMessage("")])
 
-    prompt = "\n\n".join(map(content_of, history.cache["system"]))
+    prompt = "\n\n".join(map(content_of, tools.system))
     request = ModelRequest(
         model=FakeListChatModel(responses=[""]),
         messages=list(state["messages"]),
@@ -116,10 +116,10 @@ def from_middleware(middleware: Any, spend: Callable[[str | None], None]) -> Str
     """`spend` is called with the model's name before each call that the middleware makes, and may refuse it."""
 
     def choose(history: History, memo: Memo, tools: Tools) -> Chosen:
-        meter = _Meter(history, tools, spend)
-        token = var_child_runnable_config.set({"callbacks": [meter]})
+        counter = _CallCounter(tools, spend)
         try:
-            sent = _sent(middleware, history)
+            with untraced(counter):
+                sent = _sent(middleware, history, tools)
         except _Stopped as stopped:
             raise stopped.args[0] from None
         except Exception as error:
@@ -127,18 +127,14 @@ def from_middleware(middleware: Any, spend: Callable[[str | None], None]) -> Str
                 f"{middleware.name}, given a history of {len(history)} messages and no context or store, "
                 f"raised {type(error).__name__}: {error}"
             ) from error
-        finally:
-            var_child_runnable_config.reset(token)
         originals = history.cache["langchain"]
 
         def plain(message: Any) -> Message:
+            """The history's own message, unless the middleware changed or added this one."""
             at = int(message.id) if str(message.id).isdecimal() else len(history)
-            return (
-                history[at]
-                if at < len(history) and vars(message) == vars(originals[at])
-                else to_openai(message)
-            )
+            is_unchanged = at < len(history) and vars(message) == vars(originals[at])
+            return history[at] if is_unchanged else to_openai(message)
 
-        return [plain(message) for message in sent], memo, meter.tokens
+        return [plain(message) for message in sent], memo, counter.tokens
 
     return Strategy(middleware.name, choose, calls_models=True)

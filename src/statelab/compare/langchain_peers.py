@@ -1,6 +1,5 @@
 """What LangChain's own tools send, found by running them."""
 
-from collections import Counter
 from typing import Any
 
 from langchain.agents.middleware import ClearToolUsesEdit, SummarizationMiddleware
@@ -10,10 +9,11 @@ from langchain_core.messages.utils import count_tokens_approximately
 from langgraph.runtime import Runtime
 
 from statelab.compare.paid_calls import ask_offline
-from statelab.strategies.bookmarks import bookmark, place_in
+from statelab.strategies.bookmarks import bookmark, find_bookmark
 from statelab.strategies.history import Chosen, History, Memo, Tools
 from statelab.strategies.langchain_messages import from_openai, to_openai
-from statelab.strategies.messages import Edited, Message, Note, calls_of
+from statelab.strategies.messages import Edited, Message, Note
+from statelab.strategies.pairing import call_answered_at
 
 
 def converted(history: History) -> list[AnyMessage]:
@@ -22,10 +22,7 @@ def converted(history: History) -> list[AnyMessage]:
     for at in range(len(made), len(history)):
         made.append(message := from_openai(history[at], str(at)))
         if message.type == "tool":  # an agent names a result after its tool, and LangChain counts the name
-            names = {
-                call["id"]: call["function"]["name"] for call in calls_of(history[history.cut_before(at)])
-            }
-            message.name = names.get(message.tool_call_id)
+            message.name = call_answered_at(history, at)["name"] or None
     return list(made[: len(history)])
 
 
@@ -39,19 +36,14 @@ def clear(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
     before = converted(history)
     ClearToolUsesEdit(trigger=budget).apply(after := list(before), count_tokens=count_tokens_approximately)
     pairs = zip(history, before, after, strict=True)
-    return (
-        [message if new is old else Edited(message, content=new.content) for message, old, new in pairs],
-        memo,
-        0,
-    )
+    sent = [message if new is old else Edited(message, content=new.content) for message, old, new in pairs]
+    return sent, memo, 0
 
 
 class _SummaryModel(SimpleChatModel):
     """Passes the middleware's summary request to our summarizer, and adds up the cost."""
 
     tools: Any
-    summarizer: Any
-    written: int = 0
     cost: int = 0
 
     @property
@@ -59,13 +51,13 @@ class _SummaryModel(SimpleChatModel):
         return "statelab"
 
     def _call(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> str:
-        text: str = (self.summarizer.ask or ask_offline)([to_openai(message) for message in messages])
+        text: str = (self.tools.summarizer.ask or ask_offline)([to_openai(message) for message in messages])
         self.cost += sum(self.tools.count(message.text) for message in messages) + self.tools.count(text)
-        self.written += self.tools.count(text)
+        self.tools.spent[None, "written"] += self.tools.count(text)
         return text
 
     def with_retry(self, **kwargs: Any) -> Any:
-        """The summarizer's own client retries, and a refusal to spend must not be tried again."""
+        """Do not retry. The summarizer's own client does, and reaching max_calls must stop the comparison."""
         return self
 
     def by_function(self, messages: list[AnyMessage]) -> str:
@@ -75,10 +67,10 @@ class _SummaryModel(SimpleChatModel):
 
 
 def summary(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
-    place = place_in(history, memo)
-    upto = place.upto if place.unchanged else 0
-    model = _SummaryModel(tools=tools, summarizer=history.cache["summarizer"])
-    function = model.by_function if model.summarizer.function else None
+    found = find_bookmark(history, memo)
+    upto = found.upto if found.unchanged else 0
+    model = _SummaryModel(tools=tools)
+    function = model.by_function if tools.summarizer.function else None
     middleware: Any = SummarizationMiddleware(model, trigger=("tokens", budget), summarizer=function)
     note: list[Message] = [Note(memo["summary"])] if upto else []
     state = [*(HumanMessage(m["content"], id="summary") for m in note), *converted(history)[upto:]]
@@ -86,5 +78,4 @@ def summary(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
         _, written, *kept = update["messages"]
         upto, note = len(history) - len(kept), [Note(written.text)]
         memo = {**bookmark(history, upto), "summary": written.text}
-    history.cache.get("spent", Counter())[None, "written"] += model.written
     return [*note, *history[upto:]], memo, model.cost

@@ -1,4 +1,4 @@
-"""Calls to a model that may cost money: limited in number, and cached in the store."""
+"""Calls to a model that may cost money: limited in number, and cached in the database."""
 
 import hashlib
 import json
@@ -19,8 +19,9 @@ from statelab.errors import StatelabError
 from statelab.strategies.messages import Message, content_of
 from statelab.strategies.summarizers import Ask, asking
 
+_CACHED = "Their answers are cached, so running this again goes on from here."
 _NOT_CACHED = "A middleware's own calls are not cached. Raise max_calls, or give it statelab.chat_model()."
-_ADDRESS = re.compile(r"url|api_base|endpoint|host|region|location|deployment|project|api_version")
+_ADDRESS_SETTING = re.compile(r"url|api_base|endpoint|host|region|location|deployment|project|api_version")
 
 
 def ask_offline(messages: list[Message]) -> str:
@@ -41,25 +42,24 @@ def model_name(model: Any) -> str | None:
 def _identity(model: Any) -> Any:
     """All that decides a model's answer besides the request: its class, its settings and its server."""
     if inner := getattr(model, "bound", None) or getattr(model, "runnable", None):  # bind(), with_fallbacks()
-        return [
-            _identity(inner),
-            getattr(model, "kwargs", None),
-            [*map(_identity, getattr(model, "fallbacks", ()))],
-        ]
-    address = {name: str(value) for name, value in vars(model).items() if _ADDRESS.search(name) and value}
+        fallbacks = [_identity(each) for each in getattr(model, "fallbacks", ())]
+        return [_identity(inner), getattr(model, "kwargs", None), fallbacks]
+    address = {
+        name: str(value) for name, value in vars(model).items() if _ADDRESS_SETTING.search(name) and value
+    }
     url = str(getattr(getattr(model, "root_client", None), "base_url", ""))
     key = getattr(getattr(model, "root_client", None), "api_key", "")
-    # statelab's own endpoint has a new port in each process, so it is known by where it forwards to.
+    # statelab's own endpoint has a new port in each process, so it is identified by the provider it forwards to.
     server = provider_behind(key) or [url, address]
     return [type(model).__name__, getattr(model, "_identifying_params", None) or repr(model), server]
 
 
 class CallBudget:
-    """Stops before more uncached calls than were allowed."""
+    """Limits the uncached calls to real models to `max_calls`, and caches their answers."""
 
     def __init__(self, allowed: int, comparison_id: str, name: str) -> None:
-        self._allowed, self._rehearsing = allowed, False
-        self._foreseen: set[str] = set()
+        self._allowed, self._in_dry_run = allowed, False
+        self._expected: set[str] = set()
         self.conversation: Conversation | None = None  # the one that the next calls are about
         self._comparison = {"comparison_id": comparison_id, "name": name}
         self._spent = 0
@@ -68,44 +68,43 @@ class CallBudget:
 
     @property
     def in_use(self) -> bool:
+        """Whether ask() has been given a real model."""
         return self._answers is not None
 
     @contextmanager
-    def rehearsal(self) -> Iterator[None]:
-        """Inside, the offline model stands in and the calls are counted. Too many are refused before any is made."""
-        self._rehearsing = True
+    def dry_run(self) -> Iterator[None]:
+        """Count the calls while the offline model answers them. If there are too many, raise before any is paid."""
+        self._in_dry_run = True
         yield
-        self._rehearsing = False
-        if (calls := len(self._foreseen)) > self._allowed:
-            enough = calls + calls // 4  # a real model's summaries fill the budget at their own pace
+        self._in_dry_run = False
+        if (calls := len(self._expected)) > self._allowed:
+            enough = calls + calls // 4  # a margin, since a real model's summaries have other lengths
             raise StatelabError(
-                f"This would make about {calls:,} calls to the model, which may be paid. {_how_to_go_ahead(enough)}"
+                f"This would make about {calls:,} calls to the model, which may be paid.",
+                _how_to_go_ahead(enough),
             )
 
     def room_for(self, model: Any, calls_each: int) -> int | None:
         """How many questions can be put to a model, after the summaries. The offline one has no limit."""
         if model_name(model) == OFFLINE_MODEL:
             return None
-        if not (room := (self._allowed - len(self._foreseen) * 5 // 4) // calls_each) > 0:
+        if not (room := (self._allowed - len(self._expected) * 5 // 4) // calls_each) > 0:
             raise StatelabError(
-                f"Each question takes {calls_each} calls. {_how_to_go_ahead(self._allowed + 20 * calls_each)}"
+                f"Each question takes {calls_each} calls.", _how_to_go_ahead(self._allowed + 20 * calls_each)
             )
         return room
 
     def spend(self, model: str | None, cached: bool = False) -> None:
-        if model != OFFLINE_MODEL and self._spent >= self._allowed:
-            then = (
-                "Their answers are cached, so running this again goes on from here."
-                if cached
-                else _NOT_CACHED
-            )
-            raise StatelabError(
-                f"Stopped after the {self._allowed} model calls that max_calls allows. {then}"
-            )
-        self._spent += model != OFFLINE_MODEL
+        """Count a call that is about to be made, or raise if it would pass the limit."""
+        if model == OFFLINE_MODEL:
+            return
+        if self._spent >= self._allowed:
+            fix = _CACHED if cached else _NOT_CACHED
+            raise StatelabError(f"Stopped after the {self._allowed} model calls that max_calls allows.", fix)
+        self._spent += 1
 
     def _conversation_key(self) -> str:
-        """The conversation's key. Its first use is noted, so that deleting this comparison finds its answers."""
+        """The conversation's key. Its first use is recorded, so that deleting this comparison finds its answers."""
         assert self.conversation
         if id(self.conversation) not in self._keys:
             key = self._keys[id(self.conversation)] = conversation_key(self.conversation.messages)
@@ -124,12 +123,13 @@ class CallBudget:
 
         def cached(messages: list[Message]) -> str:
             key = hashlib.sha256(json.dumps([identity, messages]).encode()).hexdigest()
-            if self._rehearsing and key not in answers:  # the offline model stands in, to count the calls
-                self._foreseen.add(key)
+            if self._in_dry_run:
+                if key in answers:
+                    return answers[key]
+                self._expected.add(key)
                 return ask_offline(messages)
             if key in answers:
-                if not self._rehearsing:
-                    self._conversation_key()
+                self._conversation_key()
                 return answers[key]
             self.spend(None, cached=True)
             try:
@@ -140,12 +140,8 @@ class CallBudget:
                 answers[key] = answer
                 redactor.plain(messages)  # to learn the secrets that the answer may repeat
                 if redactor.text(answer) == answer:  # a redacted answer would give other figures next time
-                    append(
-                        (
-                            "answers",
-                            {"request": key, "answer": answer, "conversation": self._conversation_key()},
-                        )
-                    )
+                    row = {"request": key, "answer": answer, "conversation": self._conversation_key()}
+                    append(("answers", row))
             return answer
 
         return cached

@@ -1,12 +1,15 @@
-"""LangChain's and Agno's own strategies as specs, and apply() and middleware() for statelab, which know them too."""
+"""Specs for LangChain's and Agno's own strategies, and versions of apply() and middleware() that accept them."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from statelab import strategies
 from statelab.strategies import specs
-from statelab.strategies.history import Embeddings, Memo, Strategy
+from statelab.strategies.history import Strategy
 from statelab.strategies.specs import BUILT_IN, Numbered, Spec
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 KNOWN = BUILT_IN | {
     "langchain-trim": Numbered("statelab.compare.langchain_peers", "trim", "tokens"),
@@ -22,31 +25,13 @@ def resolve(spec: Spec) -> Strategy:
     return specs.strategy(spec, KNOWN)
 
 
-def apply(
-    strategy: Spec,
-    messages: Sequence[Any],
-    memo: Memo | None = None,
-    *,
-    tokenizer: str = "o200k",
-    summarizer: Any = None,
-    embeddings: Embeddings | None = None,
-) -> tuple[list[Any], Memo]:
-    return strategies.apply(
-        resolve(strategy), messages, memo, tokenizer=tokenizer, summarizer=summarizer, embeddings=embeddings
-    )
+def _accepting_peers(function: F) -> F:
+    @wraps(function)
+    def wrapped(strategy: Spec, *args: Any, **options: Any) -> Any:
+        return function(resolve(strategy), *args, **options)
+
+    return cast(F, wrapped)
 
 
-def middleware(
-    strategy: Spec,
-    *,
-    tokenizer: str = "o200k",
-    summarizer: Any = None,
-    embeddings: Embeddings | None = None,
-    name: str | None = None,
-) -> Any:
-    return strategies.middleware(
-        resolve(strategy), tokenizer=tokenizer, summarizer=summarizer, embeddings=embeddings, name=name
-    )
-
-
-apply.__doc__, middleware.__doc__ = strategies.apply.__doc__, strategies.middleware.__doc__
+apply = _accepting_peers(strategies.apply)
+middleware = _accepting_peers(strategies.middleware)

@@ -43,7 +43,7 @@ class Prices:
         return round(1 - self.base.cache_read / self.base.input, 9) if self.base.input else CACHE_DISCOUNT
 
 
-# With no model named: a write premium and a price of replies as the large providers' current models have them.
+# Used when no model is named. The ratios are typical of the large providers' current models.
 _GENERIC = Prices(None, ((-1, Rates(PRICE, PRICE * (1 - CACHE_DISCOUNT), 1.25 * PRICE, 5 * PRICE)),))
 
 
@@ -70,9 +70,9 @@ def _rates(price: Any, start: int) -> Rates:
     def rate(kind: str, otherwise: float) -> float:
         found = getattr(price, f"{kind}_mtok", None)
         reached = [tier.price for tier in getattr(found, "tiers", ()) if tier.start <= start]
-        return (
-            otherwise if found is None else float(reached[-1] if reached else getattr(found, "base", found))
-        )
+        if found is None:
+            return otherwise
+        return float(reached[-1] if reached else getattr(found, "base", found))
 
     usual = rate("input", 0)
     return Rates(usual, rate("cache_read", usual), rate("cache_write", usual), rate("output", 0))

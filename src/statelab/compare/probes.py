@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from statelab.compare.reading import Record, is_visible, places, plain_text, records_of
+from statelab.compare.reading import Record, is_visible, occurrences, plain_text, records_of
 from statelab.conversation import Conversation, Probe
 from statelab.strategies.messages import SYSTEM_ROLES, Message, calls_of, content_of
 from statelab.strategies.text import leaves, names_in, parsed, rules_in, values
@@ -22,12 +22,13 @@ MEASURES = {
     "evidence": "the messages that answer each labelled question",
     "mention": "names, numbers and ids that come up again later",
 }
-_ENOUGH_VALUES = 3  # with fewer carried from turn to turn, tool calls say too little, and prose is mined too
+# If tool calls use fewer values from earlier turns than this, mentions in prose are used as probes too.
+_ENOUGH_VALUES = 3
 _WHOLE_VALUE = re.compile(r"\S{4,64}")
 
 
 class Link(NamedTuple):
-    """One way in which the dialogue picked a value out from others of its kind."""
+    """How the dialogue picked out a value: the fields it mentioned (`cues`), and the other candidates (`rivals`)."""
 
     cues: list[str]
     rivals: set[str]
@@ -35,7 +36,7 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Need:
-    """A fact that the reply at `position` needs. `holders` are the earlier messages that show it."""
+    """A probe: a fact that the reply at `position` needs. `holders` are the positions of earlier messages with it."""
 
     kind: str  # a key of MEASURES
     fact: str
@@ -66,7 +67,7 @@ def shows_on_one_line(probe: Probe, text: str) -> bool:
 
 
 class Transcript:
-    """A conversation, indexed to find where a value stands and what it was given as."""
+    """A conversation, indexed to find where a value occurs, and under which keys."""
 
     def __init__(self, conversation: Conversation) -> None:
         self.conversation, self.messages = conversation, conversation.messages
@@ -79,8 +80,9 @@ class Transcript:
         self._records: dict[int, list[Record]] = {}
 
     def holders(self, value: str, before: int) -> list[int]:
+        """The positions of the messages that have the whole value, up to `before`."""
         if value not in self._holders:
-            found = (bisect_right(self._starts, at) - 1 for at in places(value, self._whole))
+            found = (bisect_right(self._starts, at) - 1 for at in occurrences(value, self._whole))
             self._holders[value] = list(dict.fromkeys(found))
         return self._holders[value][: bisect_left(self._holders[value], before)]
 
@@ -102,9 +104,9 @@ class Transcript:
 
     @cached_property
     def needs(self) -> dict[int, list[Need]]:
-        """By the position of the reply that needs them."""
+        """All the probes, by the position of the reply that needs them."""
         if self.conversation.probes or self.conversation.questions:
-            found = list(self._written())
+            found = list(self._authors_needs())
         else:
             found = self.value_needs
             carried = [need for need in found if self.turns[need.holders[0]] < self.turns[need.position]]
@@ -116,7 +118,7 @@ class Transcript:
             by_reply[need.position].append(need)
         return dict(by_reply)
 
-    def _written(self) -> Iterator[Need]:
+    def _authors_needs(self) -> Iterator[Need]:
         first_reply: dict[int, int] = {}
         for position, message in enumerate(self.messages):
             if message["role"] == "assistant":
@@ -129,10 +131,8 @@ class Transcript:
             if any(shows_on_one_line(probe, self.texts[at]) for at in holders):
                 yield Need("written", probe.name, position, holders, probe=probe)
             else:
-                warning = (
-                    f"The probe {probe.name!r} is left out: no line before turn {probe.turn} has its words."
-                )
-                warnings.warn(warning, stacklevel=1)
+                why = f"no line before turn {probe.turn} has its words"
+                warnings.warn(f"The probe {probe.name!r} is left out: {why}.", stacklevel=1)
 
     @cached_property
     def value_needs(self) -> list[Need]:
@@ -160,7 +160,7 @@ class Transcript:
 
 
 class _Links:
-    """The tool results' records so far, to find a value's rivals and the cues that tell it from them."""
+    """The tool results' records so far, to find a value's rivals and the cues that distinguish it."""
 
     def __init__(self, transcript: Transcript) -> None:
         self._transcript, self._read = transcript, 0
@@ -190,7 +190,7 @@ class _Links:
                     if len(cue) >= 3
                     and cue != value
                     and self._is_said(cue, given_at, position)
-                    and self._is_own(name, cue, key, value)
+                    and self._is_unique(name, cue, key, value)
                 ]
                 if cues:
                     text = record.text
@@ -201,10 +201,10 @@ class _Links:
         return links
 
     def _is_said(self, cue: str, after: int, before: int) -> bool:
-        found = places(cue, self._dialogue, self._starts[after + 1], self._starts[before])
+        found = occurrences(cue, self._dialogue, self._starts[after + 1], self._starts[before])
         return next(found, None) is not None
 
-    def _is_own(self, cue_key: str, cue: str, key: str, value: str) -> bool:
-        """Whether no rival's record has this field too."""
+    def _is_unique(self, cue_key: str, cue: str, key: str, value: str) -> bool:
+        """Whether no rival's record has the same cue under the same key."""
         sharing = (record for name, _, record in self._given[cue] if name == cue_key)
         return not any(name == key and other != value for record in sharing for name, other in record.fields)

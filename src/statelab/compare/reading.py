@@ -1,4 +1,4 @@
-"""How the scorer reads a message: its text, where a value stands in it, and its records."""
+"""How the scorer reads a message: its text, where a value occurs in it, and its records."""
 
 import json
 import re
@@ -37,8 +37,8 @@ def plain_text(message: Message) -> str:
     return "\n".join(map(_unescaped, pieces_of(message)))
 
 
-def places(value: str, text: str, start: int = 0, stop: int | None = None) -> Iterator[int]:
-    """Where the whole value stands, with no letter or digit touching either end."""
+def occurrences(value: str, text: str, start: int = 0, stop: int | None = None) -> Iterator[int]:
+    """The offsets at which the whole value occurs, with no letter or digit touching either end."""
     at = text.find(value, start, stop)
     while at >= 0:
         end = at + len(value)
@@ -48,7 +48,7 @@ def places(value: str, text: str, start: int = 0, stop: int | None = None) -> It
 
 
 def is_visible(value: str, text: str) -> bool:
-    return value in text and next(places(value, text), None) is not None
+    return value in text and next(occurrences(value, text), None) is not None
 
 
 def records_of(message: Message) -> list[Record]:

@@ -1,4 +1,4 @@
-"""Adding up replays into the rows of compare()'s table."""
+"""Adding up simulations into the rows of compare()'s table."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,10 +11,11 @@ import numpy as np
 from statelab.compare.bills import Calibration, RealCall, assumptions, bill, calibrate
 from statelab.compare.prices import Prices, prices_for
 from statelab.compare.probes import MEASURES
-from statelab.compare.replay import Tally
+from statelab.compare.simulate import Tally
 from statelab.conversation import Conversation
 
 _RESAMPLES = 1000
+_COUNTS = ("visible", "links", "linked", "rules", "rules_kept", "offloaded", "reads", "tokens_sent")
 
 
 class Priced(NamedTuple):
@@ -37,7 +38,7 @@ class Pricing:
     def apply(
         self, conversations: Sequence[Conversation], calls: Sequence[Sequence[RealCall]]
     ) -> list[Priced]:
-        """Conversations with one model share a calibration. It says nothing of another model's tokens or cache."""
+        """Conversations with one model share a calibration. It is not used with another model's prices."""
         settings = {}
         for own in {conversation.model for conversation in conversations}:
             prices = prices_for(self.model or own, self.price, self.cache_discount)
@@ -67,9 +68,9 @@ def row_of(label: str, results: Sequence[tuple[Priced, Tally]]) -> dict[str, Any
     for priced, tally in results:
         totals.update(tally.totals)
         measures.update(tally.measures)
-        sent, repeated, rates = sum(tally.sent), sum(tally.repeated), priced.prices.base
-        repeated += (again := sum(tally.sent[at] for at, _ in tally.reads))
-        sent += again + sum(read for _, read in tally.reads)
+        sent = sum(tally.sent) + sum(read.sent for read in tally.reads)
+        repeated = sum(tally.repeated) + sum(read.repeated for read in tally.reads)
+        rates = priced.prices.base
         totals.update(reads=len(tally.reads), calls=len(tally.sent), tokens_sent=sent, tokens_cached=repeated)
         whole = sent + tally.totals["tokens_overhead"]
         discounted = whole - priced.prices.discount * repeated
@@ -78,28 +79,15 @@ def row_of(label: str, results: Sequence[tuple[Priced, Tally]]) -> dict[str, Any
         cost_cached += discounted * rates.input / 1e6
     low, high = interval(*([tally.totals[key] for _, tally in results] for key in ("kept", "probes")))
     judged = ("asked", "correct", "correct_full") if "asked" in totals else ()
-    has_times, has_tools = (
-        any(getattr(p.conversation, key) for p, _ in results) for key in ("times", "tools")
-    )
+    has_times = any(priced.conversation.times for priced, _ in results)
+    has_tools = any(priced.conversation.tools for priced, _ in results)
     settings = dict.fromkeys((priced.prices, priced.fit) for priced, _ in results)
     return {
         "strategy": label,
         **{key: totals[key] for key in ("calls", "probes", "kept")},
         "kept_low": low,
         "kept_high": high,
-        **{
-            key: totals[key]
-            for key in (
-                "visible",
-                "links",
-                "linked",
-                "rules",
-                "rules_kept",
-                "offloaded",
-                "reads",
-                "tokens_sent",
-            )
-        },
+        **{key: totals[key] for key in _COUNTS},
         "tokens_peak": max(max(tally.sent, default=0) for _, tally in results),
         **{key: totals[key] for key in ("tokens_cached", "tokens_overhead")},
         "tokens_billed": round(billed),

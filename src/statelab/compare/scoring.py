@@ -1,4 +1,4 @@
-"""The one scorer: whether a request shows a fact, still says what it is, and tells it from its rivals."""
+"""Scoring a request: is a fact visible, does the request say what it is, and is it linked to its cue?"""
 
 import re
 from collections import Counter
@@ -8,10 +8,10 @@ from operator import ne
 from typing import NamedTuple
 
 from statelab.compare.probes import Need, Transcript, shows_on_one_line
-from statelab.compare.reading import is_visible, pieces_of, places, plain_text, records_in, records_of
+from statelab.compare.reading import is_visible, occurrences, pieces_of, plain_text, records_in, records_of
 from statelab.conversation import Probe
 from statelab.strategies.messages import Message
-from statelab.strategies.text import parsed, split_sentences
+from statelab.strategies.text import parsed, spaced, split_sentences
 
 _LABEL = re.compile(r"""([^\W\d][\w .-]{0,60}?)["'*`]*\s*(?::(?!\d)|=)""")
 _SMALL_WORDS = re.compile(r"(?: (?:is|was|es|of|the))*$")
@@ -25,7 +25,7 @@ class Score(NamedTuple):
 
 
 class Request:
-    """The messages of a request, which can be changed a few at a time. Equal texts are looked at once."""
+    """A request, indexed for scoring. change_to() indexes only the messages that differ from the last request's."""
 
     def __init__(self, transcript: Transcript, messages: Iterable[Message] = ()) -> None:
         self._transcript = transcript
@@ -34,19 +34,19 @@ class Request:
         }
         self._originals = set(transcript.texts)
         self._counts: Counter[str] = Counter()
-        self._rewritten: dict[str, Message] = {}  # by text: those that are not the conversation's own
+        self._rewritten: dict[str, Message] = {}  # the messages that a strategy wrote or changed, by text
         self._rules_in = {transcript.texts[at]: rules for at, rules in transcript.rules.items()}
         self._rules = {rule: None for rules in self._rules_in.values() for rule in rules}
-        self.rules: Counter[str] = Counter()  # those that are there whole
+        self.rules: Counter[str] = Counter()  # the user's rules that the request has, word for word
         self.messages: list[Message] = []
         self.change_to(list(messages))
 
     def change_to(self, messages: list[Message]) -> int:
-        """Become this request. Gives how many of its first messages are as they were."""
+        """Replace the messages. Returns how many leading messages are unchanged."""
         shared = _shared_prefix(self.messages, messages)
         old, new = self.messages[shared:], messages[shared:]
         old_ids, new_ids = set(map(id, old)), set(map(id, new))
-        if len(old_ids) < len(old) or len(new_ids) < len(new):  # an object that is there twice
+        if len(old_ids) < len(old) or len(new_ids) < len(new):  # sets would miscount a repeated object
             old_ids = new_ids = set()
         self._remove([message for message in old if id(message) not in new_ids])
         self._add([message for message in new if id(message) not in old_ids])
@@ -71,8 +71,8 @@ class Request:
         for message in messages:
             text = self._text_of.get(id(message)) or plain_text(message)
             for rule in self._rules_of(text) if self._rules else ():
-                _take(self.rules, rule)
-            if not _take(self._counts, text) and text in self._rewritten:
+                _decrement(self.rules, rule)
+            if not _decrement(self._counts, text) and text in self._rewritten:
                 del self._rewritten[text]
                 self._rules_in.pop(text, None)
 
@@ -82,7 +82,7 @@ class Request:
 
     def score(self, need: Need) -> Score:
         transcript, holders = self._transcript, need.holders
-        if need.kind == "mention":  # a user who names a thing again has not said again what it is
+        if need.kind == "mention":  # only earlier turns count: naming a thing again does not say what it is
             holders = [at for at in holders if transcript.turns[at] < transcript.turns[need.position]]
         originals = (at for at in reversed(holders) if transcript.texts[at] in self._counts)
         if probe := need.probe:
@@ -95,37 +95,32 @@ class Request:
             if not need.links:
                 return Score(True, True, False)
             visible = True
-            if _is_linked(
-                need, [*(record.text for record in transcript.records(at)), *_lines(transcript.texts[at])]
-            ):
+            records = [record.text for record in transcript.records(at)]
+            if _is_linked(need, [*records, *_lines(transcript.texts[at])]):
                 return Score(True, True, True)
         shown = {text: message for text, message in self._rewritten.items() if is_visible(need.fact, text)}
         if not shown:
             return Score(visible, False, False)
         linked = bool(need.links) and any(
-            _is_linked(need, _units(text, message)) for text, message in shown.items()
+            _is_linked(need, _lines_and_records(text, message)) for text, message in shown.items()
         )
         explained = visible or self._is_explained(need.fact, holders, list(shown))
         return Score(True, explained and (linked or not need.links), linked)
 
     def _is_explained(self, value: str, holders: Iterable[int], texts: list[str]) -> bool:
-        """Whether one of these texts has the value in words that it stood in, or beside a key that it was given."""
+        """Whether one of these texts has the value in its original sentence or line, or beside its original key."""
         transcript, keys = self._transcript, set[str]()
         flat = [" ".join(text.split()) for text in texts]
         for at in holders:
             keys.update(
-                _words(key) for r in transcript.records(at) for key, given in r.fields if given == value
+                _key_words(key) for r in transcript.records(at) for key, given in r.fields if given == value
             )
             for context in _contexts(value, transcript.messages[at]):
                 if any(is_visible(context, text) for text in flat):
                     return True
         keys.discard("")
-        return any(
-            f" {label}".endswith(f" {key}")
-            for text in texts
-            for label in _labels(value, text)
-            for key in keys
-        )
+        labels = (label for text in texts for label in _labels(value, text))
+        return any(f" {label}".endswith(f" {key}") for label in labels for key in keys)
 
 
 def _shared_prefix(old: list[Message], new: list[Message]) -> int:
@@ -137,7 +132,7 @@ def _shared_prefix(old: list[Message], new: list[Message]) -> int:
     return next(differences, min(len(old), len(new)))
 
 
-def _take(counts: Counter[str], key: str) -> int:
+def _decrement(counts: Counter[str], key: str) -> int:
     if left := counts.pop(key) - 1:
         counts[key] = left
     return left
@@ -147,7 +142,7 @@ def _lines(text: str) -> list[str]:
     return text.split("\n")
 
 
-def _units(text: str, message: Message) -> list[str]:
+def _lines_and_records(text: str, message: Message) -> list[str]:
     """The lines and records of a message that a strategy wrote. JSON that was cut short still has objects."""
     records = [record.text for record in records_of(message)]
     return [*_lines(text), *(records or _INNER_OBJECT.findall(text))]
@@ -168,13 +163,13 @@ def _is_labelled(probe: Probe, text: str) -> bool:
     return shows_on_one_line(probe, text) or any(all(word in label for word in wanted) for label in labels)
 
 
-def _words(text: str) -> str:
+def _key_words(text: str) -> str:
     """`user_id`, `userId` and "User ID" are one key."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))).casefold()
+    return " ".join(re.findall(r"[^\W_]+", spaced(text))).casefold()
 
 
 def _contexts(value: str, message: Message) -> Iterator[str]:
-    """The sentences and lines that a value stands in. One that is only the value needs a neighbour, to say anything."""
+    """The sentences and lines that have the value. One that has nothing else is joined to each of its neighbours."""
     for piece in pieces_of(message):
         texts = [piece] if parsed(piece) is None else [v for r in records_in(piece) for _, v in r.fields]
         for text in (text for text in texts if value in text):
@@ -189,11 +184,11 @@ def _contexts(value: str, message: Message) -> Iterator[str]:
 
 def _labels(value: str, text: str) -> Iterator[str]:
     """What each occurrence of a value is called: the words just before it, its line's last label, its column."""
-    for at in places(value, text):
+    for at in occurrences(value, text):
         start = text.rfind("\n", 0, at) + 1
         before = text[max(start, at - 2000) : at]
-        yield _SMALL_WORDS.sub("", _words(before[-80:]))
-        yield from map(_words, _LABEL.findall(before)[-1:])
+        yield _SMALL_WORDS.sub("", _key_words(before[-80:]))
+        yield from map(_key_words, _LABEL.findall(before)[-1:])
         line = text[start:].partition("\n")[0]
         for mark in ("|", "\t", ","):
             if cells := line.count(mark):
@@ -201,5 +196,5 @@ def _labels(value: str, text: str) -> Iterator[str]:
                 block = next((n for n, other in enumerate(above) if other.count(mark) != cells), len(above))
                 # A heading has no digits. The nearest one is this row's.
                 rows = (row for row in above[:block] if not re.search(r"\b\d", row) and re.search(r"\w", row))
-                yield from (_words(row.split(mark)[column]) for row in [next(rows, None)] if row)
-                yield from (_words(row.split(mark)[column]) for row in above[:block][-1:])
+                yield from (_key_words(row.split(mark)[column]) for row in [next(rows, None)] if row)
+                yield from (_key_words(row.split(mark)[column]) for row in above[:block][-1:])

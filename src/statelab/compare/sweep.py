@@ -1,14 +1,14 @@
-"""One conversation under many strategies, with every request kept so that it can be looked at."""
+"""One conversation under many strategies, for the lab widget, which shows the request at each turn."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from statelab.compare.bills import real_calls
-from statelab.compare.replay import Case, Replay, Setup
 from statelab.compare.rows import Pricing, row_of
+from statelab.compare.simulate import Case, Simulation
 from statelab.compare.untraced import untraced
 from statelab.conversation import Conversation
-from statelab.strategies.history import Strategy
+from statelab.strategies.history import Strategy, Tools
 from statelab.strategies.messages import Message
 from statelab.strategies.summarizers import Summarizer
 from statelab.strategies.tokens import o200k
@@ -16,11 +16,12 @@ from statelab.strategies.tokens import o200k
 
 @dataclass(frozen=True)
 class Trace:
+    """One strategy's row of the table, what it lost, and its requests."""
+
     row: dict[str, Any]
     losses: list[dict[str, Any]]
-    requests: dict[
-        int, tuple[int, list[Message]]
-    ]  # by turn: its first call's history length, and what was sent
+    # For the first call of each turn: the length of its history, and the messages sent.
+    requests: dict[int, tuple[int, list[Message]]]
 
 
 class Sweep:
@@ -33,20 +34,19 @@ class Sweep:
 
     def trace(self, strategy: Strategy) -> Trace:
         if strategy.name not in self._traces:
-            replay = Replay(self._case, strategy, Setup(o200k, Summarizer(o200k)))
+            simulation = Simulation(self._case, strategy, Tools(o200k, Summarizer(o200k)))
             requests: dict[int, tuple[int, list[Message]]] = {}
             with untraced():
-                for call, sent, _ in replay.calls():
-                    requests.setdefault(
-                        call.turn, (call.length, [m for m in sent if id(m) not in self._system])
-                    )
-                list(replay.questions())
-            row = row_of(strategy.name, [(self._priced, replay.tally)])
-            self._traces[strategy.name] = Trace(row, replay.tally.losses, requests)
+                for call, sent, _ in simulation.calls():
+                    shown = [message for message in sent if id(message) not in self._system]
+                    requests.setdefault(call.turn, (call.length, shown))
+                list(simulation.questions())
+            row = row_of(strategy.name, [(self._priced, simulation.tally)])
+            self._traces[strategy.name] = Trace(row, simulation.tally.losses, requests)
         return self._traces[strategy.name]
 
     def request(self, trace: Trace, turn: int) -> tuple[list[Message], list[Message], set[int]]:
-        """What was sent at a turn, what of the history was not, and the ids of what the strategy wrote itself."""
+        """The messages sent at a turn, those left out, and the id() of each that the strategy wrote or changed."""
         length, sent = trace.requests.get(turn, (0, []))
         history, sent_ids = self._case.history[:length], set(map(id, sent))
         return sent, [m for m in history if id(m) not in sent_ids], sent_ids - set(map(id, history))

@@ -14,8 +14,8 @@ from statelab.compare.bills import RealCall, real_calls
 from statelab.compare.paid_calls import CallBudget, model_name
 from statelab.compare.peers import resolve
 from statelab.compare.probes import Need
-from statelab.compare.replay import Case, Replay, Setup, Tally
 from statelab.compare.rows import Pricing, row_of
+from statelab.compare.simulate import Case, Simulation, Tally
 from statelab.compare.untraced import untraced
 from statelab.conversation import Conversation
 from statelab.database.queries import sql
@@ -23,7 +23,7 @@ from statelab.database.secrets import Redactor
 from statelab.database.writer import append, new_id, now
 from statelab.errors import StatelabError
 from statelab.readers.load import load
-from statelab.strategies.history import Embeddings, Strategy
+from statelab.strategies.history import Embeddings, Strategy, Tools
 from statelab.strategies.specs import Spec
 from statelab.strategies.summarizers import Ask, summarizer_for
 from statelab.strategies.tokens import tokenizer_named
@@ -74,36 +74,35 @@ def compare(
         raise StatelabError(f"max_calls must be a whole number, 0 or more, not {max_calls!r}.")
     budget, count = CallBudget(max_calls, comparison_id := new_id(), str(name)), tokenizer_named(tokenizer)
     chosen = named(strategies, budget.spend)
-    setup = Setup(count, summarizer_for(summarizer, count, budget.ask), embeddings)
+    tools = Tools(count, summarizer_for(summarizer, count, budget.ask), embeddings)
     given = as_conversations(conversations)
     with untraced():
         if ask is None and jobs != 1 and not (budget.in_use or any(each.calls_models for each in chosen)):
             from joblib import Parallel, delayed
 
-            results = Parallel(n_jobs=jobs)(delayed(_replay_in_worker)(each, chosen, setup) for each in given)
+            results = Parallel(n_jobs=jobs)(
+                delayed(_simulate_in_worker)(each, chosen, tools) for each in given
+            )
             answers: list[dict[str, Any]] = []
         else:  # one process, so that the limit on calls holds
-            results, answers = _replay_here(given, chosen, setup, budget, ask)
-    priced = Pricing(model, price, cache_discount, model_name(summarizer)).apply(
-        given, [calls for calls, _ in results]
-    )
+            results, answers = _simulate_in_process(given, chosen, tools, budget, ask)
+    pricing = Pricing(model, price, cache_discount, model_name(summarizer))
+    priced = pricing.apply(given, [calls for calls, _ in results])
     paired = {
         each.name: [(about, tallies[at]) for about, (_, tallies) in zip(priced, results, strict=True)]
         for at, each in enumerate(chosen)
     }
     rows = [row_of(label, pairs) for label, pairs in paired.items()]
-    settings = {
-        "tokenizer": tokenizer,
-        "price": priced[0].prices.base.input,
-        "cache_discount": priced[0].prices.discount,
-    }
     about = {
         "comparison_id": comparison_id,
         "name": str(name),
         "conversations": len(given),
         "compared_at": now(),
+        "tokenizer": tokenizer,
+        "price": priced[0].prices.base.input,
+        "cache_discount": priced[0].prices.discount,
     }
-    _store(about | settings, rows, {label: [tally for _, tally in pairs] for label, pairs in paired.items()})
+    _save(about, rows, {label: [tally for _, tally in pairs] for label, pairs in paired.items()})
     if per_conversation:
         rows = [
             {"conversation": pair[0].conversation.id, **row_of(label, [pair])}
@@ -141,86 +140,81 @@ def named(specs: Any, spend: Callable[[str | None], None]) -> list[Strategy]:
     chosen: list[Strategy] = []
     parsed = [resolved(spec) for spec in (specs if isinstance(specs, list | tuple) else [specs])]
     for at, each in enumerate(parsed):
-        twins = sum(other.name == each.name for other in parsed[:at])
-        chosen.append(replace(each, name=f"{each.name} ({twins + 1})") if twins else each)
+        repeats = sum(other.name == each.name for other in parsed[:at])
+        chosen.append(replace(each, name=f"{each.name} ({repeats + 1})") if repeats else each)
     if not chosen:
         raise StatelabError("Name at least one strategy, such as 'full' or 'trim:2000'.")
     return chosen
 
 
-def _replay(
-    case: Case, chosen: Strategy, setup: Setup, questions: Questions, ask: Ask | None = None
+def _simulate(
+    case: Case, chosen: Strategy, tools: Tools, questions: Questions, ask: Ask | None = None
 ) -> tuple[Tally, list[dict[str, Any]]]:
-    """The tally, and what the model made of each of the questions."""
-    replay, answers = Replay(case, chosen, setup), []
+    """The tally, and for each of the questions whether the judge answered it correctly."""
+    simulation, answers = Simulation(case, chosen, tools), []
 
-    def put(key: Need | int, request: list[Any], **scores: bool) -> None:
+    def ask_judge(key: Need | int, request: list[Any], **scores: bool) -> None:
         if ask and (question := questions.get(key)):
             about = {"strategy": chosen.name, "conversation": case.conversation.id, "fact": question.answer}
             answers.append({**about, **scores, "correct": judge.is_answered(ask, request, question)})
 
-    for _, request, scores in replay.calls():
+    for _, request, scores in simulation.calls():
         for need, score in scores if questions else ():
-            put(need, request, link=bool(need.links), visible=score.visible, kept=score.kept)
-    for number, request, whole in replay.questions():
-        put(number, request, link=False, visible=whole, kept=whole)
-    return replay.tally, answers
+            ask_judge(need, request, link=bool(need.links), visible=score.visible, kept=score.kept)
+    for number, request, whole in simulation.questions():
+        ask_judge(number, request, link=False, visible=whole, kept=whole)
+    return simulation.tally, answers
 
 
-def _replay_in_worker(
-    conversation: Conversation, chosen: list[Strategy], setup: Setup
+def _simulate_in_worker(
+    conversation: Conversation, chosen: list[Strategy], tools: Tools
 ) -> tuple[list[RealCall], list[Tally]]:
-    case = Case(conversation, setup.count)
+    case = Case(conversation, tools.count)
     with untraced():
-        return real_calls(case, setup.count), [_replay(case, each, setup, {})[0] for each in chosen]
+        return real_calls(case, tools.count), [_simulate(case, each, tools, {})[0] for each in chosen]
 
 
-def _replay_here(
-    given: list[Conversation], chosen: list[Strategy], setup: Setup, budget: CallBudget, judge_model: Any
+def _simulate_in_process(
+    given: list[Conversation], chosen: list[Strategy], tools: Tools, budget: CallBudget, judge_model: Any
 ) -> tuple[list[tuple[list[RealCall], list[Tally]]], list[dict[str, Any]]]:
-    cases = [Case(conversation, setup.count) for conversation in given]
+    cases = [Case(conversation, tools.count) for conversation in given]
     if budget.in_use:
-        with budget.rehearsal():
+        with budget.dry_run():
             for case in cases:
                 for each in (each for each in chosen if each.summarizes):
-                    _replay(case, each, setup, {})
+                    _simulate(case, each, tools, {})
     ask, questions = None, [Questions() for _ in cases]
     if judge_model is not None:
-        ask, each_takes = budget.ask(judge_model), len({"full", *(each.name for each in chosen)})
-        questions = judge.sample(cases, budget.room_for(judge_model, each_takes))
+        ask, calls_each = budget.ask(judge_model), len({"full", *(each.name for each in chosen)})
+        questions = judge.sample(cases, budget.room_for(judge_model, calls_each))
         if not any(questions):
             warnings.warn("There was nothing to ask: no reply uses a value from earlier.", stacklevel=3)
     results, answers = [], []
     shown = tqdm(cases, desc="Comparing", unit=" conversations", delay=2, leave=False, disable=None)
     for case, asked in zip(shown, questions, strict=True):
         budget.conversation = case.conversation
-        played = {each.name: _replay(case, each, setup, asked, ask) for each in chosen}
+        simulated = {each.name: _simulate(case, each, tools, asked, ask) for each in chosen}
         if ask:
-            _, whole = played.get("full") or _replay(case, resolve("full"), setup, asked, ask)
-            for tally, own in played.values():
+            _, whole = simulated.get("full") or _simulate(case, resolve("full"), tools, asked, ask)
+            for tally, own in simulated.values():
                 correct, correct_full = (sum(answer["correct"] for answer in each) for each in (own, whole))
                 tally.totals.update(asked=len(own), correct=correct, correct_full=correct_full)
                 answers += own
-        results.append((real_calls(case, setup.count), [tally for tally, _ in played.values()]))
+        results.append((real_calls(case, tools.count), [tally for tally, _ in simulated.values()]))
     return results, answers
 
 
-def _store(about: dict[str, Any], rows: list[dict[str, Any]], tallies: dict[str, list[Tally]]) -> None:
+def _save(about: dict[str, Any], rows: list[dict[str, Any]], tallies: dict[str, list[Tally]]) -> None:
     key, redactor = {"comparison_id": about["comparison_id"]}, Redactor()
     known = ({column: value for column, value in row.items() if value == value} for row in rows)  # not NaN
     losses = [(label, loss) for label, each in tallies.items() for tally in each for loss in tally.losses]
     shown = {fact: redactor.text(fact) for fact in {loss["fact"] for _, loss in losses}}
-    append(
-        *(("comparisons", about | row) for row in known),
-        *(
-            ("losses", {**key, "strategy": label, **loss, "fact": shown[loss["fact"]]})
-            for label, loss in losses
-        ),
-    )
+    redacted = ({**key, "strategy": label, **loss, "fact": shown[loss["fact"]]} for label, loss in losses)
+    append(*(("comparisons", about | row) for row in known), *(("losses", row) for row in redacted))
 
 
 def lost(name: str = "comparison") -> pd.DataFrame:
     """A row for each fact or rule that a strategy lost in the newest comparison of that name, and where."""
     if sql("SELECT 1 FROM comparisons WHERE comparison = ?", [name]).empty:
-        raise StatelabError(f"There is no comparison named {name!r}. Run compare() first.")
+        raise StatelabError(f"There is no comparison named {name!r}.", "Run compare() first.")
     return sql("SELECT * EXCLUDE (comparison, comparison_id) FROM losses WHERE comparison = ?", [name])

@@ -1,16 +1,17 @@
-"""Keeping statelab's own replays out of LangSmith, without changing how the user's agents trace."""
+"""Keeping statelab's own simulations out of LangSmith, without changing how the user's agents trace."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables.config import var_child_runnable_config
 from langsmith import tracing_context
 
 
 @contextmanager
-def untraced() -> Iterator[None]:
-    """Inside a traced run, a model would also inherit that run's callbacks. So those are set aside too."""
-    token = var_child_runnable_config.set(None)
+def untraced(callback: BaseCallbackHandler | None = None) -> Iterator[None]:
+    """Turn tracing off. Models report only to `callback`, and not to the callbacks of an enclosing LangChain run."""
+    token = var_child_runnable_config.set({"callbacks": [callback]} if callback else None)
     try:
         with tracing_context(enabled=False, parent=False):
             yield

@@ -22,7 +22,7 @@ def from_file(spec: str) -> Strategy:
     try:
         function = runpy.run_path(path).get(name)
     except Exception as error:
-        raise StatelabError(f"Strategy {spec!r}: running {path} raised {_described(error)}") from error
+        raise StatelabError(f"Strategy {spec!r}: running {path} raised {_describe(error)}") from error
     if not callable(function):
         raise StatelabError(f"Strategy {spec!r}: {path} has no function called {name!r}.")
     return from_function(function, spec)
@@ -32,18 +32,20 @@ def from_function(function: Callable[..., Any], name: str | None = None) -> Stra
     """Its required parameters say which form it is: (history), (history, query) or (history, memo, tools)."""
     name = name or getattr(getattr(function, "func", function), "__name__", type(function).__name__)
     parameters = inspect.signature(function).parameters.values()
-    form = sum(
+    required = sum(
         p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters
     )
-    if form not in (1, 2, 3):
+    if required not in (1, 2, 3):
         raise StatelabError(
             f"Strategy {name} must take (history), (history, query) or (history, memo, tools)."
         )
 
     def choose(history: History, memo: Memo, tools: Tools) -> Chosen:
-        lent = _Lent(history)
+        copying = _CopyingHistory(history)
         try:
-            given: Any = (lent, deepcopy(memo), tools) if form == 3 else (lent[:], tools.query)[:form]
+            given: Any = (
+                (copying, deepcopy(memo), tools) if required == 3 else (copying[:], tools.query)[:required]
+            )
             returned = function(*given)
             if inspect.isgenerator(returned):
                 returned = list(returned)
@@ -51,27 +53,24 @@ def from_function(function: Callable[..., Any], name: str | None = None) -> Stra
             raise
         except Exception as error:
             raise StatelabError(
-                f"Strategy {name}, given a history of {len(history)} messages, raised {_described(error)}"
+                f"Strategy {name}, given a history of {len(history)} messages, raised {_describe(error)}"
             ) from error
-        match returned if form == 3 else (returned, memo, 0):
+        match returned if required == 3 else (returned, memo, 0):
             case (list() | tuple() | History() as messages, dict() as new_memo, int() as cost):
-                return (
-                    [lent.taken_back(message, name) for message in messages],
-                    _as_json(new_memo, name),
-                    cost,
-                )
-        wanted = "(messages, memo, tokens spent)" if form == 3 else "a list of messages"
+                sent = [copying.checked(message, name) for message in messages]
+                return sent, _as_json(new_memo, name), cost
+        wanted = "(messages, memo, tokens spent)" if required == 3 else "a list of messages"
         raise StatelabError(f"Strategy {name} must return {wanted}, and returned {returned!r:.80}.")
 
-    return Strategy(name, choose, summarizes=form == 3)
+    return Strategy(name, choose, summarizes=required == 3)
 
 
-class _Lent(History):
-    """A history that hands out copies, so that a function which changes one spoils no later call."""
+class _CopyingHistory(History):
+    """A history that hands out copies, so that a function may change a message without affecting later calls."""
 
     def __init__(self, history: History) -> None:
         super().__init__(history.log, len(history), history.cache)
-        self._lent: dict[int, tuple[Message, Message]] = {}
+        self._copies: dict[int, tuple[Message, Message]] = {}  # (copy, original), by the copy's id()
 
     def __getitem__(self, where: Any) -> Any:
         found = super().__getitem__(where)
@@ -80,12 +79,12 @@ class _Lent(History):
     def _copy(self, message: Message) -> Message:
         flat = "tool_calls" not in message and not isinstance(message.get("content"), list)
         copy = dict(message) if flat else deepcopy(dict(message))
-        self._lent[id(copy)] = copy, message
+        self._copies[id(copy)] = copy, message
         return copy
 
-    def taken_back(self, message: Any, name: str) -> Message:
-        """The original, if this is an unchanged copy of it."""
-        _, original = self._lent.get(id(original_of(message)), (None, None))
+    def checked(self, message: Any, name: str) -> Message:
+        """Check a message that the function returned. An unchanged copy is replaced by its original."""
+        _, original = self._copies.get(id(original_of(message)), (None, None))
         if original is not None and original == message:
             return original
         if hasattr(message, "additional_kwargs"):
@@ -107,9 +106,9 @@ def _as_json(memo: Memo, name: str) -> Memo:
         raise StatelabError(f"Strategy {name} returned a memo that is not plain JSON: {error}.") from None
 
 
-def _described(error: Exception) -> str:
+def _describe(error: Exception) -> str:
+    """The error, and the line of the user's code that it came from."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
     own = next((f for f in frames if "runpy" not in f.filename), None)
-    return f"{type(error).__name__}: {error}" + (
-        f" (in {own.name}, line {own.lineno}: {own.line})" if own else ""
-    )
+    where = f" (in {own.name}, line {own.lineno}: {own.line})" if own else ""
+    return f"{type(error).__name__}: {error}{where}"

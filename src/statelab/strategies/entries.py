@@ -1,4 +1,4 @@
-"""A message as the pieces that a note can quote: whole sentences, whole lines and whole records."""
+"""Splitting a message into entries, the pieces that a note can quote: whole sentences, lines and records."""
 
 import ast
 import re
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     """A sentence or a line has `text`. A record has `fields`, and the `table` that it is a row of."""
 
     text: str
-    ids: frozenset[str]  # what cannot be guessed or put another way
+    ids: frozenset[str]  # values that cannot be guessed or paraphrased
     names: frozenset[str] = frozenset()  # other specific values: proper names and amounts
     fields: tuple[tuple[str, str], ...] = ()
     table: str = ""
@@ -45,20 +45,19 @@ def is_id(value: str) -> bool:
     return bool(re.search(r"\d|^[A-Z]{5,}$", value) or names_in(value) or EMAIL.fullmatch(value))
 
 
-def _quoted(text: str, **flags: Any) -> Entry:
+def _text_entry(text: str, **flags: Any) -> Entry:
     found = {*values(text), *names_in(text), *re.findall(r"\b[A-Z]{6}\b", text)}
     ids = frozenset(filter(is_id, found))
-    return Entry(
-        " ".join(text.split()), ids, frozenset(name for name in found - ids if len(name) >= 3), **flags
-    )
+    names = frozenset(name for name in found - ids if len(name) >= 3)
+    return Entry(" ".join(text.split()), ids, names, **flags)
 
 
 @lru_cache(maxsize=4096)
-def spoken(text: str, by_user: bool) -> tuple[Entry, ...]:
+def sentence_entries(text: str, by_user: bool) -> tuple[Entry, ...]:
     """The sentences of what the user or the assistant said."""
     rules = set(rules_in(text)) if by_user else ()
     return tuple(
-        _quoted(
+        _text_entry(
             each,
             is_rule=each in rules,
             corrects=by_user and is_correction(each),
@@ -66,13 +65,13 @@ def spoken(text: str, by_user: bool) -> tuple[Entry, ...]:
             states=by_user and bool(_STATEMENT.search(each)),
         )
         for each in split_sentences(text)
-        if len(each) <= _LONGEST_SENTENCE
-        and (by_user or " " in each)  # a bare value would not say what it is
+        # A bare value from the assistant would not say what it is.
+        if len(each) <= _LONGEST_SENTENCE and (by_user or " " in each)
     )
 
 
 @lru_cache(maxsize=1024)
-def returned(text: str) -> tuple[Entry, ...]:
+def data_entries(text: str) -> tuple[Entry, ...]:
     """The records of a tool's result or a call's arguments or, if it is not data, its lines."""
     data = parsed(text)
     if data is None and re.match(r"\[?\{'", text) and len(text) < 100_000:  # as Python prints it
@@ -83,16 +82,16 @@ def returned(text: str) -> tuple[Entry, ...]:
 
 def _lines(text: str) -> Iterator[Entry]:
     lines = text.splitlines()
-    for line in (
-        lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES // 2], *lines[-_MOST_LINES // 2 :]]
-    ):
+    if len(lines) > _MOST_LINES:
+        lines = [*lines[: _MOST_LINES // 2], *lines[-_MOST_LINES // 2 :]]
+    for line in lines:
         for part in [line] if len(line) <= _LONGEST_LINE else split_sentences(line):
             if len(part) <= _LONGEST_LINE and any(map(str.isalnum, part)):
-                yield _quoted(part)
+                yield _text_entry(part)
 
 
 def _cell(value: Any) -> str:
-    """On one line and with no bar, so that a tool's text cannot pass for another row or another source."""
+    """The value on one line and without "|", so that a tool's text cannot imitate another row or source."""
     return " ".join(str(value).replace("|", "¦").split())
 
 
@@ -105,7 +104,7 @@ def record(fields: list[tuple[str, str]], table: str) -> Entry:
 
 
 def _records(data: Any, table: str, parent: tuple[tuple[str, str], ...], depth: int) -> Iterator[Entry]:
-    """`parent` is the id of the record that holds this one, which ties the two together."""
+    """The records in nested data. `parent` is the id field of the enclosing record, which each row repeats."""
     if depth > 32:
         return
     if isinstance(data, list | tuple):
@@ -118,23 +117,21 @@ def _records(data: Any, table: str, parent: tuple[tuple[str, str], ...], depth: 
         fields = [(key, cell) for key, value in scalars if 0 < len(cell := _cell(value)) <= _LONGEST_FIELD]
         own = record(fields, table)
         if fields:
-            above = [
+            inherited = [
                 (f"parent_{k}" if k in data else k, value) for k, value in parent if value not in own.ids
             ]
-            yield record([*above, *fields], table)
+            yield record([*inherited, *fields], table)
         for _, value in scalars:
             if isinstance(value, str) and len(value) > _LONGEST_FIELD:
-                yield from returned(value) if depth < 4 else ()
-        tie = tuple(field for field in fields if field[1] in own.ids and _ID_KEY.search(field[0]))[:1]
+                yield from data_entries(value) if depth < 4 else ()
+        own_id = tuple(field for field in fields if field[1] in own.ids and _ID_KEY.search(field[0]))[:1]
         for key, value in data.items():
-            if (
-                isinstance(value, dict) and len(re.findall(r"\d", str(key))) >= 3
-            ):  # records keyed by their ids
-                named = () if key in value.values() else ((table or "key", _cell(key)[:_LONGEST_FIELD]),)
-                yield from _records(value, table, named or parent, depth + 1)
+            # A key with three digits or more is taken to be the id of the record under it.
+            if isinstance(value, dict) and len(re.findall(r"\d", str(key))) >= 3:
+                key_field = () if key in value.values() else ((table or "key", _cell(key)[:_LONGEST_FIELD]),)
+                yield from _records(value, table, key_field or parent, depth + 1)
             elif isinstance(value, dict | list | tuple):
-                yield from _records(value, _cell(key)[:40], tie or parent, depth + 1)
+                yield from _records(value, _cell(key)[:40], own_id or parent, depth + 1)
     elif data is not None and (cell := _cell(data)):
-        yield from (
-            _lines(str(data)) if len(cell) > _LONGEST_FIELD else [record([(table or "value", cell)], "")]
-        )
+        is_long = len(cell) > _LONGEST_FIELD
+        yield from _lines(str(data)) if is_long else [record([(table or "value", cell)], "")]

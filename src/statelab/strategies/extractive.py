@@ -1,17 +1,17 @@
 """An extractive summary: the sentences that say the most, within a budget."""
 
-import heapq
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+from .greedy import best_first
 from .text import is_correction, is_question, sentences, values, words
 from .tokens import o200k
 
 SUMMARY_TOKENS = 250
 # What the user said cannot be looked up again; what a tool returned can.
 _WEIGHT = {"user": 3.0, "assistant": 1.0, "tool": 0.5}
-_MARK = re.compile(r"(user|assistant|tool): ")
-_FIELD = re.compile(r"[a-z][\w ]*: .*[^.!?]")  # a tool's field, also when an earlier summary has passed it on
+_SOURCE_LABEL = re.compile(r"(user|assistant|tool): ")
+_FIELD = re.compile(r"[a-z][\w ]*: .*[^.!?]")  # a `key: value` line, from a tool or an earlier summary
 
 
 def _specificity(value: str) -> float:
@@ -21,14 +21,14 @@ def _specificity(value: str) -> float:
     return 1.5 if len(value) >= 5 and value.replace(".", "").isdigit() == value.isdigit() else 0.4
 
 
-def _sourced(role: str, text: str) -> Iterator[tuple[str, str]]:
-    """Each sentence with its source. An earlier summary's lines keep theirs, but a tool cannot claim another."""
-    if role == "tool" or not _MARK.match(text):
+def _with_sources(role: str, text: str) -> Iterator[tuple[str, str]]:
+    """Each sentence with its source. An earlier summary's lines keep their labels. A tool's labels are ignored."""
+    if role == "tool" or not _SOURCE_LABEL.match(text):
         yield from ((role, sentence) for sentence in sentences(text))
         return
     for line in text.splitlines():
-        mark = _MARK.match(line)
-        yield (mark[1], line[mark.end() :]) if mark and role != "assistant" else (role, line)
+        label = _SOURCE_LABEL.match(line)
+        yield (label[1], line[label.end() :]) if label and role != "assistant" else (role, line)
 
 
 def summarize(
@@ -44,9 +44,8 @@ def summarize(
     """
     weights: dict[str, float] = {}
     for role, text in said:
-        for source, sentence in (
-            _sourced(role, text) if marked else ((role, each) for each in sentences(text))
-        ):
+        pairs = _with_sources(role, text) if marked else ((role, each) for each in sentences(text))
+        for source, sentence in pairs:
             if len(words(sentence)) < 2 or sentence.endswith(":"):  # a list's numbering, or a heading
                 continue
             weight = _WEIGHT.get("tool" if _FIELD.fullmatch(sentence) else source, 1.0)
@@ -60,23 +59,16 @@ def summarize(
 
     def worth(index: int) -> float:
         named, plain, size = content[index]
-        news = min(sum(map(_specificity, named - covered)), 2) + 0.1 * len(plain - covered)
-        return weights[lines[index]] * news / (size + 20)
+        if size > budget:
+            return 0
+        added = min(sum(map(_specificity, named - covered)), 2) + 0.1 * len(plain - covered)
+        return weights[lines[index]] * added / (size + 20)
 
-    # Worth only falls as more is covered, so a sentence is looked at again only when it comes up.
-    queue = [(-worth(index), -index) for index in range(len(lines))]
-    heapq.heapify(queue)
     picked: list[int] = []
-    while queue:
-        promised, newest_first = heapq.heappop(queue)
-        index = -newest_first
+    for index in best_first(range(len(lines)), worth):
         named, plain, size = content[index]
-        if size > budget or (now := worth(index)) == 0:
-            continue
-        if now < -promised:
-            heapq.heappush(queue, (-now, newest_first))
-            continue
-        picked.append(index)
-        covered |= named | plain
-        budget -= size
+        if size <= budget:
+            picked.append(index)
+            covered |= named | plain
+            budget -= size
     return "\n".join(lines[index] for index in sorted(picked))

@@ -24,7 +24,7 @@ class Format:
             ) from None
 
     def texts(self, sources: Sequence[Any]) -> list[str]:
-        """All that each message says, as cheaply as possible. An earlier stage's shortening is no edit."""
+        """Each message as text for a checksum. A shortened copy gives its original's text: it is not an edit."""
         fields = (original_of(source) if isinstance(source, dict) else vars(source) for source in sources)
         return [f"{m['role']}{m.get('content')}{m.get('tool_calls') or ''}" for m in fields]
 
@@ -32,9 +32,10 @@ class Format:
         return source.get("id") if isinstance(source, dict) else getattr(source, "id", None)
 
     def read(self, source: Any) -> Message:
-        message = (
-            source if isinstance(source, dict) else source.model_dump(include=set(_FIELDS), exclude_none=True)
-        )
+        """The message as a dict in OpenAI's format."""
+        message: Message = source
+        if not isinstance(source, dict):
+            message = source.model_dump(include=set(_FIELDS), exclude_none=True)
         if problem := shape_problem(message):
             raise StatelabError(f"A message is not in OpenAI's Chat Completions format: {problem}.")
         parts = content if isinstance(content := message.get("content"), list) else ()
@@ -48,9 +49,8 @@ class Format:
         """The source, with the content and the calls that a strategy has given it."""
         if isinstance(source, dict):
             return message
-        return source.model_copy(
-            update={key: message[key] for key in ("content", "tool_calls") if key in message}
-        )
+        update = {key: message[key] for key in ("content", "tool_calls") if key in message}
+        return source.model_copy(update=update)
 
     def new(self, message: Message) -> Any:
         return self._model(**message) if self._model else message

@@ -1,12 +1,14 @@
 """What a strategy is given: a read-only history, and its tools."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, overload
 from zlib import crc32
 
 from .formats import DICTS, Format
 from .messages import Message, content_of, original_of
+from .summarizers import Summarizer
 from .tokens import Tokenizer, message_tokens
 
 Memo = dict[str, Any]
@@ -20,16 +22,16 @@ class Log:
     ) -> None:
         self.sources, self.count, self.format = sources, count, format
         self.roles = roles or format.roles(sources)
-        self.places: dict[int, int] = {}  # by the id() of each message that has been converted
+        self.positions: dict[int, int] = {}  # of each converted message, by its id()
         self._messages: list[Any] = [None] * len(sources)
         self._sizes: list[Any] = [None] * len(sources)
-        self._converted = 0  # all before this are
+        self._converted = 0  # every message before this position has been converted
         self._digests = {0: 0}
 
     def message(self, at: int) -> Message:
         if (found := self._messages[at]) is None:
             found = self._messages[at] = self.format.read(self.sources[at])
-            self.places[id(found)] = at
+            self.positions[id(found)] = at
         return found  # type: ignore[no-any-return]
 
     def messages(self, start: int, stop: int) -> list[Message]:
@@ -57,9 +59,9 @@ class Log:
             self._digests[stop] = self.checksum(known, stop, self._digests[known])
         return self._digests[stop]
 
-    def place_of(self, message: Message) -> int | None:
-        """Where a message stands, or the one that it was shortened from."""
-        return self.places.get(id(message), self.places.get(id(original_of(message))))
+    def position_of(self, message: Message) -> int | None:
+        """The position of a message or, if it is a shortened copy, of its original."""
+        return self.positions.get(id(message), self.positions.get(id(original_of(message))))
 
 
 class History(Sequence[Message]):
@@ -107,27 +109,40 @@ class History(Sequence[Message]):
         return self.log.tokens(start, stop)
 
     def cut_before(self, index: int) -> int:
-        """The nearest place at or before `index` that parts no tool result from its call."""
+        """The nearest cut at or before `index`. A cut is a position that separates no tool result from its call.
+
+        Finding a cut needs only the roles, so no message is converted.
+        """
         index = max(0, min(index, self._length - 1))
         while index and self.log.roles[index] == "tool":
             index -= 1
         return index
 
     def cut_after(self, index: int) -> int:
-        """The nearest such place at or after `index`, which may be the end."""
+        """The nearest cut at or after `index`. It may be the end of the history."""
         while index < self._length and self.log.roles[index] == "tool":
             index += 1
         return min(index, self._length)
 
     def cut_within(self, budget: int, after: int = 0) -> int:
-        """The earliest such place, from `after` on, from which the rest fits the budget."""
+        """The earliest cut, from `after` on, such that the messages after it fit the budget."""
         start, size = self._length, self.log.size
         while start > after and (budget := budget - size(start - 1)) >= 0:
             start -= 1
         return self.cut_after(start) if start else 0
 
+    def fits(self, budget: int) -> bool:
+        return self.cut_within(budget) == 0
+
+    def last_exchange(self) -> int:
+        """The position of the last message or, if that is a tool result, of the message that called the tool."""
+        return self.cut_before(self._length)
+
+    def first_user(self) -> int | None:
+        return next((at for at in range(self._length) if self.log.roles[at] == "user"), None)
+
     def last_user(self, index: int | None = None) -> int | None:
-        """The place of the last user message at or before `index`, or in the whole history."""
+        """The position of the last user message at or before `index`, or in the whole history."""
         roles, start = self.log.roles, self._length - 1 if index is None else min(index, self._length - 1)
         return next((at for at in range(start, -1, -1) if roles[at] == "user"), None)
 
@@ -144,12 +159,21 @@ class Embeddings(Protocol):
 
 @dataclass(frozen=True)
 class Tools:
-    query: str  # the latest request: the last user message, or a probe's question
+    """What a strategy may use besides the history."""
+
     count: Tokenizer
-    # Takes messages and a budget, and gives their summary and the tokens that it cost to read and write.
-    summarize: Callable[[Sequence[Message], int], tuple[str, int]]
+    summarizer: Summarizer
     embeddings: Embeddings | None = None
-    has_summarizer: bool = False  # one that the user chose, and not the default
+    query: str = ""  # the last user message's text, or a probe's question
+    system: Sequence[Message] = ()  # the system messages, which compare() shows to LangChain middleware
+    # Tokens of the strategy's own model calls, by the model's name (None: the summarizer) and "read" or "written".
+    spent: Counter[tuple[str | None, str]] = field(default_factory=Counter)
+
+    def summarize(self, messages: Sequence[Message], budget: int) -> tuple[str, int]:
+        """A summary within the budget, and the tokens that were read and written to make it."""
+        text, cost = self.summarizer(messages, budget)
+        self.spent[None, "written"] += min(cost, self.count(text))
+        return text, cost
 
 
 # The messages to send, the new memo, and the tokens that the strategy spent itself.
@@ -163,5 +187,7 @@ class Strategy:
     choose: Choose
     budget: int | None = None
     summarizes: bool = False
-    offloads: int | None = None  # results of more tokens than this, which its tool reads back
-    calls_models: bool = False  # of its own, which compare() can count but not cache
+    offloads: int | None = None  # it replaces tool results of more tokens than this with a preview
+    calls_models: bool = (
+        False  # it calls a model directly, so compare() can count the calls but not cache them
+    )

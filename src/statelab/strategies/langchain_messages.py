@@ -19,24 +19,24 @@ _ROLES = {"human": "user", "ai": "assistant", "HumanMessageChunk": "user", "Syst
 def to_openai(message: BaseMessage) -> Message:
     """The message as ChatOpenAI sends it.
 
-    LangChain's convert_to_openai_messages differs from the wire: it rewrites content blocks, names tool
+    LangChain's convert_to_openai_messages differs from what is really sent: it rewrites content blocks, names tool
     results and drops calls whose arguments did not parse.
     """
-    own = message.__dict__  # far quicker than Pydantic's attributes and isinstance()
-    content, extra = own["content"], own["additional_kwargs"]
-    if "tool_call_id" in own:
-        return {"role": "tool", "content": content, "tool_call_id": own["tool_call_id"]}
-    role = own.get("role") or extra.get("__openai_role__") or _ROLES.get(own["type"], own["type"])
+    fields = message.__dict__  # far quicker than Pydantic's attributes and isinstance()
+    content, extra = fields["content"], fields["additional_kwargs"]
+    if "tool_call_id" in fields:
+        return {"role": "tool", "content": content, "tool_call_id": fields["tool_call_id"]}
+    role = fields.get("role") or extra.get("__openai_role__") or _ROLES.get(fields["type"], fields["type"])
     plain: Message = {"role": role, "content": content}
-    if own["name"]:
-        plain["name"] = own["name"]
-    if "tool_calls" in own:
+    if fields["name"]:
+        plain["name"] = fields["name"]
+    if "tool_calls" in fields:
         plain["role"] = "assistant"
         if thinking := extra.get("reasoning_content"):
             plain["reasoning_content"] = thinking
-        if own["tool_calls"] or own["invalid_tool_calls"]:
-            calls = [(call, _as_json(call["args"])) for call in own["tool_calls"]]
-            calls += [(call, call["args"] or "") for call in own["invalid_tool_calls"]]
+        if fields["tool_calls"] or fields["invalid_tool_calls"]:
+            calls = [(call, _as_json(call["args"])) for call in fields["tool_calls"]]
+            calls += [(call, call["args"] or "") for call in fields["invalid_tool_calls"]]
             made = [tool_call(call["id"] or "", call["name"] or "", arguments) for call, arguments in calls]
             plain |= {"content": content or None, "tool_calls": made}
     return plain
@@ -60,7 +60,7 @@ def from_openai(message: Message, id: str | None = None) -> Any:
 
 class LangChainFormat(Format):
     def __init__(self, thread: Sequence[BaseMessage] = ()) -> None:
-        """`thread` has the messages as they were before an earlier middleware shortened them, which is no edit."""
+        """`thread` has the stored messages. Checksums use them, so another middleware's shortening is not an edit."""
         self._originals = {message.id: message for message in thread}
 
     def roles(self, sources: Sequence[Any]) -> list[str]:

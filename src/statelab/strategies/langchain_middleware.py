@@ -18,7 +18,7 @@ from .offload import READ_TOOL, read_result
 from .running import Runner
 from .specs import Spec
 
-_MEMOS = "statelab_memos_of_this_call"  # how one middleware hands its memo to another of the same agent
+_MEMOS = "statelab_memos_of_this_call"  # a key of the request's state, never saved: see _shortened
 
 
 class _State(AgentState[Any]):
@@ -38,23 +38,20 @@ def _read_tool(tokens: int) -> StructuredTool:
     )
 
 
-def _unchained(request: ModelRequest[Any]) -> Any:
-    """The request's model, made to send what it is given. A provider that holds the history would add all of it."""
+def _without_chaining(request: ModelRequest[Any]) -> Any:
+    """The request's model, with response chaining off. With it on, the provider would add the whole history."""
     model: Any = request.model
-    settings = {
-        **getattr(model, "model_kwargs", {}),
-        **getattr(model, "kwargs", {}),
-        **request.model_settings,
-    }
-    if held := next((key for key in ("previous_response_id", "conversation") if settings.get(key)), None):
+    bound = {**getattr(model, "model_kwargs", {}), **getattr(model, "kwargs", {})}
+    settings = bound | request.model_settings
+    if setting := next((key for key in ("previous_response_id", "conversation") if settings.get(key)), None):
         raise StatelabError(
-            f"With {held!r} the provider supplies the history, so a strategy cannot work. Remove it."
+            f"With {setting!r} the provider supplies the history, so a strategy cannot work. Remove it."
         )
     inner = getattr(model, "bound", model)
     if not getattr(inner, "use_previous_response_id", False):
         return model
-    unchained = inner.model_copy(update={"use_previous_response_id": False})
-    return unchained if inner is model else model.model_copy(update={"bound": unchained})
+    changed = inner.model_copy(update={"use_previous_response_id": False})
+    return changed if inner is model else model.model_copy(update={"bound": changed})
 
 
 class StrategyMiddleware(AgentMiddleware[Any, Any]):
@@ -75,9 +72,13 @@ class StrategyMiddleware(AgentMiddleware[Any, Any]):
         return self._name
 
     def _shortened(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], list[Memo] | None]:
-        """The new request and, if this is the agent's first such middleware, the list that gathers all their memos."""
+        """The new request, and the memos to save.
+
+        An agent may have several of these middlewares, and all share one state key. So each adds its memo to a
+        list that is passed inwards with the request. The outermost saves the list, and the others get None.
+        """
         state: Any = request.state
-        # A retry calls this again, so the memos of the try before are dropped.
+        # A retry calls this again, so the memos of the failed attempt are dropped.
         memos, depth = state.get(_MEMOS, ([], 0))
         del memos[depth:]
         stored = state.get("statelab_memo") or {}
@@ -85,11 +86,10 @@ class StrategyMiddleware(AgentMiddleware[Any, Any]):
         format = LangChainFormat(state.get("messages", ()) if memos else ())
         messages, memo = self._run(request.messages, earlier[0], format)
         memos.append(memo)
-        model = request.model if self.strategy.name == "full" else _unchained(request)
+        model = request.model if self.strategy.name == "full" else _without_chaining(request)
         shared: Any = {**state, _MEMOS: (memos, depth + 1)}
-        return request.override(
-            messages=messages, model=model, state=shared
-        ), None if _MEMOS in state else memos
+        is_outermost = _MEMOS not in state
+        return request.override(messages=messages, model=model, state=shared), memos if is_outermost else None
 
     def _with_memo(self, request: ModelRequest[Any], response: Any, memos: list[Memo] | None) -> Any:
         state: Any = request.state
@@ -97,11 +97,9 @@ class StrategyMiddleware(AgentMiddleware[Any, Any]):
         if memos is None or not (before or any(memo["memo"] or "thinking" in memo for memo in memos)):
             return response
         after = memos[0] | ({"later": memos[1:]} if memos[1:] else {})
-        return (
-            response
-            if after == before
-            else ExtendedModelResponse(response, Command(update={"statelab_memo": after}))
-        )
+        if after == before:
+            return response
+        return ExtendedModelResponse(response, Command(update={"statelab_memo": after}))
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]

@@ -16,7 +16,7 @@ class Note(Message):
 
 
 class Edited(Message):
-    """A changed copy of a message. It knows the original, which may have an id, a status and more to keep."""
+    """A changed copy of a message. It refers to the original, so that its id, status and the like can be kept."""
 
     def __init__(self, message: Message | None = None, **changes: Any) -> None:
         super().__init__(message or {}, **changes)

@@ -1,4 +1,4 @@
-"""Large tool results as a preview and a handle, and the tool that reads them back from the thread itself."""
+"""The `offload` strategy: large tool results as a preview and a handle, and the tool that reads them back."""
 
 import hashlib
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from typing import Any
 from .formats import format_of
 from .history import Chosen, History, Memo, Tools
 from .messages import Edited, Message, content_of, original_of
+from .pairing import call_answered_at
 from .shortening import with_text
 from .tokens import Tokenizer, o200k, shorten
 
@@ -31,12 +32,12 @@ _LEAD = 80  # characters shown ahead of what was found
 
 
 class Offloaded(Edited):
-    """A preview. The rest of its original is one read away."""
+    """A tool result replaced by its preview."""
 
 
 @lru_cache(maxsize=1024)
 def _handle(text: str) -> str:
-    """From the text, because call ids repeat. An edited result no longer answers to its old handle."""
+    """A hash of the text, because call ids repeat. So an edited result gets a new handle."""
     return "r" + hashlib.blake2b(text.encode("utf-8", "replace"), digest_size=5).hexdigest()
 
 
@@ -52,20 +53,13 @@ def offload(limit: int, history: History, memo: Memo, tools: Tools) -> Chosen:
         if (
             message["role"] == "tool"
             and tools.count(text := content_of(message)) > limit
-            and not _is_read(history, at)
+            and call_answered_at(history, at)["name"] != "read_result"
         ):
             preview = _preview(text, _handle(content_of(original_of(message))), limit, tools.count)
             if len(preview) < len(text):
                 message = Offloaded(with_text(message, preview))
         sent.append(message)
     return sent[:], {}, 0
-
-
-def _is_read(history: History, at: int) -> bool:
-    calls = history[history.cut_before(at)].get("tool_calls") or ()
-    return any(
-        c["id"] == history[at]["tool_call_id"] and c["function"]["name"] == "read_result" for c in calls
-    )
 
 
 def read_result(

@@ -36,6 +36,12 @@ def exchange_at(messages: Sequence[Message], position: int) -> Exchange:
     return Exchange(start, stop, results, orphans, waiting)
 
 
+def call_answered_at(messages: Sequence[Message], position: int) -> dict[str, str]:
+    """The `name` and `arguments` of the call that this tool result answers. Both are "" if it answers none."""
+    call = exchange_at(messages, position).results.get(position)
+    return call["function"] if call else {"name": "", "arguments": ""}
+
+
 def exchanges(messages: Sequence[Message]) -> Iterator[Exchange]:
     """The exchanges that have a tool call or a tool result, in order."""
     stop = 0

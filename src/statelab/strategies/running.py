@@ -1,6 +1,8 @@
 """Running a strategy for one model call. apply(), the middleware and compare() all come through here."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress, count
 from operator import is_not
 from typing import Any
@@ -14,17 +16,25 @@ from .summarizers import summarizer_for
 from .thinking import has_signed_thinking, without_stale_thinking
 from .tokens import tokenizer_named
 
-System = Sequence[tuple[int, Message]]  # each system message, after that many other messages
+System = Sequence[tuple[int, Message]]  # each system message, with the number of other messages before it
 
 
 def step(
-    chosen: Strategy, history: History, system: System, memo: Memo, tools: Tools, thinks: bool = True
+    chosen: Strategy,
+    history: History,
+    system: System,
+    memo: Memo,
+    tools: Tools,
+    may_have_thinking: bool = True,
 ) -> Chosen:
-    """The whole request. `memo` has the strategy's name, its own memo, and what is known of signed thinking."""
-    own = memo.get("memo", {}) if memo.get("strategy") == chosen.name else {}  # another's would mean nothing
+    """Run the strategy, put the system messages back, and drop signed thinking that is no longer valid.
+
+    `memo` holds the strategy's name, the strategy's own memo, and the memo of thinking.py.
+    """
+    own = memo.get("memo", {}) if memo.get("strategy") == chosen.name else {}  # ignore another strategy's
     sent, own, cost = chosen.choose(history, own, tools)
     request, after = _with_system(sent, history, system), {"strategy": chosen.name, "memo": own}
-    if thinks and has_signed_thinking(request):
+    if may_have_thinking and has_signed_thinking(request):
         thread = _with_system(history[: len(sent)], history, system)
         untouched = next(compress(count(), map(is_not, request, thread)), min(len(request), len(thread)))
         request, after["thinking"] = without_stale_thinking(request, untouched, memo.get("thinking", {}))
@@ -32,13 +42,13 @@ def step(
 
 
 def _with_system(sent: list[Message], history: History, system: System) -> list[Message]:
-    """Each system message goes ahead of the first message sent that came after it."""
+    """Put each system message before the first sent message that followed it in the thread."""
     if not system or not system[-1][0]:
         return [*(message for _, message in system), *sent]
     request, waiting = [], list(system)[::-1]
     for message in sent:
-        place = history.log.place_of(message) or 0
-        while waiting and waiting[-1][0] <= place and message["role"] != "tool":
+        position = history.log.position_of(message) or 0
+        while waiting and waiting[-1][0] <= position and message["role"] != "tool":
             request.append(waiting.pop()[1])
         request.append(message)
     return [*request, *(message for _, message in reversed(waiting))]
@@ -48,33 +58,30 @@ class Runner:
     """A strategy with its options. It holds nothing of any conversation."""
 
     def __init__(self, spec: Spec, tokenizer: str, summarizer: Any, embeddings: Embeddings | None) -> None:
-        self.strategy, self._count, self._embeddings = strategy(spec), tokenizer_named(tokenizer), embeddings
-        self._summarizer = summarizer_for(summarizer, self._count)
+        self.strategy, counter = strategy(spec), tokenizer_named(tokenizer)
+        self._tools = Tools(counter, summarizer_for(summarizer, counter), embeddings)
 
     def __call__(self, messages: Sequence[Any], memo: Memo, format: Format) -> tuple[list[Any], Memo]:
         roles = format.roles(messages)
-        places = [at for at, role in enumerate(roles) if role in SYSTEM_ROLES]
-        system = [(at - number, format.read(messages[at])) for number, at in enumerate(places)]
+        positions = [at for at, role in enumerate(roles) if role in SYSTEM_ROLES]
+        system = [(at - number, format.read(messages[at])) for number, at in enumerate(positions)]
         sources = list(messages)
-        for at in reversed(places):
+        for at in reversed(positions):
             del sources[at], roles[at]
-        log = Log(sources, self._count, format, roles)
-        history = History(log, len(sources), {"summarizer": self._summarizer})
-        summarizer = self._summarizer
-        tools = Tools(
-            history.last_user_text(), self._count, summarizer, self._embeddings, summarizer.is_given
-        )
+        log = Log(sources, self._tools.count, format, roles)
+        history = History(log, len(sources), {})
+        tools = replace(self._tools, query=history.last_user_text(), spent=Counter())
         request, memo, _ = step(self.strategy, history, system, memo, tools)
-        given = {id(plain): messages[at] for (_, plain), at in zip(system, places, strict=True)}
+        given = {id(plain): messages[at] for (_, plain), at in zip(system, positions, strict=True)}
 
-        def written(message: Message) -> Any:
-            if (at := log.places.get(id(message))) is not None:
+        def in_callers_format(message: Message) -> Any:
+            if (at := log.positions.get(id(message))) is not None:
                 return sources[at]
-            if (at := log.place_of(message)) is not None:
+            if (at := log.position_of(message)) is not None:
                 return format.changed(sources[at], message)
             return given.get(id(message)) or format.new(message)
 
-        return [written(message) for message in request], memo
+        return [in_callers_format(message) for message in request], memo
 
 
 def apply(
@@ -97,6 +104,5 @@ def apply(
         raise StatelabError(
             f"The memo is the dict that apply() returned last time, not {type(memo).__name__}."
         )
-    return Runner(strategy, tokenizer, summarizer, embeddings)(
-        list(messages), memo or {}, format_of(messages)
-    )
+    run = Runner(strategy, tokenizer, summarizer, embeddings)
+    return run(list(messages), memo or {}, format_of(messages))

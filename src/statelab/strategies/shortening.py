@@ -12,7 +12,7 @@ GAP = "[…]"
 
 
 def is_signed_thinking(part: object) -> bool:
-    """Claude's. OpenAI's reasoning items are not tied to what came before them."""
+    """Whether this is a thinking block of Claude's, which is valid only after the messages that it followed."""
     if not isinstance(part, dict):
         return False
     inner = part.get("value") if part.get("type") == "non_standard" else part
@@ -40,13 +40,12 @@ def with_text(message: Message, text: str, other_parts: bool = True) -> Edited:
     settings = {key: value for at in texts if isinstance(parts[at], dict) for key, value in parts[at].items()}
     new, last = [{"type": "text", **settings, "text": text}] if text else [], texts[-1] if texts else 0
     others = [(at, part) for at, part in enumerate(parts) if other_parts and at not in texts]
-    return Edited(
-        message, content=[*(p for at, p in others if at < last), *new, *(p for at, p in others if at >= last)]
-    )
+    before, after = [p for at, p in others if at < last], [p for at, p in others if at >= last]
+    return Edited(message, content=[*before, *new, *after])
 
 
 def attached_tokens(message: Message, count: Tokenizer) -> int:
-    """What cannot be shortened: images, files and the like."""
+    """The tokens in the parts that cannot be shortened: images, files and the like."""
     return message_tokens({**with_text(message, ""), "tool_calls": None}, count)
 
 
@@ -75,9 +74,9 @@ def whole_sentences(
 
 
 def shortened_request(message: Message, budget: int, count: Tokenizer, cut_sentences: bool = True) -> Message:
-    """A user's message within the budget: its rules and questions, then its two ends, in whole sentences.
+    """A user's message within the budget: whole sentences, first its rules and questions, then from both ends.
 
-    Its images stay even if they pass the budget. If no sentence fits, the beginning goes, ending in "…".
+    Its images stay even if they pass the budget. If no sentence fits, its beginning is sent, ending in "…".
     """
     text, attached = content_of(message), attached_tokens(message, count)
     room = budget - attached if attached < budget else budget
@@ -93,7 +92,7 @@ def shortened_request(message: Message, budget: int, count: Tokenizer, cut_sente
 
 
 def shortened_exchange(exchange: list[Message], budget: int, count: Tokenizer) -> list[Message]:
-    """A reply and its results within the budget, or [] if not even the calls' names fit. The longest give way first."""
+    """A reply and its results within the budget, longest shortened first. [] if not even the calls' names fit."""
     if size_of(exchange, count) <= budget:
         return exchange
     reply = without_thinking(exchange[0])
@@ -104,7 +103,7 @@ def shortened_exchange(exchange: list[Message], budget: int, count: Tokenizer) -
         calls = message_tokens({"tool_calls": calls_of(trial[0])}, count)
         limit = budget + attached if attached + calls >= budget and attached else budget
         room = limit - calls - attached
-        if longest != 0 and calls > budget // 2:  # the model wrote those itself, and needs the results more
+        if longest != 0 and calls > budget // 2:  # shorten the arguments more: the results matter more
             continue
         while room >= len(trial):
             cap = _fair_share(sizes, room)

@@ -50,7 +50,7 @@ def strategy(spec: Spec, known: Mapping[str, Numbered] = BUILT_IN) -> Strategy:
         return Strategy("full", windows.full)
     if name not in known:
         forms = ", ".join(f"{name}:{'T' if 'tokens' in each.unit else 'N'}" for name, each in known.items())
-        raise StatelabError(f"There is no strategy {spec!r}. Use full, {forms} or file.py:function.")
+        raise StatelabError(f"There is no strategy {spec!r}.", f"Use full, {forms} or file.py:function.")
     module, function, unit, least = known[name]
     if not number.isdecimal() or int(number) < least:
         raise StatelabError(
@@ -66,13 +66,14 @@ def strategy(spec: Spec, known: Mapping[str, Numbered] = BUILT_IN) -> Strategy:
 
 
 def _stages(spec: str) -> list[str]:
-    """A plus parts two stages only after a whole one, since a file's path may have a plus too."""
-    stages = [""]
+    """Split at each "+" that follows a complete spec. Any other "+" is part of a file's path."""
+    stages: list[str] = []
     for part in spec.split("+"):
-        stages[-1] += part
-        stages[-1] += "" if (whole := re.search(r"^\s*full\s*$|:\w+\s*$", stages[-1])) else "+"
-        stages += [""] if whole else []
-    return [*stages[:-1], stages[-1][:-1]] if stages[-1] else stages[:-1]
+        if stages and not re.search(r"^\s*full\s*$|:\w+\s*$", stages[-1]):
+            stages[-1] += f"+{part}"
+        else:
+            stages.append(part)
+    return stages
 
 
 def _pipeline(stages: list[Strategy]) -> Strategy:
@@ -82,15 +83,13 @@ def _pipeline(stages: list[Strategy]) -> Strategy:
 
     def choose(history: History, memo: Memo, tools: Tools) -> Chosen:
         memos: Memo = {}
-        spent, shared = 0, history.cache
-        history = History(history.log, len(history), shared.setdefault("first stage", dict(shared)))
+        spent = 0
         for number, stage in enumerate(stages):
             sent, own, cost = stage.choose(history, memo.get(str(number), {}), tools)
             memos |= {str(number): own} if own else {}
             spent += cost
-            history = History(
-                Log(sent, tools.count), len(sent), {k: v for k, v in shared.items() if k != "first stage"}
-            )
+            # A later stage gets an empty cache, because its history may change anywhere between calls.
+            history = History(Log(sent, tools.count), len(sent), {})
         return sent, memos, spent
 
     return Strategy(

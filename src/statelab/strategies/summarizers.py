@@ -22,7 +22,7 @@ def asking(model: Any, tags: Sequence[str] = ()) -> Ask:
     return lambda messages: str(model.invoke(messages, {"tags": list(tags)}).text)
 
 
-def _asking_aside(model: Any) -> Ask:
+def _asking_as_summarizer(model: Any) -> Ask:
     """The call is recorded as the summarizer's, and LangGraph does not stream it to the user."""
     return asking(model, ["summarization", "nostream"])
 
@@ -61,7 +61,9 @@ def _transcript(messages: Sequence[Message]) -> str:
     return "\n".join(f"{message['role']}: {said(message)}" for message in messages)
 
 
-def summarizer_for(given: Any, count: Tokenizer, ask: Callable[[Any], Ask] = _asking_aside) -> Summarizer:
+def summarizer_for(
+    given: Any, count: Tokenizer, ask: Callable[[Any], Ask] = _asking_as_summarizer
+) -> Summarizer:
     """From None, a chat model (which `ask` wraps), or a function from a transcript's text to its summary."""
     if given is None:
         return Summarizer(count)

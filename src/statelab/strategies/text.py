@@ -10,7 +10,7 @@ from typing import Any
 
 from Stemmer import Stemmer
 
-_FILLER = """
+_STOP_WORDS_TEXT = """
 a about actually after again all already also am an and any anything are as at be been before but by can
 could customer d did do does earlier for from had has have he hello her here hey hi him his how i if in into
 is it its just know ll m many me mention mentioned mine much my no not now of oh ok okay on or our please re
@@ -22,14 +22,14 @@ donde el ella en era eran es esa ese eso esta estan este esto estoy favor fue gr
 las le les lo los mas mi mis muy nos o os para pero por puede puedes que quien recuerdas sabes se si son soy
 su sus te tengo tiene un una unas unos usuario y ya yo
 """
-STOP_WORDS = frozenset(_FILLER.split())
+STOP_WORDS = frozenset(_STOP_WORDS_TEXT.split())
 
 EMAIL = re.compile(r"\b[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+")
 # Anything unbroken that holds a digit: an id, a date, an amount.
 CODE = re.compile(r"(?<![\w#])#?(?=[\w./:-]{0,63}\d)\w+(?:[-./:]\w+|,\d+)*")
 # Capitalised words that do not open a sentence.
 PROPER = re.compile(r"(?<=[\w,;] )(?!I\b)[A-ZÀ-Þ][^\W\d_]+(?:[ '-][A-ZÀ-Þ][^\W\d_]+)*(?![\w@]|-\w)")
-# Words that announce a correction, in folded text.
+# Words that announce a correction. Match it against fold(text).
 CORRECTION = re.compile(
     r"\b(?:actually|correction|i meant|instead|no longer|changed?|scratch that|make that|sorry|wrong|mistake"
     r"|en realidad|correccion|corrijo|quise decir|queria decir|ya no|cambi\w+|perdon\w*|equivoque)\b"
@@ -40,7 +40,7 @@ _SENTENCE_END = re.compile(
 )
 _NAME = re.compile(r"[\w./-]{4,}+")
 _NOT_A_WORD = re.compile(r"[^\W\d]_|_[^\W\d]|[a-z][A-Z]|[^\W\d]{2}(?:[./][^\W\d]|-?\d)|\d[A-Z]")
-# In folded text. "I don't know" tells nobody what to do, so a bare negation must open its clause.
+# Match it against fold(text). A bare negation counts only at the start of a clause: "I don't know" is not a rule.
 _RULE = re.compile(
     r"(?:^\W*(?:\d+\W+)?|[,;:] |\b(?:please|and|but|so|just|favor|y|pero) )"
     r"(?:do not|don'?t(?! worry)|never(?! mind)|always|avoid|stop \w+ing|only|no (?:more|\w+ing)"
@@ -56,7 +56,7 @@ _LONGEST_RULE = 400
 
 
 class _Stemmers(threading.local):
-    """A stemmer works in place, so each thread has its own."""
+    """A stemmer is not thread-safe, so each thread has its own."""
 
     def __init__(self) -> None:
         self.both = Stemmer("english"), Stemmer("spanish")
@@ -66,7 +66,7 @@ _STEMMERS = _Stemmers()
 
 
 def fold(text: str) -> str:
-    """Lower case, without accents."""
+    """The text in lower case and without accents, for comparing."""
     if text.isascii():
         return text.lower()
     return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
@@ -74,16 +74,20 @@ def fold(text: str) -> str:
 
 @lru_cache(maxsize=65536)
 def stem(word: str) -> str:
-    """Both languages' endings come off every word, so the language never has to be known."""
+    """Apply both the English and the Spanish stemmer, so that the word's language need not be known."""
     for stemmer in _STEMMERS.both:
         word = stemmer.stemWord(word)
     return word
 
 
+def spaced(text: str) -> str:
+    """The text with camelCase split by spaces."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
+
+
 def words(text: str) -> list[str]:
-    """The stems of the words that carry meaning. snake_case and camelCase come apart."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
-    return [stem(word) for word in re.findall(r"[^\W_]+", fold(spaced)) if word not in STOP_WORDS]
+    """The stems of the words that carry meaning. snake_case and camelCase are split."""
+    return [stem(word) for word in re.findall(r"[^\W_]+", fold(spaced(text))) if word not in STOP_WORDS]
 
 
 def values(text: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Dropping Claude's signed thinking once what precedes it has changed, since it would be refused.
 
-A block is signed over the request in which it was written. So the memo has a checksum of the last request.
+A block's signature covers the request that it answered. The memo's checksum of the last request shows a change.
 """
 
 from zlib import crc32
@@ -29,7 +29,9 @@ def without_stale_thinking(request: list[Message], untouched: int, memo: Memo) -
     """
     start, stop, length = memo.get("start", untouched), memo.get("stop", 0), memo.get("length", 0)
     if not memo or _checksum(request[:length]) != memo["whole"]:
-        if memo:  # the reply to the last request is as good as that request was
+        if (
+            memo
+        ):  # keep the thinking in the leading messages only if they are as they were in the last request
             as_before = _checksum(request[: min(start, untouched)]) == memo["first"] or untouched < start
             start = min(start, untouched) if as_before and untouched < length else 0
         stop = len(request)
@@ -40,5 +42,5 @@ def without_stale_thinking(request: list[Message], untouched: int, memo: Memo) -
     ]
     checksums = {"whole": _checksum(request), "first": _checksum(request[:start])}
     memo = {"start": start, "stop": stop, "length": len(request), **checksums}
-    said = [m for m, old in zip(kept, request, strict=True) if m is old or content_of(m) or calls_of(m)]
-    return said, memo
+    not_empty = [m for m, old in zip(kept, request, strict=True) if m is old or content_of(m) or calls_of(m)]
+    return not_empty, memo

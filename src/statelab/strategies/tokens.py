@@ -28,7 +28,7 @@ def chars4(text: str) -> int:
 
 def tokenizer_named(name: str) -> Tokenizer:
     if name not in ("o200k", "chars4"):
-        raise StatelabError(f"There is no tokenizer {name!r}. Use 'o200k' or 'chars4'.")
+        raise StatelabError(f"There is no tokenizer {name!r}.", "Use 'o200k' or 'chars4'.")
     return o200k if name == "o200k" else chars4
 
 
@@ -52,9 +52,8 @@ def message_tokens(message: Message, count: Tokenizer = o200k) -> int:
     for key in ("content", "provider_items"):
         if isinstance(parts := message.get(key), list):
             tokens += sum(part_tokens(part, count) for part in parts)
-    return (
-        tokens + count(thinking) if isinstance(thinking := message.get("reasoning_content"), str) else tokens
-    )
+    thinking = message.get("reasoning_content")
+    return tokens + count(thinking) if isinstance(thinking, str) else tokens
 
 
 def size_of(messages: Iterable[Message], count: Tokenizer) -> int:

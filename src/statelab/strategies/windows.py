@@ -1,4 +1,4 @@
-"""Strategies that choose by position."""
+"""The strategies that choose by position: `full`, `last`, `trim` and `mask`."""
 
 from .history import Chosen, History, Memo, Tools
 from .messages import Message
@@ -17,12 +17,10 @@ def full(history: History, memo: Memo, tools: Tools) -> Chosen:
 def last(number: int, history: History, memo: Memo, tools: Tools) -> Chosen:
     start = history.cut_after(max(0, len(history) - number)) if len(history) > number else 0
     start = start if start < len(history) else history.cut_before(start)
-    opener = history.last_user(start)
-    return (
-        history[start:] if opener is None or opener == start else [history[opener], *history[start:]],
-        {},
-        0,
-    )
+    user_before = history.last_user(start)
+    if user_before is None or user_before == start:
+        return history[start:], {}, 0
+    return [history[user_before], *history[start:]], {}, 0
 
 
 def trim(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
@@ -31,53 +29,62 @@ def trim(budget: int, history: History, memo: Memo, tools: Tools) -> Chosen:
 
 def mask(keep: int, history: History, memo: Memo, tools: Tools) -> Chosen:
     masked: list[Message] = history.cache.setdefault("masked", [])
-    whole: list[int] = history.cache.setdefault("whole results", [])
-    whole += [at for at in range(len(masked), len(history)) if history.log.roles[at] == "tool"]
+    uncleared: list[int] = history.cache.setdefault("whole results", [])
+    uncleared += [at for at in range(len(masked), len(history)) if history.log.roles[at] == "tool"]
     masked += history[len(masked) :]
-    for at in whole[: max(0, len(whole) - keep)]:
+    for at in uncleared[: max(0, len(uncleared) - keep)]:
         masked[at] = with_text(masked[at], CLEARED, other_parts=False)
-    del whole[: max(0, len(whole) - keep)]
+    del uncleared[: max(0, len(uncleared) - keep)]
     return masked[:], {}, 0
+
+
+def latest_sizes(history: History) -> tuple[int, int]:
+    """The tokens in the user's latest message, and in the latest exchange if that is not the same message."""
+    latest_user, start = history.last_user(), history.last_exchange()
+    return 0 if latest_user is None else history.log.size(
+        latest_user
+    ), 0 if latest_user == start else history.tokens(start)
 
 
 def least_for(history: History) -> int:
     """The tokens that the user's latest message and a short form of the latest exchange need."""
-    asked, start = history.last_user(), history.cut_before(len(history))
-    own = 0 if asked is None else history.log.size(asked)
-    return own + (0 if asked == start else min(history.tokens(start), _LEAST_EXCHANGE))
+    user_tokens, exchange_tokens = latest_sizes(history)
+    return user_tokens + min(exchange_tokens, _LEAST_EXCHANGE)
 
 
 def newest(
-    history: History, budget: int, count: Tokenizer, after: int = 0, noted: bool = False
+    history: History, budget: int, count: Tokenizer, after: int = 0, after_note: bool = False
 ) -> list[Message]:
     """The newest messages from `after` on that fit, as a valid request that has the user's latest message.
 
-    It opens on a user message, unless it is `noted`: then a note will go before it.
+    It begins with a user message, unless it will be sent after a note, which has the user's role.
     """
-    start, asked, end = history.cut_within(budget, after), history.last_user(), len(history)
-    opener = history.last_user(start) if start < end else asked
-    if not start or (start < end and (opener in (None, start) or (noted and opener != asked))):
+    start, latest_user, end = history.cut_within(budget, after), history.last_user(), len(history)
+    user_before = history.last_user(start) if start < end else latest_user
+    if not start or (
+        start < end and (user_before in (None, start) or (after_note and user_before != latest_user))
+    ):
         return history[start:]
-    if opener is not None:
-        later = max(history.cut_within(budget - history.log.size(opener), after), opener + 1)
-        if later < end and history.last_user(later) == opener:
-            return [history[opener], *history[later:]]
-        if opener != asked:  # its turn is left out whole
+    if user_before is not None:
+        later = max(history.cut_within(budget - history.log.size(user_before), after), user_before + 1)
+        if later < end and history.last_user(later) == user_before:
+            return [history[user_before], *history[later:]]
+        if user_before != latest_user:  # no room for that user message, so begin at the next one
             return history[history.log.roles.index("user", start) :]
-    return _shortened(history, asked, budget, count)
+    return _shortened(history, latest_user, budget, count)
 
 
-def _shortened(history: History, asked: int | None, budget: int, count: Tokenizer) -> list[Message]:
-    """The user's latest message and the latest exchange. The exchange gives way first."""
-    start = history.cut_before(len(history))
-    exchange = [] if start == asked else history[start:]
-    if asked is None:
+def _shortened(history: History, latest_user: int | None, budget: int, count: Tokenizer) -> list[Message]:
+    """The user's latest message and the latest exchange. The exchange is shortened first."""
+    start = history.last_exchange()
+    exchange = [] if start == latest_user else history[start:]
+    if latest_user is None:
         return shortened_exchange(exchange, budget, count) or exchange
-    room = budget - history.log.size(asked)
+    room = budget - history.log.size(latest_user)
     if exchange and (short := shortened_exchange(exchange, room, count) if room > 0 else []):
-        return [history[asked], *short]
+        return [history[latest_user], *short]
     # Without its latest call, the model would make that call again.
-    attached = attached_tokens(history[asked], count)
+    attached = attached_tokens(history[latest_user], count)
     share = min(_LEAST_EXCHANGE, (budget - attached if attached < budget else budget) // 2)
     short = shortened_exchange(exchange, share, count) if exchange and room < 0 else []
-    return [shortened_request(history[asked], budget - size_of(short, count), count), *short]
+    return [shortened_request(history[latest_user], budget - size_of(short, count), count), *short]
