@@ -11,11 +11,11 @@ from typing import Any
 
 import pandas as pd
 import torch
+from controls import controls
 from langchain_core.language_models import SimpleChatModel
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
 import statelab
-from statelab.compare.controls import controls
 from statelab.strategies.langchain_messages import to_openai
 
 NAME, PROBES = "HuggingFaceTB/SmolLM2-1.7B-Instruct", 60

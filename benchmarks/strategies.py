@@ -11,8 +11,9 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
+from controls import controls
+
 import statelab
-from statelab.compare.controls import controls
 
 HALF = 0 if "--tuned" in sys.argv else 1
 CHARGED = {"input": 2, "cached": 0.2, "output": 12}  # for a million tokens, on the coding runs

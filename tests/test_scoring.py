@@ -1,6 +1,8 @@
 """What counts as needed, and as kept. Junk must not."""
 
 import json
+import runpy
+from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
@@ -8,7 +10,6 @@ from langgraph.checkpoint.memory import InMemorySaver
 from replayed import called, chat
 
 import statelab
-from statelab.compare.controls import controls
 from statelab.strategies.text import rules_in
 
 CARDS = {"cards": [{"id": "card_11", "last_four": "7447"}, {"id": "card_22", "last_four": "1907"}]}
@@ -149,6 +150,7 @@ def test_compare_kept_and_diagnose_agree():
 @pytest.mark.filterwarnings("ignore:.*left out")
 def test_on_tau_bench_the_references_hold_and_the_controls_lose(public):
     runs = statelab.load(public("tau-bench/gpt-4o-airline.json"))
+    controls = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "controls.py"))["controls"]
     table = statelab.compare(runs, ["full", "mask:3", "trim:500", *controls(500)], tokenizer="chars4")
     table = table.set_index("strategy")
     full, trim = table.loc["full"], table.loc["trim:500"]
