@@ -95,7 +95,7 @@ for (visible, kept), rows in shortened.groupby(["visible", "kept"]):
 for name, rows in answers[answers["link"]].groupby("strategy", sort=False):
     print(f"link probes, {name}: kept {rows['kept'].sum()}, right in {share(rows['correct'])}")
 
-# If `kept` were a perfect predictor, the model would be right on just the kept probes that it gets right with everything sent.
+# If `kept` were exact, the model would be right on just the kept probes that it gets right with everything sent.
 with_everything = answers.loc[answers["strategy"] == "full", "correct"].to_numpy()
 for name, rows in shortened.groupby("strategy", sort=False):
     predicted = rows["kept"] & with_everything

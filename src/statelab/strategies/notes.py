@@ -190,7 +190,7 @@ class Notes:
         return sorted(heapq.nlargest(most, best, key=best.__getitem__))
 
     def write(self, budget: int, count: Tokenizer, sent: list[Message], calls: Sequence[str] = ()) -> str:
-        """The note, within the budget. What the messages that are `sent` with it already show is left out.
+        """The note, within the budget. It leaves out what is already in the messages `sent` with it.
 
         The user's rules go in first, then `calls`, which come from call_lines(), and then the other entries.
         """
