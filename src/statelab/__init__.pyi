@@ -1,0 +1,34 @@
+# The public names. Type checkers read this file, and so does lazy-loader, which needs relative imports.
+
+from .compare.peers import apply as apply
+from .compare.peers import middleware as middleware
+from .compare.recorded import kept as kept
+from .compare.table import compare as compare
+from .compare.table import lost as lost
+from .course.exercises import exercise as exercise
+from .course.progress import progress as progress
+from .database.deleting import delete as delete
+from .database.exporting import export as export
+from .database.queries import growth as growth
+from .database.queries import runs as runs
+from .database.queries import sql as sql
+from .diagnose.diagnose import diagnose as diagnose
+from .drills.run import drill as drill
+from .endpoint.chat_model import chat_model as chat_model
+from .errors import StatelabError as StatelabError
+from .readers.load import load as load
+from .recording.endpoint import endpoint as endpoint
+from .recording.playback import playback as playback
+from .recording.record import record as record
+from .services.servers import postgres as postgres
+from .services.servers import redis as redis
+from .strategies.offload import read_result as read_result
+from .views.inspector.widget import inspect as inspect
+from .views.lab import strategy_lab as strategy_lab
+from .views.plots import plot_growth as plot_growth
+from .views.plots import plot_kept as plot_kept
+from .views.plots import plot_requests as plot_requests
+from .views.plots import plot_summaries as plot_summaries
+from .views.plots import plot_tradeoff as plot_tradeoff
+from .views.tables import requests as requests
+from .views.timeline import plot_drill as plot_drill
