@@ -1,4 +1,4 @@
-"""The learner's copy of the course, the exercise runner, and the package's front door."""
+"""The learner's copy of the course, the exercise runner, and importing the package and its command."""
 
 import json
 import re
@@ -66,7 +66,36 @@ def test_verdicts():
 
 
 def test_importing_loads_nothing_heavy():
-    program = (
-        "import statelab, sys; print({'langchain_core', 'pandas', 'matplotlib', 'duckdb'} & set(sys.modules))"
-    )
+    program = "import statelab.cli, sys; print({'langchain_core', 'pandas', 'matplotlib', 'duckdb'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.parametrize("folder_first", [True, False])
+def test_public_functions_win_over_folders_of_the_same_name(folder_first):
+    steps = [
+        "import statelab.compare.table, statelab.diagnose.diagnose, statelab.endpoint.provider",
+        "from statelab import compare, diagnose, endpoint",
+    ]
+    check = (
+        "import statelab; assert all(map(callable, [statelab.compare, statelab.diagnose, statelab.endpoint]))"
+    )
+    program = "\n".join([*(steps if folder_first else reversed(steps)), check])
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [([], 2), (["[/b]\x1b[2J"], 2), (["convert", "a", "[/b]\x1b[2J"], 2), (["reset", "0", "[/b]\x1b[2J"], 1)],
+)
+def test_bad_arguments_give_one_line_of_plain_text(arguments, code, capsys):
+    assert main(arguments) == code
+    out, error = capsys.readouterr()
+    assert out == "" and re.fullmatch(r"statelab: [^\x1b\n]+\n", error)
+    assert ("[/b]" in error) == bool(arguments)
+
+
+def test_a_closed_pipe_is_not_an_error():
+    command = [sys.executable, "-m", "statelab", "convert", "long-ticket"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)

@@ -1,4 +1,4 @@
-"""The manual: its examples run, its links lead somewhere, and it names all that is public."""
+"""The manual: its examples run, its links work, and it names all that is public."""
 
 import re
 import shlex
@@ -29,16 +29,16 @@ def test_every_public_name_exists_and_is_documented():
 
 def test_every_command_and_option_is_documented(capsys):
     def helped(*words):
-        with pytest.raises(SystemExit):
-            main([*words, "--help"])
+        assert main([*words, "--help"]) == 0
         return capsys.readouterr().out
 
     page = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8")
-    commands = re.findall(r"^    (\w+)  ", helped(), re.M)
+    commands = re.findall(r"^  (\w+)  ", helped(), re.M)
     assert len(commands) > 10
     for command in commands:
         assert f"`statelab {command}" in page
-        assert [o for o in re.findall(r"\[(-[\w-]+)", helped(command)) if o != "-h" and o not in page] == []
+        options = set(re.findall(r"^  (-[\w-]+)", helped(command), re.M))
+        assert {option for option in options if option not in page} <= {"-h"} <= options
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/diagnosis.md", "docs/strategies.md"])

@@ -1,67 +1,85 @@
-"""The commands around the lessons: lab, reset, grade and doctor.
+"""The commands for the course: lab, reset, grade and doctor.
 
-Each imports what it needs, so that the doctor still runs when a dependency is missing.
+Each imports its own code, so that the doctor still starts when a dependency of another is missing.
 """
 
-import argparse
 import json
-import signal
-import sys
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
 
-from statelab.cli.shared import Commands, check_port, printable
+from typer import Argument, Option, Typer
+
+from statelab.cli.common import AsJson, check_port, printable, show_on_stderr, sigterm_as_interrupt
 from statelab.errors import StatelabError
 
+app = Typer()
 _FOLDER = Path("statelab-course")
 
 
-def _lab(args: argparse.Namespace) -> None:
-    from statelab.course.copying import copy_course
-    from statelab.course.launch import open_lab
+@app.command()
+def lab(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Your copy. Your edits there are kept.")] = _FOLDER,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    port: Annotated[int | None, Option(metavar="N", help="Default: the first free port from 8888.")] = None,
+    copy_only: Annotated[bool, Option("--copy-only", help="Stop after copying, as on a JupyterHub.")] = False,
+) -> None:
+    """Copy the lessons into a folder and open JupyterLab."""
+    from statelab.course import copying, launch
 
-    check_port(args.port)
-    folder = args.folder.expanduser().resolve()
-    copied = copy_course(folder)
-    print(f"The lessons are in {folder}.", file=sys.stderr)
-    for says, names in {
+    check_port(port)
+    folder = folder.expanduser().resolve()
+    copied = copying.copy_course(folder)
+    show_on_stderr(f"The lessons are in {folder}.")
+    for heading, names in {
         "New in this version": [name for name in copied.added if name.endswith(".ipynb")],
         "Kept as you left them": copied.edited,
         "These have a newer version, which `statelab reset NAME` fetches, with yours as a backup": copied.outdated,
     }.items():
         if names:
-            print(f"{says}: {', '.join(names)}.", file=sys.stderr)
-    if not args.copy_only:
-        open_lab(folder, not args.no_browser, args.port)
+            show_on_stderr(f"{heading}: {', '.join(names)}.")
+    if not copy_only:
+        launch.open_lab(folder, not no_browser, port)
 
 
-def _reset(args: argparse.Namespace) -> None:
-    from statelab.course.copying import reset
+@app.command()
+def reset(
+    lesson: Annotated[str, Argument(metavar="LESSON", help="Its number or name, or another course file.")],
+    folder: Annotated[Path | None, Argument(metavar="DIR", help=f"Default: {_FOLDER}, or here.")] = None,
+) -> None:
+    """Start one lesson again, and keep your copy as a backup."""
+    from statelab.course import copying
 
-    folder = args.folder or (_FOLDER if _FOLDER.is_dir() else Path())
-    fresh, backup = reset(args.lesson, folder.expanduser().resolve())
-    print(f"{fresh} is as new." + (f" Yours is kept as {backup}." if backup else ""))
+    folder = folder or (_FOLDER if _FOLDER.is_dir() else Path())
+    fresh, backup = copying.reset(lesson, folder.expanduser().resolve())
+    print(printable(f"{fresh} has been reset." + (f" Yours is kept as {backup}." if backup else "")))
     print("If it is open in JupyterLab, choose File > Reload Notebook from Disk.")
 
 
-def _grade(args: argparse.Namespace) -> None:
-    from statelab.course.grading import grade, notebooks_in
+@app.command()
+def grade(
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="Its subfolders are searched too.")],
+    timeout: Annotated[float, Option(metavar="S", help="Seconds that one cell may take.")] = 120,
+    as_json: AsJson = False,
+) -> None:
+    """Run and grade learners' notebooks, with no sandbox."""
+    from statelab.course import grading
 
-    if not 0 < args.timeout < 10**6:
-        raise StatelabError(f"--timeout must be a positive number of seconds, not {args.timeout:g}.")
-    found = notebooks_in(folder := args.folder.expanduser())
-    print(
+    if not 0 < timeout < 10**6:
+        raise StatelabError(f"--timeout must be a positive number of seconds, not {timeout:g}.")
+    folder = folder.expanduser()
+    found = grading.notebooks_in(folder)
+    show_on_stderr(
         f"Running the code in {len(found)} notebooks, with your rights and no sandbox. "
-        "Grade only work that you trust, or use a container.",
-        file=sys.stderr,
+        "Grade only work that you trust, or use a container."
     )
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the kernel is stopped
     rows = []
-    for number, path in enumerate(found, 1):
-        print(printable(f"{number} of {len(found)}: {path.relative_to(folder)}"), file=sys.stderr)
-        rows.append({"notebook": path.relative_to(folder).as_posix(), **asdict(grade(path, args.timeout))})
-    if args.json:
+    with sigterm_as_interrupt():
+        for number, path in enumerate(found, 1):
+            name = path.relative_to(folder).as_posix()
+            show_on_stderr(f"{number} of {len(found)}: {name}")
+            rows.append({"notebook": name, **asdict(grading.grade(path, timeout))})
+    if as_json:
         print(json.dumps(rows))
         return
     width = max(len(row["notebook"]) for row in rows)
@@ -72,55 +90,20 @@ def _grade(args: argparse.Namespace) -> None:
         print(printable(line + (f": {row['detail']}" if row["detail"] else "")))
 
 
-def _doctor(args: argparse.Namespace) -> int:
+@app.command()
+def doctor(
+    fetch: Annotated[bool, Option("--fetch", help="Download all that the course needs offline.")] = False,
+    as_json: AsJson = False,
+) -> int:
+    """Check what is installed, and say how to fix what is not."""
     from statelab.course.doctor import examine
 
-    checks, out = [], sys.stdout
-    with redirect_stdout(sys.stderr):  # what is being downloaded
-        for check in examine(args.fetch):
-            checks.append(check)
-            if not args.json:
-                mend = f"\n{'':24}{check.mend}" if check.mend else ""
-                print(printable(f"{check.status:8}{check.name:16}{check.found}{mend}"), file=out, flush=True)
-    if args.json:
+    checks = []
+    for check in examine(fetch):
+        checks.append(check)
+        if not as_json:
+            fix = f"\n{'':24}{check.mend}" if check.mend else ""
+            print(printable(f"{check.status:8}{check.name:16}{check.found}{fix}"), flush=True)
+    if as_json:
         print(json.dumps([asdict(check) for check in checks]))
-    return any(check.status == "broken" for check in checks)
-
-
-def add_to(commands: Commands) -> None:
-    lab = commands.add_parser("lab", help="copy the lessons into a folder and open JupyterLab")
-    lab.add_argument(
-        "folder",
-        metavar="DIR",
-        nargs="?",
-        type=Path,
-        default=_FOLDER,
-        help="where your copy goes (default: statelab-course); your edits are never overwritten",
-    )
-    lab.add_argument("--no-browser", action="store_true", help="print the address instead of opening it")
-    lab.add_argument("--port", type=int, metavar="N", help="default: the first free port from 8888")
-    lab.add_argument("--copy-only", action="store_true", help="stop after copying, as on a JupyterHub")
-    lab.set_defaults(command=_lab)
-
-    fresh = commands.add_parser("reset", help="start one lesson again, with your copy kept as a backup")
-    fresh.add_argument("lesson", metavar="LESSON", help="its number or name, or another file of the course")
-    fresh.add_argument(
-        "folder", metavar="DIR", nargs="?", type=Path, help=f"default: {_FOLDER}, or else here"
-    )
-    fresh.set_defaults(command=_reset)
-
-    says = "run the code in a folder of learners' notebooks, and table their exercises"
-    grade = commands.add_parser("grade", help=says, description=f"This will {says}. There is no sandbox.")
-    grade.add_argument("folder", metavar="FOLDER", type=Path, help="searched with its subfolders")
-    grade.add_argument(
-        "--timeout", type=float, default=120, metavar="S", help="seconds for one cell (default: 120)"
-    )
-    grade.add_argument("--json", action="store_true", help="print one JSON array of rows")
-    grade.set_defaults(command=_grade)
-
-    doctor = commands.add_parser("doctor", help="what is installed, what is missing, and how to mend it")
-    doctor.add_argument(
-        "--fetch", action="store_true", help="download all that the course needs, to work offline"
-    )
-    doctor.add_argument("--json", action="store_true", help="print one JSON array of rows")
-    doctor.set_defaults(command=_doctor)
+    return int(any(check.status == "broken" for check in checks))
