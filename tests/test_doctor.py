@@ -1,9 +1,10 @@
-"""The doctor: each failure is brought about for real, and its mend is looked for in what the doctor says."""
+"""The doctor: each test causes a real failure, and looks for its fix in the doctor's report."""
 
 import ast
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,10 +12,14 @@ import tempfile
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import annotated_doc
 import duckdb
+import lazy_loader
 import psutil
 import psycopg
 import pytest
+import shellingham
+import typer
 
 import statelab
 from statelab import paths
@@ -35,10 +40,10 @@ def write(path, text):
     return path
 
 
-def broken(name, found, mend, fetch=False):
+def broken(name, found, fix, fetch=False):
     result = check(name, fetch)
     assert result.status == "broken", result
-    assert re.search(found, result.found) and re.search(mend, result.mend), result
+    assert re.search(found, result.found) and re.search(fix, result.mend), result
     return result
 
 
@@ -101,7 +106,7 @@ def test_packages_that_are_absent_or_of_the_wrong_version(shadow):
         ("import os; os._exit(9)", "died with status 9"),
     ],
 )
-def test_dependencies_that_do_not_load_spoil_only_their_own_checks(shadow, bare, code, found):
+def test_dependencies_that_do_not_load_fail_only_their_own_checks(shadow, bare, code, found):
     for module in ("agno", "jupyter_client", "ipywidgets", "duckdb", "filelock", "platformdirs", "httpx2"):
         shadow(f"{module}.py", code)
     python, packages, *rest = examine()
@@ -109,16 +114,16 @@ def test_dependencies_that_do_not_load_spoil_only_their_own_checks(shadow, bare,
     assert all(c.status == "broken" and found in c.found and "uv sync" in c.mend for c in rest), rest
 
 
-def test_the_doctor_itself_needs_no_dependency():
-    program = (
-        f"import sys; sys.path.append({str(Path(statelab.__file__).parents[1])!r}); import {doctor.__name__}"
-    )
+def test_the_doctor_starts_with_no_dependency_but_typer_and_lazy_loader(tmp_path):
+    for module in (statelab, lazy_loader, typer, annotated_doc, shellingham):  # Typer imports the last two
+        shutil.copytree(Path(module.__file__).parent, tmp_path / module.__name__)
+    program = f"import sys; sys.path.append({str(tmp_path)!r}); import statelab.cli, {doctor.__name__}"
     subprocess.run([sys.executable, "-I", "-S", "-c", program], check=True)
 
 
 def test_a_check_that_hangs_is_stopped(shadow, monkeypatch):
     shadow("ipywidgets.py", "import time; time.sleep(600)")
-    monkeypatch.setattr(doctor, "_PATIENCE", 1)
+    monkeypatch.setattr(doctor, "_TIMEOUT", 1)
     broken("Widgets", "had not ended after 1 s", "Try again")
 
 
@@ -143,7 +148,7 @@ def kernel_in(folder, *argv, **environment):
     write(folder / "kernels/python3/kernel.json", json.dumps(spec))
 
 
-def test_a_users_own_kernel_is_passed_over_as_the_lab_passes_it_over(tmp_path, monkeypatch):
+def test_a_users_own_kernel_is_ignored_as_the_lab_ignores_it(tmp_path, monkeypatch):
     kernel_in(tmp_path, str(tmp_path / "deleted-python"))
     monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path))
     monkeypatch.setenv("JUPYTER_PREFER_ENV_PATH", "0")
@@ -184,29 +189,29 @@ def test_jupyterlab_without_its_pages(tmp_path, monkeypatch):
     broken("Widgets", "pages are not in", "Unset JUPYTERLAB_DIR")
 
 
-def test_a_store_that_is_sound_and_then_held_open(home):
+def test_a_database_that_is_sound_and_then_held_open(home):
     statelab.sql("select 1")
-    assert check("Store").found.endswith("holds 0 runs")
+    assert check("Database").found.endswith("holds 0 runs")
     with duckdb.connect(home / "runs.duckdb"):
-        broken("Store", "held open", "^Close that connection")
+        broken("Database", "held open", "^Close that connection")
 
 
-def test_a_damaged_store_is_left_as_it_is(home):
-    store = write(home / "runs.duckdb", "not a database" * 999)
-    broken("Store", "is damaged", "^Restore a copy, or move it away")
-    assert store.read_text() == "not a database" * 999
+def test_a_damaged_database_is_left_as_it_is(home):
+    database = write(home / "runs.duckdb", "not a database" * 999)
+    broken("Database", "is damaged", "^Restore a copy, or move it away")
+    assert database.read_text() == "not a database" * 999
 
 
-def test_a_store_from_a_newer_release(home):
+def test_a_database_from_a_newer_release(home):
     statelab.sql("select 1")
     with duckdb.connect(home / "runs.duckdb") as db:
         db.execute("insert into raw.version values (999)")
-    broken("Store", "newer statelab", "^Upgrade")
+    broken("Database", "newer statelab", "^Upgrade")
 
 
-@pytest.mark.parametrize("name", ["Store", *DOWNLOADED])
+@pytest.mark.parametrize("name", ["Database", *DOWNLOADED])
 def test_a_folder_that_cannot_be_written(bare, tmp_path, monkeypatch, name):
-    variable = "STATELAB_HOME" if name == "Store" else "STATELAB_CACHE"
+    variable = "STATELAB_HOME" if name == "Database" else "STATELAB_CACHE"
     monkeypatch.setenv(variable, str(write(tmp_path / "a file", "") / "folder"))
     broken(name, "Cannot write in", f"Set {variable}")
 
@@ -220,10 +225,10 @@ def test_a_download_that_has_been_damaged(bare, name, program):
     broken(name, "does not run", "^Delete the folder")
 
 
-def test_a_fetch_that_fails(bare, shadow, capsys):
+def test_a_fetch_that_fails(bare, shadow, capfd):
     shadow("rattler.py", NO_INSTALLER)
     broken("Node", "could not be installed", "^Try again with a network, or install Node", fetch=True)
-    printed = capsys.readouterr()
+    printed = capfd.readouterr()
     assert (printed.out, "Downloading" in printed.err) == ("", True)
 
 
@@ -258,7 +263,7 @@ def listing(*names):
 
 
 @pytest.mark.parametrize(
-    ("answer", "status", "told"),
+    ("answer", "status", "expected"),
     [
         (listing("other", "tiny"), "ok", "tiny is listed"),
         (listing("tiny:latest"), "ok", "tiny is listed"),
@@ -272,13 +277,13 @@ def listing(*names):
         ((500, b"\x1b[2J you sent swordfish"), "broken", "?[2J you sent [redacted]"),
     ],
 )
-def test_the_chosen_model_is_looked_for_and_never_called(monkeypatch, mock_server, answer, status, told):
+def test_the_chosen_model_is_looked_for_and_never_called(monkeypatch, mock_server, answer, status, expected):
     url, hits = mock_server(lambda request: answer)
     monkeypatch.setenv("STATELAB_MODEL", "tiny")
     monkeypatch.setenv("OPENAI_BASE_URL", url.replace("//", "//me:swordfish@"))
     monkeypatch.setenv("OPENAI_API_KEY", "hunter2")
     result = check("Model")
-    assert result.status == status and told in result.found + result.mend, result
+    assert result.status == status and expected in result.found + result.mend, result
     assert not re.search("hunter2|swordfish", str(result))
     assert {hit.command for hit in hits} == {"GET"}
 
@@ -335,7 +340,7 @@ def test_after_a_fetch_nothing_is_downloaded(bare, shadow, tmp_path, monkeypatch
     assert set((tmp_path / "network.log").read_text().splitlines()) == {"guarding", "guarding node"}
     assert not (tmp_path / "asked").exists()
 
-    # The mends that need a real Node.
+    # The fixes that need a real Node.
     (node.packages() / "node_modules/zod").rename(bare / "zod")
     broken("npm packages", "zod", f"delete {re.escape(str(node.packages()))}")
     monkeypatch.setenv("NODE_OPTIONS", "--require ./absent.cjs")

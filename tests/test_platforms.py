@@ -1,4 +1,4 @@
-"""What Windows and a shared hub do differently, brought about on whichever system runs the tests."""
+"""What Windows and a shared hub do differently, simulated on whichever system runs the tests."""
 
 import sys
 from datetime import UTC, datetime

@@ -138,7 +138,7 @@ print(psycopg.connect(start().url).execute("select 1").fetchone(), os.geteuid() 
     assert done.stdout == "(1,) True\n", done.stderr
 
 
-def test_a_program_too_old_is_passed_over_and_conda_forges_is_installed(tmp_path, monkeypatch, capsys):
+def test_a_program_too_old_is_ignored_and_conda_forges_is_installed(tmp_path, monkeypatch, capsys):
     (old := tmp_path / "node").write_text("#!/bin/sh\necho v20.1.0\n")
     old.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -152,9 +152,9 @@ def test_a_program_too_old_is_passed_over_and_conda_forges_is_installed(tmp_path
     assert programs.find(programs.NODE) == old
 
 
-def test_a_program_that_cannot_be_had(tmp_path, monkeypatch):
+def test_a_program_that_cannot_be_installed(tmp_path, monkeypatch):
     monkeypatch.setenv("STATELAB_CACHE", str(tmp_path))
-    future = programs.Program("redis-server", "redis-server", 999, programs.REDIS.otherwise)
+    future = programs.Program("redis-server", "redis-server", 999, programs.REDIS.alternative)
     with pytest.raises(StatelabError, match=r"could not be installed.*STATELAB_REDIS_URL"):
         programs.find(future)
 
@@ -168,12 +168,12 @@ def installer_runs(tmp_path, monkeypatch):
     return (tmp_path / "sitecustomize.py").write_text
 
 
-def test_an_install_stands_though_python_would_crash_as_it_shuts_down(installer_runs, tmp_path):
+def test_an_install_succeeds_although_python_would_crash_as_it_shuts_down(installer_runs, tmp_path):
     installer_runs("import atexit, os; atexit.register(os._exit, 139)")
     assert programs.find(programs.REDIS).is_relative_to(tmp_path / "cache")
 
 
-def test_an_installer_that_dies_without_a_word(installer_runs):
+def test_an_installer_that_dies_without_a_message(installer_runs):
     installer_runs("import os; os._exit(9)")
     with pytest.raises(StatelabError, match="the installer ended with status 9"):
         programs.find(programs.REDIS)
@@ -255,19 +255,19 @@ def test_a_column_that_the_user_made_with_our_pgvector_survives(theirs, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("setup", "told"),
+    ("setup", "expected"),
     [
         ("select 1", "administrator run CREATE"),
         ("create schema s; create extension vector schema s", "USAGE"),
     ],
 )
-def test_a_role_that_may_not_have_pgvector_is_told_what_to_ask_for(theirs, monkeypatch, setup, told):
+def test_a_role_that_may_not_have_pgvector_is_told_what_to_ask_for(theirs, monkeypatch, setup, expected):
     parts, role = urlsplit(theirs), f"role_{uuid4().hex}"
     query(theirs, f"create role {role} login password '{parts.password}'")
     query(theirs, f"grant create on database {parts.path[1:]} to {role}; {setup}")
     before = contents(theirs)
     monkeypatch.setenv("STATELAB_POSTGRES_URL", theirs.replace("//statelab:", f"//{role}:"))
-    with pytest.raises(StatelabError, match=told) as error:
+    with pytest.raises(StatelabError, match=expected) as error:
         statelab.postgres(pgvector=True)
     assert parts.password not in str(error.value)
     assert contents(theirs) == before

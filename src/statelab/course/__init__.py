@@ -1,1 +1,1 @@
-"""The course around the lessons: launcher, lesson build and exercise runner."""
+"""Running the course: the launcher, the lesson build, exercises, grading and the doctor."""

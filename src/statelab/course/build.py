@@ -23,18 +23,27 @@ def execute(lesson: NotebookNode, environment: dict[str, str] | None = None) -> 
         return client.execute(cwd=str(folder), env=settings | (environment or {}))
 
 
+def _is_progress_bar(output: NotebookNode) -> bool:
+    return "%|" in output.get("data", {}).get("text/plain", "")
+
+
+def _for_saving(output: NotebookNode) -> NotebookNode:
+    data = output.get("data", {})
+    if "image/png" in data:  # the HTML holds the same figure again
+        data.pop("text/html", None)
+    if _WIDGET in data:  # a saved widget has no kernel, and would show as an error
+        static = {"text/html": data["text/html"]} if "text/html" in data else {}
+        output.data = {"text/plain": "[An interactive widget: run the notebook to use it.]", **static}
+    return output
+
+
 def build(source: Path) -> Path:
     lesson = notebook(source)
     metadata = lesson.metadata.copy()
     execute(lesson).metadata = metadata
-    for cell in (cell for cell in lesson.cells if cell.cell_type == "code"):  # a progress bar that has closed
-        cell.outputs = [o for o in cell.outputs if "%|" not in o.get("data", {}).get("text/plain", "")]
-    for output in (output for cell in lesson.cells for output in cell.get("outputs", ())):
-        if "image/png" in output.get("data", {}):  # one copy of a figure is enough to save
-            output.data.pop("text/html", None)
-        if _WIDGET in output.get("data", {}):  # a saved widget has no kernel, and would show as an error
-            still = {kind: data for kind, data in output.data.items() if kind == "text/html"}
-            output.data = {"text/plain": "[An interactive widget: run the notebook to use it.]", **still}
+    for cell in lesson.cells:
+        if cell.cell_type == "code":
+            cell.outputs = [_for_saving(output) for output in cell.outputs if not _is_progress_bar(output)]
     built = paths.bundled("notebooks") / f"{source.stem}.ipynb"
     built.write_text(nbformat.writes(lesson) + "\n", encoding="utf-8", newline="\n")
     return built

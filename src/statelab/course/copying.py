@@ -6,20 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import count
 from pathlib import Path
 
 from statelab import paths
 from statelab.errors import StatelabError
 
-_RECEIPT = ".statelab-copied.json"  # the digest of each file as it was copied
+_DIGESTS = ".statelab-copied.json"  # the digest of each file as it was copied
 
 
 @dataclass
 class Copied:
     added: list[str] = field(default_factory=list)  # new since the last copy into this folder
     edited: list[str] = field(default_factory=list)  # changed by the learner, and so left alone
-    outdated: list[str] = field(default_factory=list)  # those of them that have a newer version
+    outdated: list[str] = field(default_factory=list)  # edited, and statelab has a newer version
 
 
 def _files() -> Iterator[tuple[str, bytes]]:
@@ -45,61 +44,66 @@ def _digest(data: bytes) -> str:
 
 
 @contextmanager
-def _receipt(folder: Path) -> Iterator[dict[str, str]]:
+def _saved_digests(folder: Path) -> Iterator[dict[str, str]]:
+    """The digests of the last copy. Changes to them are saved at the end of the block."""
     try:
-        digests = dict(json.loads((folder / _RECEIPT).read_bytes()))
+        digests = dict(json.loads((folder / _DIGESTS).read_bytes()))
     except (OSError, ValueError, TypeError):
         digests = {}
     try:
         yield digests
-        paths.write_whole(folder / _RECEIPT, json.dumps(digests, indent=1).encode())
+        paths.write_whole(folder / _DIGESTS, json.dumps(digests, indent=1).encode())
     except OSError as error:
-        raise StatelabError(
-            f"Cannot copy the course into {folder}: {error.strerror}. Name another folder."
-        ) from None
+        problem = f"Cannot copy the course into {folder}: {error.strerror}."
+        raise StatelabError(problem, "Name another folder.") from None
 
 
 def copy_course(folder: Path) -> Copied:
-    """Copy what is missing and renew what is untouched."""
+    """Copy the missing files, and update those that the learner has not edited."""
     copied = Copied()
-    with _receipt(folder) as digests:
+    with _saved_digests(folder) as digests:
         known = set(digests)
         for name, data in _files():
             path, fresh = folder / name, _digest(data)
             present = _digest(path.read_bytes()) if path.exists() else None
             if present not in (None, digests.get(name), fresh):
                 copied.edited.append(name)
-                copied.outdated += [name] if digests.get(name, fresh) != fresh else []
+                if digests.get(name, fresh) != fresh:
+                    copied.outdated.append(name)
                 continue
             if present != fresh:
                 paths.write_whole(path, data)
-            copied.added += [name] if known and name not in known else []
+            if known and name not in known:
+                copied.added.append(name)
             digests[name] = fresh
     return copied
 
 
 def reset(lesson: str, folder: Path) -> tuple[Path, Path | None]:
-    """A fresh copy of one lesson, or of any other file of the course. Returns it, and the backup of the learner's."""
-    if not (folder / _RECEIPT).exists():
-        raise StatelabError(
-            f"{folder} is not a copy of the course. Name the folder that `statelab lab` made."
-        )
+    """Restore one lesson, or another file of the course. Returns its path, and the backup's if one was made."""
+    if not (folder / _DIGESTS).exists():
+        raise StatelabError(f"{folder} is not a copy of the course.", "Name the folder of `statelab lab`.")
     files = dict(_files())
     lessons = [name for name in files if name.endswith(".ipynb")]
     wanted = f"{int(lesson):02}_" if lesson.isdecimal() else lesson.replace("\\", "/")
     found = [wanted] if wanted in files else [name for name in lessons if name.startswith(wanted)]
     if len(found) != 1:
         names = ", ".join(name.removesuffix(".ipynb") for name in lessons)
-        raise StatelabError(f"{lesson!r} does not name one lesson. The lessons are: {names}.")
+        raise StatelabError(f"{lesson!r} does not name one lesson.", f"The lessons are: {names}.")
     [name], backup = found, None
-    with _receipt(folder) as digests:
+    with _saved_digests(folder) as digests:
         if (path := folder / name).exists() and (own := path.read_bytes()) != files[name]:
-            stem = f"{path.stem} {datetime.now():%Y-%m-%d %H.%M.%S}"
-            tries = (f"{stem}{f' ({number})' if number else ''}{path.suffix}" for number in count())
-            backup = (
-                folder / "backups" / next(each for each in tries if not (folder / "backups" / each).exists())
-            )
+            backup = _unused_backup_path(folder / "backups", path)
             paths.write_whole(backup, own)
         paths.write_whole(path, files[name])
         digests[name] = _digest(files[name])
     return path, backup
+
+
+def _unused_backup_path(backups: Path, original: Path) -> Path:
+    stem = f"{original.stem} {datetime.now():%Y-%m-%d %H.%M.%S}"
+    path, number = backups / f"{stem}{original.suffix}", 0
+    while path.exists():
+        number += 1
+        path = backups / f"{stem} ({number}){original.suffix}"
+    return path

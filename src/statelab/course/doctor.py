@@ -1,88 +1,79 @@
-"""Examining whether this machine can run the course, with each check in a process of its own.
+"""Checking whether this machine can run the course.
 
-Only the standard library is imported here, so that a dependency that is absent, crashes or hangs spoils one check.
+Each check has a process of its own, so that a dependency that is absent, crashes or hangs fails only that check.
 """
 
 import json
-import os
 import subprocess
 import sys
-import tempfile
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
 
-from statelab.course.checks import CHECKS, REINSTALL, VERDICT, Status, scrubbed
+from statelab.course.checks import CHECKS, REINSTALL, last_line, without_secrets
 
-_PATIENCE = 180  # seconds for a check that downloads nothing
+_TIMEOUT = 180  # seconds for a check that downloads nothing
+_STDERR = 2
 
 
 @dataclass(frozen=True)
 class Check:
-    """What is "missing" will be downloaded on first use. `mend` is empty if all is well."""
+    """One row of the report. The field names are the keys of `statelab doctor --json`."""
 
     name: str
-    status: Status
+    status: Literal["ok", "missing", "broken"]  # what is missing is downloaded on first use
     found: str
-    mend: str = ""
+    mend: str = ""  # how to fix it
 
 
 def examine(fetch: bool = False) -> Iterator[Check]:
-    """Each check as it ends. `fetch` first installs what is missing, and tells of it on stderr."""
-    for name in CHECKS:
-        yield check(name, fetch)
+    """Each check as it ends. `fetch` first installs what is missing, and reports that on stderr."""
+    return (check(name, fetch) for name in CHECKS)
 
 
 def check(name: str, fetch: bool = False) -> Check:
-    command = [sys.executable, "-P", "-u", "-m", "statelab.course.checks", name, *["--fetch"] * fetch]
-    verdict = None
-    with (
-        tempfile.TemporaryFile() as log,
-        subprocess.Popen(
-            command,
+    timeout = _TIMEOUT * (20 if fetch else 1)
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder, Path(folder, "log").open("w+b") as log:
+        result = Path(folder, "result.json")
+        process = subprocess.Popen(
+            [
+                sys.executable,
+                "-P",
+                "-u",
+                "-m",
+                "statelab.course.checks",
+                name,
+                str(result),
+                json.dumps(fetch),
+            ],
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            stdout=_STDERR,
             stderr=log,
-            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
-            encoding="utf-8",
-            errors="replace",
-            start_new_session=True,  # one interrupt reaches it, from _end: a second would cut its tidying short
-        ) as process,
-    ):
-        late = threading.Event()
-
-        def give_up() -> None:
-            late.set()
-            _end(process)
-
-        timer = threading.Timer(_PATIENCE * (20 if fetch else 1), give_up)
-        try:
-            timer.start()
-            for line in process.stdout or ():
-                if line.startswith(VERDICT):
-                    verdict = json.loads(line.removeprefix(VERDICT))
-                elif line.strip():
-                    print(scrubbed(line), file=sys.stderr, flush=True)
-            process.wait()
-        finally:
-            timer.cancel()
-            _end(process)
-        if verdict:
-            return Check(name, *verdict)
-        if late.is_set():
-            mend = "Try again when the machine is less busy, and check any server that your settings name."
-            return Check(name, "broken", f"The check had not ended after {timer.interval:g} s.", mend)
-        log.seek(0)
-        last = "".join(log.read().decode(errors="replace").strip().splitlines()[-1:])
-        return Check(
-            name, "broken", scrubbed(f"The check died with status {process.returncode}. {last}"), REINSTALL
+            start_new_session=True,  # Ctrl+C must not reach it: a second signal would interrupt its cleanup
         )
+        timed_out = False
+        try:
+            process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            timed_out = True
+        finally:
+            _stop(process)
+        if result.exists():
+            return Check(name, *json.loads(result.read_bytes()))
+        if timed_out:
+            fix = "Try again when the machine is less busy, and check any server that your settings name."
+            return Check(name, "broken", f"The check had not ended after {timeout:g} s.", fix)
+        problem = f"The check died with status {process.returncode}. {last_line(log)}"
+        return Check(name, "broken", without_secrets(problem), REINSTALL)
 
 
-def _end(process: subprocess.Popen[str]) -> None:
-    """Give it time to stop the servers that it started."""
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """End the process, but first give it time to stop the servers that it started."""
     process.terminate()
     try:
         process.wait(15)
     except subprocess.TimeoutExpired:
         process.kill()
+        process.wait()

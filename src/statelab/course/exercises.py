@@ -1,6 +1,5 @@
 """Running an exercise's checker on a learner's answer."""
 
-import html
 import re
 import runpy
 import traceback
@@ -14,13 +13,18 @@ from typing import Any
 from statelab import paths
 from statelab.database.writer import append, now
 from statelab.errors import StatelabError
+from statelab.markup import template
 
-# Read without jupytext, whose import takes seconds that a learner would wait for.
+# Read without jupytext, which takes seconds to import.
 _SOLUTION_CELL = re.compile(r'^# %% solution="([\w-]+)"\n(.*?)(?=^# %%|\Z)', re.M | re.S)
+_NOTE = template("""
+<div style="border-left:4px solid {{ note.colour }};padding:.3em .8em"><b>{{ note.heading }}</b>
+{%- if note.text %}<pre style="white-space:pre-wrap;margin:.3em 0 0">{{ note.text }}</pre>{% endif %}</div>
+""")
 
 
 class Wrong(Exception):
-    """Raised by a checker, with what the learner should be told."""
+    """A checker raises this for a wrong answer. The learner sees the message."""
 
 
 def expect(got: Any, wanted: Any, what: str) -> None:
@@ -46,11 +50,7 @@ class Note:
         return f"{self.heading}\n{self.text}".strip()
 
     def _repr_html_(self) -> str:
-        body = f'<pre style="white-space:pre-wrap;margin:.3em 0 0">{html.escape(self.text)}</pre>'
-        return (
-            f'<div style="border-left:4px solid {self.colour};padding:.3em .8em">'
-            f"<b>{html.escape(self.heading)}</b>{body if self.text else ''}</div>"
-        )
+        return str(_NOTE(note=self))
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,12 +65,14 @@ class Verdict(Note):
         return self.passed
 
 
+@dataclass(eq=False)
 class Exercise:
-    def __init__(
-        self, lesson: str, name: str, checker: Callable[[Any], str | None], hints: list[str], solution: str
-    ) -> None:
-        self.name, self._checker, self._hints, self._solution = name, checker, hints, solution
-        self._lesson, self._hints_shown = lesson, 0
+    _lesson: str
+    name: str
+    _checker: Callable[[Any], str | None]
+    _hints: list[str]
+    _solution: str
+    _hints_shown: int = 0
 
     def __repr__(self) -> str:
         return f"<Exercise {self.name!r}: .check(answer), .hint(), .solution()>"
@@ -84,18 +86,18 @@ class Exercise:
         return verdict
 
     def _judge(self, answer: Any) -> Verdict:
-        helps = f'For help: statelab.exercise("{self.name}").hint(), or .solution()'
+        help_line = f'For help: statelab.exercise("{self.name}").hint(), or .solution()'
         try:
             if _is_blank(answer):
                 raise NotImplementedError
             return Verdict("Passed.", self._checker(answer) or "", "#009E73", "passed")
         except NotImplementedError:
-            return Verdict("Not attempted yet.", helps)
+            return Verdict("Not attempted yet.", help_line)
         except Wrong as wrong:
             problem = str(wrong)
         except Exception as error:
-            problem = f"Running your answer raised {type(error).__name__}: {error}{_place(error)}"
-        return Verdict("Not right yet.", f"{problem}\n\n{helps}", "#D55E00", "wrong")
+            problem = f"Running your answer raised {type(error).__name__}: {error}{_line_in_notebook(error)}"
+        return Verdict("Not right yet.", f"{problem}\n\n{help_line}", "#D55E00", "wrong")
 
     def hint(self) -> Note:
         """One more hint each time."""
@@ -108,13 +110,15 @@ class Exercise:
 
 
 def _is_blank(answer: Any) -> bool:
-    parts = (
-        answer.values() if isinstance(answer, dict) else answer if isinstance(answer, list | tuple) else ()
+    """Whether it is `...`, or a container that holds only `...`."""
+    if isinstance(answer, dict):
+        answer = list(answer.values())
+    return answer is ... or (
+        isinstance(answer, list | tuple) and bool(answer) and all(map(_is_blank, answer))
     )
-    return answer is ... or (bool(parts) and all(map(_is_blank, parts)))
 
 
-def _place(error: Exception) -> str:
+def _line_in_notebook(error: Exception) -> str:
     """The last line of the learner's own cells that the error passed through."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if Path(frame.filename).parent.name.startswith("ipykernel_")]
@@ -130,9 +134,7 @@ def _checkers(lesson: str) -> dict[str, Any]:
 def solutions() -> dict[str, dict[str, str]]:
     """For each lesson that has exercises, in order, the solution to each."""
     sources = sorted((paths.bundled("notebooks") / "source").glob("*.py"))
-    found = {
-        source.stem: dict(_SOLUTION_CELL.findall(source.read_text(encoding="utf-8"))) for source in sources
-    }
+    found = {source.stem: dict(_SOLUTION_CELL.findall(source.read_text("utf-8"))) for source in sources}
     return {lesson: each for lesson, each in found.items() if each}
 
 
@@ -145,4 +147,4 @@ def exercise(name: str) -> Exercise:
             checker = checkers[name.replace("-", "_")]
             return Exercise(lesson, name, checker, checkers["HINTS"][name], each[name].strip())
     names = ", ".join(name for each in solutions().values() for name in each)
-    raise StatelabError(f"There is no exercise named {name!r}. The exercises are: {names}.")
+    raise StatelabError(f"There is no exercise named {name!r}.", f"The exercises are: {names}.")

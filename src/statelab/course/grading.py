@@ -1,4 +1,4 @@
-"""Grading a learner's notebook by running it. Its saved outputs are not believed, and the file is not changed."""
+"""Grading a learner's notebook by running it. Its saved outputs are ignored, and the file is not changed."""
 
 import asyncio
 import json
@@ -25,6 +25,7 @@ from statelab.services.leases import end_tree
 from statelab.telemetry import NO_TELEMETRY
 
 _CHECKED = re.compile(r"""exercise\(\s*["']([\w-]+)["']""")
+_LAST_CHECKS = "SELECT exercise, arg_max(status, checked_at) FROM checks GROUP BY 1"
 _GRACE = 5  # seconds for an interrupted cell to stop, before its kernel is killed
 
 
@@ -35,29 +36,29 @@ class Grade:
     passed: list[str] = field(default_factory=list)
     wrong: list[str] = field(default_factory=list)
     outcome: str = "ran"  # or error, hung, crashed, unreadable or not a lesson
-    detail: str = ""  # of the first trouble
+    detail: str = ""  # describes the outcome
 
-    def trouble(self, outcome: str, detail: str) -> None:
+    def note_problem(self, outcome: str, detail: str) -> None:
+        """Keep the first problem, unless that was a cell's error and this one is worse."""
         if self.outcome == "ran" or (self.outcome == "error" and outcome != "error"):
             self.outcome, self.detail = outcome, " ".join(Redactor().text(detail).split())[:200]
 
 
 def notebooks_in(folder: Path) -> list[Path]:
-    """Without JupyterLab's own copies, and those that a reset put aside."""
+    """The notebooks under a folder, except JupyterLab's checkpoints and the backups of `statelab reset`."""
     found = [
         path
         for path in sorted(folder.rglob("*.ipynb"))
         if not any(part.startswith(".") or part == "backups" for part in path.relative_to(folder).parts)
     ]
     if not found:
-        raise StatelabError(
-            f"There are no notebooks in {folder}." if folder.is_dir() else f"{folder} is not a folder."
-        )
+        problem = f"There are no notebooks in {folder}." if folder.is_dir() else f"{folder} is not a folder."
+        raise StatelabError(problem, "Name the folder that holds the learners' notebooks.")
     return found
 
 
 class _Runner(NotebookClient):
-    """Interrupts a cell that hangs and goes on. It keeps no output, of which a runaway cell makes no end."""
+    """Interrupts a cell that hangs and goes on. It drops all output, because a cell may print without end."""
 
     grade: Grade
     seconds: float
@@ -73,7 +74,7 @@ class _Runner(NotebookClient):
                 for index, cell in enumerate(self.nb.cells):
                     self._run_cell(cell, index)
             except DeadKernelError:
-                self.grade.trouble("crashed", f"its kernel died in code cell {index + 1}")
+                self.grade.note_problem("crashed", f"its kernel died in code cell {index + 1}")
             finally:
                 end_tree(self._pid)
 
@@ -82,7 +83,7 @@ class _Runner(NotebookClient):
 
         def watch() -> None:
             if not done.wait(self.seconds):
-                self.grade.trouble("hung", f"code cell {index + 1} took over {self.seconds:g} s")
+                self.grade.note_problem("hung", f"code cell {index + 1} took over {self.seconds:g} s")
                 with suppress(Exception):  # the kernel may have gone meanwhile
                     asyncio.run(self.km.provisioner.send_signal(signal.SIGINT))  # type: ignore[union-attr]
                 if not done.wait(_GRACE):
@@ -90,7 +91,9 @@ class _Runner(NotebookClient):
 
         def failed(execute_reply: Any, **_: Any) -> None:
             error = execute_reply["content"]
-            self.grade.trouble("error", f"code cell {index + 1}: {error.get('ename')}: {error.get('evalue')}")
+            self.grade.note_problem(
+                "error", f"code cell {index + 1}: {error.get('ename')}: {error.get('evalue')}"
+            )
 
         self.on_cell_error = failed
         threading.Thread(target=watch, daemon=True).start()
@@ -101,38 +104,33 @@ class _Runner(NotebookClient):
 
 
 def grade(path: Path, timeout: float) -> Grade:
-    """An exercise counts by its last check, and the lesson is known by the exercises that the notebook checks."""
+    """The last check of each exercise counts. The exercises that the notebook checks identify its lesson."""
     result = Grade()
     try:
         cells = json.loads(path.read_bytes())["cells"]
         code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
     except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-        result.trouble("unreadable", f"it is not a notebook ({type(error).__name__})")
+        result.note_problem("unreadable", f"it is not a notebook ({type(error).__name__})")
         return result
     named = set(_CHECKED.findall("\n".join(code)))
     lesson = max(solutions(), key=lambda each: (len(named & solutions()[each].keys()), each == path.stem))
     if lesson != path.stem and not named & solutions()[lesson].keys():
-        result.trouble("not a lesson", "it checks no exercise, and was not run")
+        result.note_problem("not a lesson", "it checks no exercise, and was not run")
         return result
     result.lesson, result.exercises = lesson, len(solutions()[lesson])
     notebook = new_notebook(cells=[new_code_cell(source) for source in code])
     runner = _Runner(notebook, kernel_manager_class=OwnKernel, kernel_name="python3", allow_errors=True)
     runner.grade, runner.seconds = result, timeout
     with scratch_course() as (folder, environment):
-        # The grader's keys and databases are not the learner's to use by accident.
+        # Hide the grader's keys and database URLs, so that a learner's code cannot use them by accident.
         own = {k: v for k, v in environment.items() if not is_secret_name(k) and not k.endswith("_URL")}
         try:
             runner.run(folder, own | NO_TELEMETRY)
             with opened(folder) as db:
-                last = dict(
-                    db.execute(
-                        "SELECT exercise, arg_max(status, checked_at) FROM checks GROUP BY 1"
-                    ).fetchall()
-                )
+                last = dict(db.execute(_LAST_CHECKS).fetchall())
         except (StatelabError, RuntimeError) as error:
-            result.trouble("crashed", str(error))
+            result.note_problem("crashed", str(error))
             return result
-    result.passed, result.wrong = (
-        [n for n in solutions()[lesson] if last.get(n) == s] for s in ("passed", "wrong")
-    )
+    result.passed = [name for name in solutions()[lesson] if last.get(name) == "passed"]
+    result.wrong = [name for name in solutions()[lesson] if last.get(name) == "wrong"]
     return result

@@ -1,7 +1,6 @@
 """Running a notebook offline, in a kernel of this Python and a fresh copy of the course."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from statelab.telemetry import NO_TELEMETRY
 
 
 class OwnKernel(AsyncKernelManager):
-    """Passes over any "python3" kernel that the user has installed, which would not have statelab."""
+    """A kernel of this Python. A "python3" kernel that the user has installed may not have statelab."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options | {"kernel_spec_manager": KernelSpecManager(kernel_dirs=[])})
@@ -24,10 +23,7 @@ class OwnKernel(AsyncKernelManager):
 
 @contextmanager
 def scratch_course() -> Iterator[tuple[Path, dict[str, str]]]:
-    """The folder, and an environment that keeps runs there and uses the offline model."""
-    folder = Path(tempfile.mkdtemp(prefix="statelab-"))
-    try:
-        copy_course(folder)
-        yield folder, {**os.environ, **NO_TELEMETRY, "STATELAB_MODEL": "", "STATELAB_HOME": str(folder)}
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    """A temporary copy of the course, and an environment that records there and uses the offline model."""
+    with tempfile.TemporaryDirectory(prefix="statelab-", ignore_cleanup_errors=True) as folder:
+        copy_course(Path(folder))
+        yield Path(folder), {**os.environ, **NO_TELEMETRY, "STATELAB_MODEL": "", "STATELAB_HOME": folder}

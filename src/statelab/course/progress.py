@@ -1,41 +1,38 @@
 """Which exercises a learner has passed, and which comes next."""
 
-from html import escape
-
 import pandas as pd
 
 from statelab.course.exercises import solutions
 from statelab.database.queries import sql
+from statelab.markup import template
 
 _SIGNS = {"passed": "✓", "wrong": "✗", "not attempted": "○"}
+_PROGRESS = template("""
+{% macro link(lesson) %}<a href="{{ lesson }}.ipynb">{{ lesson }}</a>{% endmacro %}
+{% set left = rows | rejectattr("status", "eq", "passed") | list %}
+<p><b>{{ rows | length - left | length }} of {{ rows | length }} exercises passed.</b>
+{%- if left %} Next: {{ left[0].exercise }}, in {{ link(left[0].lesson) }}.{% endif %}</p>
+<details><summary>By lesson ({{ key }})</summary><table>
+{% for lesson, exercises in rows | groupby("lesson") %}
+<tr><td style="text-align:left">{{ link(lesson) }}</td>
+{% for row in exercises %}<td style="text-align:left">{{ signs[row.status] }} {{ row.exercise }}</td>{% endfor %}</tr>
+{% endfor %}
+</table></details>
+""")
 
 
 class Progress(pd.DataFrame):  # type: ignore[misc]
     """A row for each exercise, which a notebook shows as a line for each lesson."""
 
     def _repr_html_(self) -> str:
-        left = self[self["status"] != "passed"]
-        summary = f"<b>{len(self) - len(left)} of {len(self)} exercises passed.</b> "
-        for row in left[:1].itertuples():
-            summary += f"Next: {escape(row.exercise)}, in {_link(row.lesson)}."
-        lines = []
-        for lesson, rows in self.groupby("lesson", sort=False):
-            marks = [f"{_SIGNS[row.status]} {escape(row.exercise)}" for row in rows.itertuples()]
-            cells = "".join(f'<td style="text-align:left">{cell}</td>' for cell in (_link(lesson), *marks))
-            lines.append(f"<tr>{cells}</tr>")
         key = ", ".join(f"{sign} {status}" for status, sign in _SIGNS.items())
-        return f"<p>{summary}</p><details><summary>By lesson ({key})</summary><table>{''.join(lines)}</table></details>"
-
-
-def _link(lesson: str) -> str:
-    return f'<a href="{escape(lesson)}.ipynb">{escape(lesson)}</a>'
+        return str(_PROGRESS(rows=self.to_dict("records"), signs=_SIGNS, key=key))
 
 
 def progress() -> pd.DataFrame:
     """A row for each exercise of the course, in order. Its `status` stays "passed" once a check has passed."""
-    checked = sql(
-        "SELECT exercise, min(status) AS status FROM checks GROUP BY exercise"
-    )  # passed before wrong
+    # "passed" sorts before "wrong", so min() gives the best result.
+    checked = sql("SELECT exercise, min(status) AS status FROM checks GROUP BY exercise")
     best = dict(checked.itertuples(index=False))
     rows = [
         (lesson, name, best.get(name, "not attempted"))

@@ -1,6 +1,6 @@
 """Installing conda-forge packages together: python -m statelab.services.conda PREFIX SPEC...
 
-It is a program of its own, because it needs an event loop and a notebook's is taken.
+It runs as a separate process, because it needs an event loop and a notebook is already running one.
 """
 
 import asyncio
@@ -13,9 +13,8 @@ from rattler import VirtualPackage, install, solve
 async def _install(prefix: str, *specs: str) -> None:
     records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
     size = sum(record.size or 0 for record in records) / 1e6
-    print(
-        f"{len(records)} packages, {size:.0f} MB: {', '.join(r.name.normalized for r in records)}", flush=True
-    )
+    names = ", ".join(record.name.normalized for record in records)
+    print(f"{len(records)} packages, {size:.0f} MB: {names}", flush=True)
     await install(records, prefix, show_progress=False, execute_link_scripts=False)
 
 
@@ -26,6 +25,6 @@ if __name__ == "__main__":
     except Exception as error:
         print(" ".join(str(error).split()), file=sys.stderr, flush=True)
         status = 1
-    # Rattler's threads cannot be stopped, and now and then crash Python as it shuts down, which would
-    # pass for a failed install: https://github.com/PyO3/pyo3-async-runtimes/issues/40
+    # Rattler's threads cannot be stopped, and sometimes crash Python as it shuts down. That would
+    # look like a failed install: https://github.com/PyO3/pyo3-async-runtimes/issues/40
     os._exit(status)
