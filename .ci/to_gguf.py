@@ -1,6 +1,6 @@
 """Downloading a small Llama model and writing it as llama.cpp reads it: python to_gguf.py REPOSITORY FILE
 
-conda-forge's llama.cpp comes without the project's converter, which would need PyTorch besides.
+conda-forge's llama.cpp comes without the project's converter, which would also need PyTorch.
 """
 
 import json
@@ -49,7 +49,7 @@ def convert(repository: str, target: Path) -> None:
             sys.exit(f"{name} is {tensor['dtype']}, and only BF16 can be converted.")
         upper_halves = np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16
         weights = upper_halves.view(np.float32).reshape(tensor["shape"])
-        if count := heads.get(name.split(".")[-2]):  # llama.cpp rotates neighbours, where these pair halves
+        if count := heads.get(name.split(".")[-2]):  # reorder for llama.cpp's rotary embedding
             weights = weights.reshape(count, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
         kind = gguf.GGMLQuantizationType.Q8_0 if weights.ndim == 2 else gguf.GGMLQuantizationType.F32
         out.add_tensor(names.get_name(name, [".weight"]), gguf.quantize(weights, kind), raw_dtype=kind)

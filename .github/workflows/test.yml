@@ -39,7 +39,7 @@ jobs:
           uv run ruff format --check .
           uv run mypy
           uv run lint-imports
-      # With CI set, a test fails rather than skips for want of the public data, which is not in the repository.
+      # With CI set, a test that needs the public data fails instead of skipping. That data is not in the repository.
       - name: The quick tests
         run: CI='' uv run pytest -n auto
       # Not on Windows, which has no Redis, and where Postgres refuses the runner's administrator account.
