@@ -11,7 +11,9 @@ DECLARED = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"
 RANGES = {requirement.name: requirement.specifier for requirement in map(Requirement, DECLARED)}
 
 
-@pytest.mark.parametrize(("name", "version"), [("fastapi", "0.169.1"), ("pandas", "2.2.3"), ("pandas", "2.3.3")])
+@pytest.mark.parametrize(
+    ("name", "version"), [("fastapi", "0.169.1"), ("pandas", "2.2.3"), ("pandas", "2.3.3")]
+)
 def test_statelab_installs_beside(name, version):
     assert version in RANGES[name]
 
@@ -22,6 +24,8 @@ def test_only_the_frameworks_have_an_upper_bound():
 
 
 def test_the_constraints_pin_every_dependency_within_its_range():
-    pins = [line.split()[0].split("==") for line in (ROOT / "constraints.txt").read_text("utf-8").splitlines()]
+    pins = [
+        line.split()[0].split("==") for line in (ROOT / "constraints.txt").read_text("utf-8").splitlines()
+    ]
     assert RANGES.keys() - {name for name, _ in pins} == set()
     assert [(name, version) for name, version in pins if name in RANGES and version not in RANGES[name]] == []
