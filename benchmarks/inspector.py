@@ -20,7 +20,7 @@ TURNS = 2000
 DESIGNS = ("whole history", "window", "results cleared", "summarized, with a checkpointer")
 
 
-def make(design: str) -> None:
+def record_run(design: str) -> None:
     """Without a checkpointer the caller passes the history in: 2,000 turns of checkpoints would take 8 GB."""
     from langchain.agents import create_agent
     from langchain.agents.middleware import SummarizationMiddleware, wrap_model_call
@@ -52,7 +52,10 @@ def make(design: str) -> None:
     for turn in play.turns():
         state = agent.invoke({"messages": history + turn["messages"]}, {"configurable": {"thread_id": "t"}})
         history = [] if saver else state["messages"]
-    print(f"{design}: folding the journal took {timed(statelab.runs)[1]:.2f} s", file=sys.stderr)
+    print(
+        f"{design}: loading the journal into the database took {timed(statelab.runs)[1]:.2f} s",
+        file=sys.stderr,
+    )
 
 
 def timed(action: Callable[[], Any]) -> tuple[Any, float]:
@@ -65,7 +68,7 @@ def measure(design: str) -> None:
 
     (inspect, diagnose), imports = timed(lambda: (statelab.inspect, statelab.diagnose))
     widget, opening = timed(lambda: inspect("long"))
-    assert len(widget._lead.turns) == TURNS
+    assert len(widget._main.turns) == TURNS
     _, search = timed(lambda: setattr(widget.search, "value", "ORD-09001"))
     last = widget.step.max
     places = [*random.Random(0).sample(range(1, last), 100), *range(last, last - 100, -1)]
@@ -80,13 +83,13 @@ def measure(design: str) -> None:
     )
 
 
-if sys.argv[2:]:  # each part runs in a process of its own, so that nothing is warm
-    {"make": make, "measure": measure}[sys.argv[1]](sys.argv[2])
+if sys.argv[2:]:  # each part runs in a process of its own, so that no import or cache is warm
+    {"record_run": record_run, "measure": measure}[sys.argv[1]](sys.argv[2])
 else:
     with tempfile.TemporaryDirectory() as scratch:
         for each in DESIGNS:
             home = Path(sys.argv[1] if sys.argv[1:] else scratch, each)
-            for part in ["measure"] if (home / "runs.duckdb").exists() else ["make", "measure"]:
+            for part in ["measure"] if (home / "runs.duckdb").exists() else ["record_run", "measure"]:
                 subprocess.run(
                     [sys.executable, __file__, part, each],
                     env=os.environ | {"STATELAB_HOME": str(home)},

@@ -22,7 +22,7 @@ from statelab.strategies import retrieve
 
 
 def seconds(action: Callable[[], Any], repeats: int = 3) -> float:
-    """The least CPU time of a few runs, each with no text counted or parsed beforehand."""
+    """The least CPU time of a few runs, each with the caches of token counts and parsed text emptied first."""
     times = []
     for _ in range(repeats):
         modules = [module for name, module in sys.modules.items() if name.startswith("statelab.strategies.")]
@@ -44,7 +44,7 @@ def through_an_agent(conversation: Conversation) -> None:
         agent.invoke(turn, {"configurable": {"thread_id": "t"}})
 
 
-def converted_from(run: Conversation) -> list[Any]:
+def langchain_messages(run: Conversation) -> list[Any]:
     return convert_to_messages([m | {"content": m["content"] or ""} for m in run.messages[1:]])
 
 
@@ -56,7 +56,7 @@ def by_trim_messages(histories: list[list[Any]]) -> None:
 
 def large_export(path: Path) -> None:
     """A ChatGPT export of 100 MB, with an emoji so that Python needs four bytes a character."""
-    said = [
+    dialogue = [
         m
         for m in statelab.load("long-ticket")[0].messages
         if m["role"] in ("user", "assistant") and m["content"]
@@ -74,36 +74,36 @@ def large_export(path: Path) -> None:
                 "recipient": "all",
             },
         }
-        for n, message in enumerate(said)
+        for n, message in enumerate(dialogue)
     }
     one = json.dumps({"mapping": nodes}, ensure_ascii=False)
     path.write_text("[" + ",".join([one] * (10**8 // len(one.encode()) + 1)) + "]", encoding="utf-8")
 
 
-def against(label: str, ours: float, peer: str, theirs: float) -> None:
+def print_ratio(label: str, ours: float, peer: str, theirs: float) -> None:
     print(f"{label}: {ours:.3f} s; {peer}: {theirs:.3f} s; ratio {theirs / ours:.1f}", flush=True)
 
 
 with tempfile.TemporaryDirectory() as os.environ["STATELAB_HOME"]:
     short, long = ticket(100), ticket(1000)
     statelab.compare(short, "trim:2000")  # loads the vocabulary
-    replay = seconds(lambda: statelab.compare(short, "trim:2000"))
-    against("100 turns under trim", replay, "create_agent", seconds(lambda: through_an_agent(short), 1))
+    ours = seconds(lambda: statelab.compare(short, "trim:2000"))
+    print_ratio("100 turns under trim", ours, "create_agent", seconds(lambda: through_an_agent(short), 1))
 
     tau = statelab.load("tau-bench")
-    converted = [converted_from(run) for run in tau]
-    looped = seconds(lambda: by_trim_messages(converted))
-    replay = seconds(lambda: statelab.compare(tau, "trim:500", tokenizer="chars4"))
-    against("tau-bench under trim", replay, "trim_messages alone", looped)
+    converted = [langchain_messages(run) for run in tau]
+    theirs = seconds(lambda: by_trim_messages(converted))
+    ours = seconds(lambda: statelab.compare(tau, "trim:500", tokenizer="chars4"))
+    print_ratio("tau-bench under trim", ours, "trim_messages alone", theirs)
     more = seconds(lambda: statelab.compare(tau, ["trim:500"] * 5, tokenizer="chars4"))
-    against("each further strategy there", (more - replay) / 4, "trim_messages alone", looped)
-    replay, history = (
+    print_ratio("each further strategy there", (more - ours) / 4, "trim_messages alone", theirs)
+    ours, history = (
         seconds(lambda: statelab.compare(long, "trim:500", tokenizer="chars4")),
-        converted_from(long),
+        langchain_messages(long),
     )
-    against(
+    print_ratio(
         "1,000 turns under trim",
-        replay,
+        ours,
         "trim_messages alone",
         seconds(lambda: by_trim_messages([history]), 1),
     )
@@ -114,7 +114,7 @@ with tempfile.TemporaryDirectory() as os.environ["STATELAB_HOME"]:
             seconds(partial(statelab.compare, each, spec), 1 if "ledger" in spec else 3)
             for each in (short, long)
         )
-        against(f"{spec}, 100 turns", few, "1,000 turns", many)
+        print_ratio(f"{spec}, 100 turns", few, "1,000 turns", many)
 
     lab = statelab.strategy_lab("long-ticket")
     table = statelab.compare(
@@ -122,7 +122,7 @@ with tempfile.TemporaryDirectory() as os.environ["STATELAB_HOME"]:
     )
     budgets = iter(lab.budget.options * 2)
     drawing = seconds(lambda: statelab.plot_tradeoff(table).png(), 6)
-    against(
+    print_ratio(
         "drawing the figure",
         drawing,
         "a slider move",

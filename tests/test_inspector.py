@@ -23,8 +23,9 @@ from langgraph.types import Command
 
 import statelab
 from statelab import StatelabError
+from statelab.run.alignment import aligned_request
 from statelab.strategies.messages import content_of
-from statelab.views.inspector import request
+from statelab.views.inspector.request import ROWS_PER_PAGE
 
 THREAD = {"configurable": {"thread_id": "t"}}
 LOOK = {"name": "lookup", "args": {}}
@@ -36,7 +37,7 @@ def lookup() -> str:
     return "The order is ORD-9001. " + "It is on its way to you. " * 8
 
 
-def said(widget):
+def shown_text(widget):
     """The text that the inspector shows."""
     page = widget._repr_mimebundle_()["text/html"].partition("</style>")[2]
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", re.sub("</?mark>|<wbr>", "", page))).split())
@@ -82,19 +83,23 @@ def prune(state, runtime):
 )
 def test_it_marks_what_is_gone_and_finds_where_and_why(middleware, value, turn, mark, cause):
     chat("run", [middleware()])
-    shown = said(statelab.inspect("run", search=value or "", turn=None if value else 2))
-    assert re.search(rf"{mark} \d+ message(s. For each,|:) [^:]*{cause}", shown)
+    shown = shown_text(statelab.inspect("run", search=value or "", turn=None if value else 2))
+    assert re.search(
+        rf"{mark} This request lacks \d+ messages?\. [^:]*is missing because [^:]*{cause}", shown
+    )
     if value:
         assert re.search(
             rf"stopped seeing it at turn {turn} \(step (\d+)\) : [^:]*{cause}.* step \1 of", shown
         )
     else:
-        assert "never saw ORD-9001. It is in the state" in said(statelab.inspect("run", search="ORD-9001"))
+        assert "never saw ORD-9001. It is in the state" in shown_text(
+            statelab.inspect("run", search="ORD-9001")
+        )
 
 
 def test_with_no_checkpointer_it_says_so():
     chat("run", checkpointer=None)
-    assert "there is no checkpointer" in said(statelab.inspect("run", search="code 000"))
+    assert "there is no checkpointer" in shown_text(statelab.inspect("run", search="code 000"))
 
 
 @pytest.mark.parametrize("spec", ["full", "last:7", "mask:2", "summary:800", "retrieve:800"])
@@ -107,29 +112,29 @@ def test_every_step_shows_exactly_what_was_sent_and_accounts_for_the_rest(spec):
     for turn in play.turns(12):
         agent.invoke(turn, THREAD)
     widget = statelab.inspect("run")
-    fates, calls = widget._lead.fates, statelab.requests("run")["messages"]
-    for index, sent in zip(widget._lead.calls, calls, strict=True):
-        marked = fates.marked(index)
-        assert [fates.story.items[id_].body for id_, loss in marked if not loss] == sent
-        assert set(fates.story.messages(fates.thread.steps[index].state)) <= {id_ for id_, _ in marked}
+    history, calls = widget._main.history, statelab.requests("run")["messages"]
+    for index, sent in zip(widget._main.calls, calls, strict=True):
+        marked = aligned_request(history, index)
+        assert [history.items[id_].body for id_, loss in marked if not loss] == sent
+        assert set(history.run.message_ids(history.steps[index].state)) <= {id_ for id_, _ in marked}
         widget.step.value = index + 1
-        assert " ".join(content_of(sent[-1]).split())[:100] in said(widget)
+        assert " ".join(content_of(sent[-1]).split())[:100] in shown_text(widget)
     assert any(loss for _, loss in marked) == (spec != "full")
 
 
 def test_it_opens_on_the_page_that_marks_the_loss():
-    chat("run", [statelab.middleware(f"last:{request.PAGE + 10}")], turns=request.PAGE)
-    assert "1 with code 000" in said(statelab.inspect("run", search="code 000"))
+    chat("run", [statelab.middleware(f"last:{ROWS_PER_PAGE + 10}")], turns=ROWS_PER_PAGE)
+    assert "One of them has code 000." in shown_text(statelab.inspect("run", search="code 000"))
 
 
 def test_pages_reach_every_message():
-    chat("run", turns=request.PAGE + 5)
+    chat("run", turns=ROWS_PER_PAGE + 5)
     widget, shown = statelab.inspect("run"), ""
-    assert "Gate code 000" not in said(widget).partition("request")[2]
+    assert "Gate code 000" not in shown_text(widget).partition("request")[2]
     for page in range(1, widget.page.max + 1):
         widget.page.value = page
-        shown += said(widget).partition("request")[2]
-    assert all(f"Gate code {turn}{turn}{turn}." in shown for turn in range(request.PAGE + 5))
+        shown += shown_text(widget).partition("request")[2]
+    assert all(f"Gate code {turn}{turn}{turn}." in shown for turn in range(ROWS_PER_PAGE + 5))
 
 
 @dataclass
@@ -168,7 +173,7 @@ def test_the_four_panels_and_a_pause():
     widget, steps = statelab.inspect("run"), []
     for step in range(1, widget.step.max + 1):
         widget.step.value = step
-        steps.append(said(widget))
+        steps.append(shown_text(widget))
     for words in [
         "added user Hi added mood cross",
         'paused Waiting for [{"action_requests": [{"name": "note"',
@@ -179,7 +184,7 @@ def test_the_four_panels_and_a_pause():
     ]:
         assert sum(words in step for step in steps) == 1, words
     assert not re.search("hunter2|never read", "".join(steps))
-    assert "never saw sam. It is in the context" in said(statelab.inspect("run", search="sam"))
+    assert "never saw sam. It is in the context" in shown_text(statelab.inspect("run", search="sam"))
 
 
 def test_threads_and_forks():
@@ -199,21 +204,21 @@ def test_threads_and_forks():
         list(pool.map(lambda text: agent.invoke({"messages": text}, THREAD), ["race 1", "race 2"]))
     widget = statelab.inspect("run")
     assert [name for name, _ in widget.thread.options] == ["other (1 turn)", "t (2 turns)"]
-    assert "fork" not in said(widget)
+    assert "fork" not in shown_text(widget)
     widget.thread.index = 1
-    assert "fork It ran at the same time as turn 1" in said(widget)
-    assert said(statelab.inspect("run", thread_id="t")) == said(widget)
+    assert "fork It ran at the same time as turn 1" in shown_text(widget)
+    assert shown_text(statelab.inspect("run", thread_id="t")) == shown_text(widget)
 
 
-def test_two_runs_are_set_turn_against_turn():
+def test_two_runs_are_shown_side_by_side_at_the_same_turn():
     chat("short", turns=3)
     chat("trimmed", [statelab.middleware("last:1"), prune], turns=5)
-    shown = said(statelab.inspect("short", "trimmed", turn=3, search="ORD-9001"))
+    shown = shown_text(statelab.inspect("short", "trimmed", turn=3, search="ORD-9001"))
     assert re.search(
         "short : The model first saw .* every call since. trimmed : The model first saw .* stopped", shown
     )
     assert re.search("short : Turn 3 .* trimmed : Turn 3 .* request: 9 messages.* request: 1 message,", shown)
-    assert "short : It has no such turn" in said(statelab.inspect("short", "trimmed", turn=5))
+    assert "short : It has no such turn" in shown_text(statelab.inspect("short", "trimmed", turn=5))
 
 
 def test_an_agno_run():
@@ -233,10 +238,12 @@ def test_an_agno_run():
         agent.run(
             text, session_id="s", user_id="alice", session_state={"stage": 1}, dependencies={"shop": "north"}
         )
-    shown = said(statelab.inspect("run"))
+    shown = shown_text(statelab.inspect("run"))
     for words in ["session_state.stage 1", "session_id s", "shop north", "read memories/alice/m1 Likes tea."]:
         assert words in shown
-    assert "summarized 2 messages. For each, a summary took its place in the request" in shown
+    assert (
+        "summarized This request lacks 2 messages. Each is missing because a summary took its place" in shown
+    )
 
 
 def test_a_run_at_the_endpoint():
@@ -246,10 +253,12 @@ def test_a_run_at_the_endpoint():
         model="any", input="Thanks.", previous_response_id=create(model="any", input="I have ORD-9001.").id
     )
     create(model="any", input="Where is it?")
-    shown = said(statelab.inspect("run", turn=2))
+    shown = shown_text(statelab.inspect("run", turn=2))
     assert "user held by provider I have ORD-9001." in shown
     assert "on the wire" in shown and "recorded at the model's endpoint" in shown
-    assert "turn 3 (step 3) : the client left it out" in said(statelab.inspect("run", search="ORD-9001"))
+    assert "turn 3 (step 3) : the client left it out" in shown_text(
+        statelab.inspect("run", search="ORD-9001")
+    )
 
 
 def test_what_the_provider_truncates_is_not_blamed_on_the_client():
@@ -257,10 +266,10 @@ def test_what_the_provider_truncates_is_not_blamed_on_the_client():
     create = openai.OpenAI(base_url=endpoint.base_url, api_key=endpoint.api_key).responses.create
     for text in ["I have ORD-9001.", "It is a lamp.", "It is very late indeed."]:
         head = create(model="any", input=text, previous_response_id=head, truncation="auto").id
-    assert "(step 3) : the provider truncated it" in said(statelab.inspect("run", search="ORD-9001"))
+    assert "(step 3) : the provider truncated it" in shown_text(statelab.inspect("run", search="ORD-9001"))
 
 
-def test_of_equal_replies_the_one_whose_question_is_gone_is_marked():
+def test_an_equal_reply_is_marked_as_dropped_if_its_question_was_dropped():
     endpoint, turns = statelab.endpoint("run"), ["One.", "Two.", "Three.", "Four."]
     create = openai.OpenAI(base_url=endpoint.base_url, api_key=endpoint.api_key).responses.create
     for chosen in ([0], [0, 1], [0, 1, 2], [0, 2, 3]):
@@ -270,39 +279,43 @@ def test_of_equal_replies_the_one_whose_question_is_gone_is_marked():
         ]
         create(model="any", input=[message for pair in pairs for message in pair][:-1])
     assert re.search(
-        r"One\. 2 assistant Noted\. \d dropped 2 .* user Two\. assistant Noted", said(statelab.inspect("run"))
+        r"One\. 2 assistant Noted\. \d dropped This request lacks 2 .* user Two\. assistant Noted",
+        shown_text(statelab.inspect("run")),
     )
 
 
 def test_no_text_from_a_run_becomes_markup():
-    evil = '<i x="1">&lt;'
+    markup = '<i x="1">&lt;'
 
-    @tool(evil)
+    @tool(markup)
     def fail(runtime: ToolRuntime[dict], text: str) -> str:
         """Fail."""
-        runtime.store.put((evil,), evil, {evil: evil})
-        raise RuntimeError(evil)
+        runtime.store.put((markup,), markup, {markup: markup})
+        raise RuntimeError(markup)
 
-    model = statelab.chat_model([evil, {"name": evil, "args": {"text": evil}}])
+    model = statelab.chat_model([markup, {"name": markup, "args": {"text": markup}}])
     options = {
-        "system_prompt": evil,
+        "system_prompt": markup,
         "state_schema": Desk,
         "store": InMemoryStore(),
         "checkpointer": InMemorySaver(),
     }
     agent = statelab.record(
-        create_agent(model, [fail], middleware=[statelab.middleware("last:1")], **options), evil
+        create_agent(model, [fail], middleware=[statelab.middleware("last:1")], **options), markup
     )
-    given = {"messages": evil + "x" * 300, "mood": evil}, {"configurable": {"thread_id": evil, evil: evil}}
-    agent.invoke(*given, context={"user_id": evil})
+    given = (
+        {"messages": markup + "x" * 300, "mood": markup},
+        {"configurable": {"thread_id": markup, markup: markup}},
+    )
+    agent.invoke(*given, context={"user_id": markup})
     with pytest.raises(RuntimeError):
-        agent.invoke(*given, context={"user_id": evil, evil: evil})
-    for search in ("", evil, "<", "amp"):
-        widget = statelab.inspect(evil, evil, search=search)
+        agent.invoke(*given, context={"user_id": markup, markup: markup})
+    for search in ("", markup, "<", "amp"):
+        widget = statelab.inspect(markup, markup, search=search)
         for step in range(1, widget.step.max + 1):
             widget.step.value = step
             assert not re.search('<i\\b|x="1"', widget._repr_mimebundle_()["text/html"])
-        assert f"RuntimeError: {evil}" in said(widget)
+        assert f"RuntimeError: {markup}" in shown_text(widget)
 
 
 def test_bad_arguments():

@@ -29,16 +29,16 @@ def test_the_controls_change_what_is_shown():
     assert "Choose a strategy" in lab.status.value
 
 
-def test_a_strategy_keeps_its_look_when_others_are_ticked(monkeypatch):
-    looks, draw = [], lab_module.draw_tradeoff
+def test_a_strategy_keeps_its_colour_and_marker_when_the_selection_changes(monkeypatch):
+    styles, draw = [], lab_module.draw_tradeoff
 
-    def noting(table, ax, *rest):
+    def draw_and_record(table, ax, *rest):
         draw(table, ax, *rest)
-        looks.append({line.get_label(): (line.get_color(), line.get_marker()) for line in ax.lines})
+        styles.append({line.get_label(): (line.get_color(), line.get_marker()) for line in ax.lines})
 
-    monkeypatch.setattr(lab_module, "draw_tradeoff", noting)
+    monkeypatch.setattr(lab_module, "draw_tradeoff", draw_and_record)
     statelab.strategy_lab("short-ticket", ["full", "trim", "ledger"]).strategies.value = ("ledger",)
-    before, after = looks
+    before, after = styles
     assert after["ledger"] == before["ledger"] != before["trim"]
 
 

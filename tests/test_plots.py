@@ -14,7 +14,7 @@ from statelab.views.style import picture
 from statelab.views.timeline import draw_timeline
 
 
-def replay(conversation, name, middleware=(), saver=InMemorySaver):
+def record_playback(conversation, name, middleware=(), saver=InMemorySaver):
     play = statelab.playback(conversation)
     agent = create_agent(
         play.model, play.tools, system_prompt=play.system_prompt, middleware=middleware, checkpointer=saver()
@@ -27,9 +27,9 @@ def replay(conversation, name, middleware=(), saver=InMemorySaver):
 @pytest.fixture
 def ticket():
     [conversation] = statelab.load("short-ticket")
-    replay(conversation, "full")
+    record_playback(conversation, "full")
     forgetful = statelab.chat_model(script=["A chat took place."] * 20)
-    replay(
+    record_playback(
         conversation,
         "summarized",
         [SummarizationMiddleware(forgetful, trigger=("messages", 6), keep=("messages", 1))],
@@ -76,14 +76,14 @@ def chat(*texts):
 
 def test_without_probes_values_that_come_up_again_are_mapped():
     conversation = chat("My claim is CL-77.", "Noted.", "Thanks.", "Welcome.", "Status?", "CL-77 is paid.")
-    replay(conversation, "forgets", saver=lambda: None)
+    record_playback(conversation, "forgets", saver=lambda: None)
     rows = statelab.kept(conversation, "forgets")[["fact", "turn", "visible", "needed"]].to_numpy().tolist()
     assert rows == [["CL-77", 1, True, False], ["CL-77", 2, False, False], ["CL-77", 3, False, True]]
 
 
 def test_one_turn_no_saver_and_a_name_that_looks_like_markup():
     name = r"_$\bad{$ <b>"
-    replay(conversation := chat("hi", "hello"), name, saver=lambda: None)
+    record_playback(conversation := chat("hi", "hello"), name, saver=lambda: None)
     assert len(statelab.plot_growth(name).axes) == 2
     for plot in (statelab.plot_growth, statelab.plot_requests, statelab.plot_summaries):
         assert plot(name).png()
@@ -100,13 +100,13 @@ def test_mistakes_are_explained():
         statelab.plot_growth()
 
 
-@pytest.mark.parametrize("lanes", ["A", "AB", "ABC", "ABCD"])
-def test_a_drills_labels_are_whole_and_inside_the_figure_with_any_number_of_workers(lanes):
-    said = "asks: I would like a refund for order ORD-9001, now"
-    moments = pd.date_range("2030-01-01", periods=len(lanes), freq="s")
-    events = pd.DataFrame({"lane": list(lanes), "kind": "request", "text": said, "happened_at": moments})
+@pytest.mark.parametrize("workers", ["A", "AB", "ABC", "ABCD"])
+def test_a_drills_labels_are_whole_and_inside_the_figure_with_any_number_of_workers(workers):
+    text = "asks: I would like a refund for order ORD-9001, now"
+    moments = pd.date_range("2030-01-01", periods=len(workers), freq="s")
+    events = pd.DataFrame({"lane": list(workers), "kind": "request", "text": text, "happened_at": moments})
     with picture("", 2) as figure:
         draw_timeline(events, ax := figure.subplots())
     figure.png()
-    assert [label.get_text() for label in ax.texts] == [said] * len(lanes)
+    assert [label.get_text() for label in ax.texts] == [text] * len(workers)
     assert max(label.get_window_extent().x1 for label in ax.texts) < ax.get_window_extent().x1

@@ -1,1 +1,1 @@
-"""Pictures: a DataFrame in, a Figure out."""
+"""What users look at: the figures, the strategy lab and the inspector."""

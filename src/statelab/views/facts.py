@@ -8,12 +8,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
-from statelab.views.style import FAULT, INK, KEPT, LOST
+from statelab.views.style import FAULT, INK, KEPT, LOST, turn_ticks
 from statelab.words import short
 
-_NEEDED: dict[bool, dict[str, Any]] = {
+_NEEDED_MARKERS: dict[bool, dict[str, Any]] = {
     True: {"marker": "o", "color": INK, "ms": 5, "label": "needed, and there"},
     False: {"marker": "X", "color": FAULT, "ms": 7, "label": "needed, and gone"},
 }
@@ -31,17 +30,18 @@ def draw_kept(table: pd.DataFrame, ax: Axes) -> None:
     ax.hlines([row + 0.5 for row in range(len(facts))], *extent[:2], color="white", linewidth=2)
     needed = table[table["needed"]]
     for kept, rows in needed.groupby("kept"):
-        places = [facts.index(fact) for fact in rows["fact"]]
-        ax.plot(rows["turn"], places, linestyle="", clip_on=False, **_NEEDED[bool(kept)])
+        positions = [facts.index(fact) for fact in rows["fact"]]
+        ax.plot(rows["turn"], positions, linestyle="", clip_on=False, **_NEEDED_MARKERS[bool(kept)])
     ax.set_yticks(range(len(facts)), [short(fact, 26) for fact in facts], fontsize=8.5)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    turn_ticks(ax)
     run = short(table["run"].iloc[0])
     ax.set_title(f"{run}: {needed['kept'].sum()} of {len(needed)} facts kept when needed")
 
 
 def add_key(figure: Figure) -> None:
+    """Add the legend for `draw_kept`."""
     fills = [Patch(color=KEPT, label="kept in the request"), Patch(color=LOST, label="not kept")]
-    marks = [Line2D([], [], linestyle="", **style) for style in _NEEDED.values()]
+    marks = [Line2D([], [], linestyle="", **style) for style in _NEEDED_MARKERS.values()]
     figure.legend(handles=[*fills, *marks], loc="outside lower center", ncols=4, fontsize=9)

@@ -27,45 +27,46 @@ MEASURES = {
     "stored": Measure("stored_bytes", "Stored: all that has been saved for the thread", "bytes", STORED),
     "duration": Measure("duration_ms", "Duration of each turn", "milliseconds", GREY),
 }
-# A measure keeps its hue, so runs differ by dash and by shade.
+# Each measure has one colour, so runs differ by their dashes, and by a lighter or darker shade.
 _DASHES: list[Any] = ["-", (0, (4, 1.5)), (0, (1, 1)), (0, (6, 1.5, 1, 1.5)), "-", (0, (2, 2))]
 _SHADES = [0, -0.45, 0, -0.2, 0.45, -0.7]
-_MOST_LABELS = 8
+_MAX_LABELS = 8
 
 
 def _shade(colour: str, amount: float) -> tuple[float, ...]:
+    """Lighter if `amount` is positive, and darker if it is negative."""
     return tuple(c + (1 - c) * amount if amount > 0 else c * (1 + amount) for c in to_rgb(colour))
 
 
 def draw_growth(table: pd.DataFrame, measure: Measure, ax: Axes) -> None:
-    """A line for each thread of each run, with a dot where a summary was written."""
+    """A line for each thread of each run, with a triangle where a summary was written."""
     ends = []
     table = table.fillna({"thread_id": ""})
-    name_threads = table.groupby(["run", "thread_id"]).ngroups <= _MOST_LABELS
+    room_for_labels = table.groupby(["run", "thread_id"]).ngroups <= _MAX_LABELS
     for number, (run, rows) in enumerate(table.groupby("run", sort=False)):
         colour = _shade(measure.colour, _SHADES[number % len(_SHADES)])
         threads = [
             (id_, line) for id_, line in rows.groupby("thread_id", sort=False) if line[measure.column].count()
         ]
-        crowd = len(threads) > 1 and not name_threads
-        last = []
+        crowded = len(threads) > 1 and not room_for_labels  # then the run has thin lines and one label
+        run_ends = []
         for thread, line in threads:
             line = line[line[measure.column].notna() | (line["gaps"] > 0)]  # the line breaks at a gap
             x, y = line["turn"].to_numpy(), line[measure.column].to_numpy(dtype=float, na_value=np.nan)
             end = np.flatnonzero(~np.isnan(y))[-1]
-            style: Any = {"linewidth": 0.8, "alpha": 0.5} if crowd else {"linewidth": 1.7}
-            dots = "o" if len(x) <= 15 and not crowd else ""
+            style: Any = {"linewidth": 0.8, "alpha": 0.5} if crowded else {"linewidth": 1.7}
+            dots = "o" if len(x) <= 15 and not crowded else ""
             ax.plot(
                 x, y, color=colour, linestyle=_DASHES[number % len(_DASHES)], marker=dots, ms=3.5, **style
             )
             if (events := line["summaries"].fillna(0).to_numpy() > 0).any():
-                size = 5.5 if events.mean() < 0.5 or len(x) <= 15 else 2.5  # one a turn would bury the line
+                size = 5.5 if events.mean() < 0.5 or len(x) <= 15 else 2.5  # many would hide the line
                 ax.plot(x[events], y[events], "v", color=SUMMARY, ms=size, zorder=3, label="summary written")
             label = f"{short(run, 18)}, {short(thread, 14)}" if len(threads) > 1 else short(run)
-            last.append(
-                (x[end], y[end], f"{short(run)} ({len(threads)} threads)" if crowd else label, colour)
+            run_ends.append(
+                (x[end], y[end], f"{short(run)} ({len(threads)} threads)" if crowded else label, colour)
             )
-        ends += [max(last, key=lambda end: end[1])] if crowd else last
+        ends += [max(run_ends, key=lambda end: end[1])] if crowded else run_ends
     if not ends:
         ax.text(0.5, 0.5, "unknown", transform=ax.transAxes, ha="center", backgroundcolor="white")
     turn_axes(ax, measure.title, measure.unit)

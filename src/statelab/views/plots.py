@@ -1,4 +1,4 @@
-"""The public plots: each looks runs up by name, and has their table drawn."""
+"""The public plots: each reads the table of some runs, and draws it."""
 
 from collections.abc import Sequence
 
@@ -8,22 +8,20 @@ from matplotlib.figure import Figure
 from statelab.compare.recorded import kept
 from statelab.conversation import Conversation
 from statelab.errors import StatelabError
+from statelab.views.errors import nothing_recorded
 from statelab.views.facts import add_key, draw_kept
 from statelab.views.growth import MEASURES, draw_growth
 from statelab.views.requests import draw_composition, draw_summaries
-from statelab.views.style import mark_gaps, picture
+from statelab.views.style import legend_above, mark_gaps, picture
 from statelab.views.tables import composition, gap_turns, summaries, tradeoffs, trends
 from statelab.views.tradeoff import draw_tradeoff
 
 
-def _with_turns(table: pd.DataFrame, runs: Sequence[str]) -> pd.DataFrame:
+def _require_rows(table: pd.DataFrame, runs: Sequence[str]) -> pd.DataFrame:
     if table.empty and gap_turns(*runs):
-        raise StatelabError(f"No request of {runs[0]!r} was recorded whole. diagnose() gives the cause.")
+        raise StatelabError(f"No request of {runs[0]!r} was recorded in full.", "diagnose() gives the cause.")
     if table.empty:
-        raise StatelabError(
-            f"Nothing has been recorded in {', '.join(map(repr, runs))} yet. A name means its newest run: "
-            "invoke the agent that record() returned, then plot."
-        )
+        raise nothing_recorded(runs)
     return table
 
 
@@ -36,12 +34,13 @@ def plot_growth(*runs: str, show: str | Sequence[str] = ("sent", "state", "store
     names = [show] if isinstance(show, str) else list(show)
     if not names or not set(names) <= MEASURES.keys():
         raise StatelabError(f"show={show!r} must name some of: {', '.join(MEASURES)}.")
-    table = _with_turns(trends(*runs), runs)
+    table = _require_rows(trends(*runs), runs)
     gaps = gap_turns(*runs)
     measures = [MEASURES[name] for name in names if gaps or table[MEASURES[name].column].notna().any()]
     if not measures:
         raise StatelabError(
-            f"These runs have no {show!r}: state needs record(), stored a database, and wire an endpoint."
+            f"These runs have no {show!r}.",
+            'To measure "state", use record(). "stored" also needs a database, and "wire" needs an endpoint.',
         )
     last = table.groupby("run", sort=False).last(skipna=not gaps)
     alt = " ".join(
@@ -56,9 +55,7 @@ def plot_growth(*runs: str, show: str | Sequence[str] = ("sent", "state", "store
             draw_growth(table, measure, ax)
         axes[-1].set_xlabel("turn")
         if marks := axes[0].get_legend_handles_labels()[0]:
-            axes[0].legend(
-                handles=marks[:1], loc="lower right", bbox_to_anchor=(1, 0.97), fontsize=9, borderpad=0
-            )
+            legend_above(axes[0], handles=marks[:1])
         mark_gaps(figure, gaps)
         figure.align_ylabels()
     return figure
@@ -66,7 +63,7 @@ def plot_growth(*runs: str, show: str | Sequence[str] = ("sent", "state", "store
 
 def plot_requests(run: str) -> Figure:
     """Each turn's largest request, split into system prompt, tools, summary, dialogue and tool results."""
-    table = _with_turns(composition(run), [run])
+    table = _require_rows(composition(run), [run])
     last = table.iloc[-1]
     alt = (
         f"Stacked chart of what the requests of {run} are made of, by turn. The last has "
@@ -81,7 +78,7 @@ def plot_requests(run: str) -> Figure:
 
 def plot_summaries(run: str) -> Figure:
     """When summaries were written, what they did to the requests, and what they cost."""
-    table = _with_turns(summaries(run), [run])
+    table = _require_rows(summaries(run), [run])
     alt = (
         f"The size of the requests of {run} by turn, above a bar for each of its {table['summaries'].sum()} "
         f"summaries, which read {table['read'].sum():,} tokens and wrote {table['written'].sum():,}."
@@ -100,7 +97,7 @@ def plot_kept(conversation: Conversation, *runs: str) -> Figure:
     if len(maps) > len(runs):
         raise StatelabError("plot_kept() needs runs that played this conversation alone, on one thread.")
     if not maps:
-        _with_turns(composition(runs[0]), runs)
+        _require_rows(composition(runs[0]), runs)
         with picture("No facts to map.", 0.8) as figure:
             figure.text(
                 0.02, 0.5, "No fact to follow: these turns use no name, number or id from an earlier one."
@@ -121,7 +118,7 @@ def plot_kept(conversation: Conversation, *runs: str) -> Figure:
 
 
 def plot_tradeoff(comparison: pd.DataFrame, cached: bool = False) -> Figure:
-    """Cost against facts kept for the rows of compare(), with the best trade-offs ringed.
+    """Cost against facts kept for the rows of compare(), with the best trade-offs circled.
 
     Budgets of one strategy are joined by a line. With `cached`, the cost is the bill, with prefix caching.
     """
@@ -129,12 +126,12 @@ def plot_tradeoff(comparison: pd.DataFrame, cached: bool = False) -> Figure:
         raise StatelabError("plot_tradeoff() takes the table that compare() returns.")
     table = tradeoffs(comparison.reset_index(drop="strategy" in comparison), cached)
     title = "Facts kept against " + ("the bill, with prefix caching" if cached else "tokens sent")
-    named = ", ".join(
+    best = ", ".join(
         f"{row.strategy} keeps {row.share:.0%} for "
         + (f"${row.cost:,.2f}" if cached else f"{row.cost:,} tokens")
         for row in table[table["best"]].sort_values("cost").itertuples()
     )
-    alt = f"{title}. The best trade-offs: {named or 'none'}."
+    alt = f"{title}. The best trade-offs: {best or 'none'}."
     if not comparison["probes"].any():
         alt = "Bars of cost alone: these conversations need no earlier fact."
     with picture(alt, 4.2) as figure:

@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
-from statelab.views.style import GREY, INK, SENT, SUMMARY, TOOL, label_ends, turn_axes
+from statelab.views.style import GREY, INK, SENT, SUMMARY, TOOL, label_ends, legend_above, turn_axes
 from statelab.words import short
 
 _PARTS = {
@@ -18,7 +18,7 @@ _PARTS = {
 def draw_composition(table: pd.DataFrame, ax: Axes) -> None:
     run = short(table["run"].iloc[0])
     table = table.set_index("turn").reindex(range(table["turn"].min(), table["turn"].max() + 1))
-    table = table[list(_PARTS)].fillna(0).reset_index()  # a turn with no request keeps its place
+    table = table[list(_PARTS)].fillna(0).reset_index()  # a turn with no request is drawn as zero
     turns, below, ends = table["turn"].to_numpy(), 0 * table["turn"].to_numpy(), []
     edges = [*(turns - 0.5), turns[-1] + 0.5]
     for column, (label, colour) in _PARTS.items():
@@ -46,7 +46,7 @@ def draw_summaries(table: pd.DataFrame, above: Axes, below: Axes) -> None:
     turn_axes(below, "What the summarizer's own calls cost", "tokens")
     below.set_xlabel("turn")
     if len(events):
-        below.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2, fontsize=9, borderpad=0)
+        legend_above(below, ncols=2)
     else:
         below.set_ylim(0, 1)
         below.text(0.5, 0.5, "The summarizer was never called.", transform=below.transAxes, ha="center")

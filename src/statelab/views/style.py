@@ -1,6 +1,5 @@
-"""The look that all figures share."""
+"""The colours, axes and labels that all figures share."""
 
-import html
 import io
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from statelab.database.deltas import spans
+from statelab.markup import template
 
 # From the Okabe-Ito palette, which readers with any common colour blindness can tell apart.
 SENT, STATE, STORED, KEPT = "#0072B2", "#009E73", "#D55E00", "#56B4E9"
@@ -29,9 +29,10 @@ _RC: Any = {
     "axes.axisbelow": True,
     "grid.color": "#E8E8E8",
     "legend.frameon": False,
-    "text.parse_math": False,  # names come from users, and "$" is only a dollar
+    "text.parse_math": False,  # names come from users, so "$" must not start a formula
     "text.usetex": False,
 }
+_IMAGE = template('<img alt="{{ alt }}" src="data:image/png;base64,{{ png }}">')
 
 
 class Picture(Figure):
@@ -49,7 +50,7 @@ class Picture(Figure):
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         png = b64encode(self.png()).decode()
         # JupyterLab gives an image its alt text only if it comes as HTML.
-        tag = f'<img alt="{html.escape(self.alt)}" src="data:image/png;base64,{png}">'
+        tag = str(_IMAGE(alt=self.alt, png=png))
         return {"image/png": png, "text/html": tag}, {"image/png": {"alt": self.alt}}
 
 
@@ -62,24 +63,39 @@ def picture(alt: str, height: float, width: float = 8.4) -> Iterator[Picture]:
         yield figure
 
 
+def turn_ticks(ax: Axes) -> None:
+    """Put the x axis's ticks at whole numbers."""
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+
+
+def si_formatter() -> EngFormatter:
+    """Writes 2000 as "2 k"."""
+    return EngFormatter(sep=" ", usetex=False, useMathText=False)
+
+
+def legend_above(ax: Axes, **options: Any) -> None:
+    """Put the legend above the plot, to the right of its title."""
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 0.97), fontsize=9, borderpad=0, **options)
+
+
 def turn_axes(ax: Axes, title: str, unit: str) -> None:
-    """Finish a plot of an amount against turns."""
+    """Set the title, grid and ticks of a plot that has turns on its x axis."""
     ax.set(title=title, ylabel=unit, ylim=(0, None))
     ax.grid(axis="y")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    turn_ticks(ax)
     ax.yaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
-    ax.yaxis.set_major_formatter(EngFormatter(sep=" ", usetex=False, useMathText=False))
+    ax.yaxis.set_major_formatter(si_formatter())
 
 
 def mark_gaps(figure: Picture, turns: Sequence[int]) -> None:
-    """Hatch the turns that were not recorded whole, so that a missing value is not read as zero."""
-    stretches = [(start - 0.5, stop - 0.5) for start, stop in spans(turns)]
+    """Hatch the turns at which the recording has a gap, so that a missing value is not read as zero."""
+    ranges = [(start - 0.5, stop - 0.5) for start, stop in spans(turns)]
     for ax in figure.axes:
-        for start, stop in stretches:
+        for start, stop in ranges:
             ax.axvspan(start, stop, facecolor="none", edgecolor=GREY, hatch="//", linewidth=0, alpha=0.6)
         if turns:
             low, high = ax.get_xlim()
-            ax.set_xlim(min(low, stretches[0][0]), max(high, stretches[-1][1]))
+            ax.set_xlim(min(low, ranges[0][0]), max(high, ranges[-1][1]))
     if turns:
         note = f"Hatched: gaps in the recording, at {len(turns):,} of the turns. diagnose() gives the cause."
         figure.suptitle(note, x=0.01, ha="left", fontsize=9, color=FAULT)
@@ -87,7 +103,10 @@ def mark_gaps(figure: Picture, turns: Sequence[int]) -> None:
 
 
 def label_ends(ax: Axes, ends: Sequence[tuple[float, float, str, Any]], gap: float = 0.105) -> None:
-    """Write (x, y, label, colour) at the right of each line, `gap` of the height apart, with a leader."""
+    """Label lines in the right margin, and join each label to the end of its line.
+
+    Each of `ends` is (x, y, label, colour). `gap` is the least distance between labels, as a share of the height.
+    """
     low, high = ax.get_ylim()
     ordered = sorted(ends, key=lambda end: end[1])
     heights: list[float] = []

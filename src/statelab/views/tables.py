@@ -84,7 +84,8 @@ def trends(*runs: str) -> pd.DataFrame:
 def tradeoffs(comparison: pd.DataFrame, cached: bool) -> pd.DataFrame:
     """Each strategy's `cost`, in money if `cached` and else in tokens, and the `share` of facts that it kept.
 
-    It is `usable` if every request is valid and has the user's message, and `best` if no usable one beats it.
+    A strategy is `usable` if every request is valid and has the user's message. It is `best` if no usable
+    strategy is as good in both cost and share, and better in one.
     """
     cost = comparison["bill"] if cached else comparison["tokens_sent"] + comparison["tokens_overhead"]
     probes = comparison["probes"].where(comparison["probes"] > 0)
@@ -92,8 +93,8 @@ def tradeoffs(comparison: pd.DataFrame, cached: bool) -> pd.DataFrame:
     for column, source in {"share": "kept", "low": "kept_low", "high": "kept_high"}.items():
         table[column] = comparison[source] / probes
     table["usable"] = (comparison["invalid"] == 0) & (comparison["no_request"] == 0)
-    rivals = table[table["usable"] & table["share"].notna()]
-    points = dict(zip(rivals.index, zip(rivals["cost"], rivals["share"], strict=True), strict=True))
+    usable = table[table["usable"] & table["share"].notna()]
+    points = dict(zip(usable.index, zip(usable["cost"], usable["share"], strict=True), strict=True))
     table["best"] = [
         at in points
         and not any(

@@ -5,24 +5,31 @@ from collections.abc import Sequence
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
-from statelab.views.style import FAULT, GREY, INK
+from statelab.views.style import FAULT, GREY, INK, si_formatter
 from statelab.words import short
 
-# Tol's muted palette, which is safe for colour blindness and apart from the colours of the four measures.
+# Tol's muted palette, which is safe for colour blindness and differs from the colours of the measures.
 _COLOURS = ["#332288", "#CC6677", "#117733", "#AA4499", "#999933", "#44AA99", "#882255", "#6699CC", GREY]
 _MARKERS = "osD^vP*Xh"
 
 
 def family(strategy: str) -> str:
+    """A strategy's name without its budget: "trim" for "trim:2000"."""
     return re.sub(r":\d+$", "", strategy)
+
+
+def _name_points(rows: pd.DataFrame, ax: Axes, offset: tuple[int, int], align: str) -> None:
+    for row in rows.itertuples():
+        name, point = short(row.strategy, 24), (row.cost, row.share)
+        ax.annotate(name, point, offset, textcoords="offset points", ha=align, fontsize=8.5)
 
 
 def draw_tradeoff(
     table: pd.DataFrame, ax: Axes, title: str, cached: bool, offered: Sequence[str] = ()
 ) -> None:
-    """From the table of tradeoffs(): a line through each family's budgets.
+    """Draw the table of tradeoffs(), with a line through the budgets of each strategy.
 
     Each of the `offered` strategies keeps its colour and marker, whichever of them are in the table.
     """
@@ -41,10 +48,10 @@ def draw_tradeoff(
         ax.vlines(rows["cost"], rows["low"], rows["high"], color=colour, linewidth=1, alpha=0.6)
     if table["low"].notna().any():
         ax.plot([], [], "|", ms=11, color=GREY, label="95% interval")
-    if len(flawed := table[~table["usable"]]):
+    if len(unusable := table[~table["usable"]]):
         ax.plot(
-            flawed["cost"],
-            flawed["share"],
+            unusable["cost"],
+            unusable["share"],
             "x",
             ms=11,
             color=FAULT,
@@ -52,25 +59,9 @@ def draw_tradeoff(
         )
     best = table[table["best"]].drop_duplicates(["cost", "share"]).sort_values("cost")
     ax.plot(best["cost"], best["share"], "o", ms=12, mfc="none", color=INK, mew=1, label="best trade-offs")
-    for row in best.itertuples():
-        ax.annotate(
-            short(row.strategy, 24),
-            (row.cost, row.share),
-            (-10, 7),
-            textcoords="offset points",
-            ha="right",
-            fontsize=8.5,
-        )
-    alone = table[~table["best"] & ~table["strategy"].map(family).duplicated(keep=False)]
-    for row in alone.itertuples():
-        ax.annotate(
-            short(row.strategy, 24),
-            (row.cost, row.share),
-            (0, -18),
-            textcoords="offset points",
-            ha="center",
-            fontsize=8.5,
-        )
+    _name_points(best, ax, (-10, 7), "right")
+    on_no_line = ~table["strategy"].map(family).duplicated(keep=False)
+    _name_points(table[on_no_line & ~table["best"]], ax, (0, -18), "center")
     ax.set(
         title=title,
         xscale="log",
@@ -82,9 +73,7 @@ def draw_tradeoff(
     ax.set_yticks([0, 0.25, 0.5, 0.75, 1])
     narrow = table["cost"].max() < 3 * table["cost"].min()
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 4, 5, 7) if narrow else (1, 2, 5)))
-    ax.xaxis.set_major_formatter(
-        "{x:g}" if cached else EngFormatter(sep=" ", usetex=False, useMathText=False)
-    )
+    ax.xaxis.set_major_formatter("{x:g}" if cached else si_formatter())
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     ax.grid()

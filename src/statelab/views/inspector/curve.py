@@ -1,63 +1,117 @@
-"""The growth curve that the inspector's slider runs along, as SVG that takes the page's colours."""
+"""The curve of tokens at each step. It is SVG, so that it follows the page's theme."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from math import ceil
+from typing import NamedTuple
 
-from statelab.views.inspector.markup import text
+from markupsafe import Markup
 
-_WIDTH, _HEIGHT, _MOST_POINTS = 1000, 100, 500
-EVENTS = {"summary": "▼", "pause": "‖", "fork": "⑂", "error": "✕", "gap": "?"}
+from statelab.markup import template
+from statelab.views.inspector.thread import IndexedThread, longest
+
+_WIDTH, _HEIGHT, _MAX_POINTS = 1000, 100, 500
+_SYMBOLS = {"summary": "▼", "pause": "‖", "fork": "⑂", "error": "✕", "gap": "?"}
+
+_LEGEND = template("""
+{% for line in lines %}
+<span><svg width="22" height="8"><path class="{{ line.css_class }}" d="M0 4H22"/></svg> {{ line.name }}</span>
+{% endfor %}
+{% for event, symbol in symbols.items() if event in events %}
+<span><span class="sl-{{ event }}">{{ symbol }}</span> {{ event }}</span>
+{% endfor %}
+""")
+_EVENTS = template("""
+{% for left, event in events %}
+<span class="sl-event sl-{{ event }}" style="left:{{ left }}%" title="{{ event }}">{{ symbols[event] }}</span>
+{% endfor %}
+""")
+_CURVE = template("""
+{% set title = "Tokens at each step, up to " ~ data.max_tokens | commas %}
+<div class="sl-key">
+  <span class="sl-quiet">{{ title }}</span>
+  {{ data.legend }}
+  {% if bands %}
+  <span><span class="sl-band"></span> the model saw it</span>
+  {% endif %}
+</div>
+<div class="sl-curve">
+  {{ data.events }}
+  <svg viewBox="0 0 {{ width }} {{ height }}" preserveAspectRatio="none" role="img" aria-label="{{ title }}">
+    {% for x, band_width in bands %}
+    <rect x="{{ x }}" width="{{ band_width }}" height="{{ height }}"/>
+    {% endfor %}
+    {% for css_class, path in data.paths %}
+    <path class="{{ css_class }}" d="{{ path }}"/>
+    {% endfor %}
+    {% if cursor is not none %}
+    <path class="sl-cursor" d="M{{ cursor }} 0V{{ height }}"/>
+    {% endif %}
+  </svg>
+</div>
+""")
 
 
-@dataclass(frozen=True)
-class Series:
+class _Line(NamedTuple):
     name: str
-    kind: str  # its CSS class
+    css_class: str
     points: list[tuple[int, int]]  # step, tokens
 
 
-class Curve:
-    def __init__(self, steps: int, series: Sequence[Series], events: Iterable[tuple[int, str]]) -> None:
-        self._last = max(1, steps - 1)
-        drawn = [each for each in series if each.points]
-        self._top = max((tokens for each in drawn for _, tokens in each.points), default=0) or 1
-        self._lines = "".join(f'<path class="{each.kind}" d="{self._path(each.points)}"/>' for each in drawn)
-        marks = dict.fromkeys((round(100 * step / self._last), kind) for step, kind in events)
-        self._marks = "".join(
-            f'<span class="sl-event sl-{kind}" style="left:{left}%" title="{kind}">{EVENTS[kind]}</span>'
-            for left, kind in marks
-        )
-        key = [
-            f'<svg width="22" height="8"><path class="{each.kind}" d="M0 4H22"/></svg> {text(each.name)}'
-            for each in drawn
-        ]
-        kinds = {kind for _, kind in marks}
-        key += [
-            f'<span class="sl-{kind}">{sign}</span> {kind}' for kind, sign in EVENTS.items() if kind in kinds
-        ]
-        self._key = "".join(f"<span>{entry}</span>" for entry in key)
+class CurveData(NamedTuple):
+    """The parts of a curve that are the same at every step, so that a move of the slider need not repeat them."""
 
-    def _x(self, step: float) -> float:
-        return round(_WIDTH * step / self._last, 1)
+    last_step: int
+    max_tokens: int
+    paths: list[tuple[str, str]]  # a CSS class, and an SVG path
+    events: Markup
+    legend: Markup
 
-    def _path(self, points: list[tuple[int, int]]) -> str:
-        size = -(-len(points) // _MOST_POINTS)
-        peaks = [
-            max(points[at : at + size], key=lambda point: point[1]) for at in range(0, len(points), size)
-        ]
-        spelt = [f"{self._x(step)} {_HEIGHT * (1 - 0.95 * tokens / self._top):.1f}" for step, tokens in peaks]
-        return f"M{spelt[0]}L" + "L".join(spelt)
 
-    def html(self, step: int, seen: Sequence[tuple[int, int]]) -> str:
-        """`seen` are the stretches of steps in which the model saw the value searched for."""
-        bands = "".join(
-            f'<rect x="{self._x(start)}" width="{max(3, self._x(stop - start))}" height="{_HEIGHT}"/>'
-            for start, stop in seen[:_MOST_POINTS]
-        )
-        key = self._key + ('<span><span class="sl-band"></span> the model saw it</span>' if seen else "")
-        return (
-            f'<div class="sl-key"><span class="sl-quiet">Tokens at each step, up to {self._top:,}</span>{key}</div>'
-            f'<div class="sl-curve">{self._marks}<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" preserveAspectRatio="none" '
-            f'role="img" aria-label="Tokens at each step, up to {self._top:,}">{bands}{self._lines}'
-            f'<path class="sl-cursor" d="M{self._x(step)} 0V{_HEIGHT}"/></svg></div>'
-        )
+def curve_data(threads: list[IndexedThread]) -> CurveData:
+    main = longest(threads)
+    last_step = max(1, len(main.steps) - 1)
+    lines = [line for line in _lines(threads, main) if line.points]
+    max_tokens = max((tokens for line in lines for _, tokens in line.points), default=0) or 1
+    # Equal events within one percent of the width are drawn once.
+    events = dict.fromkeys((round(100 * step / last_step), event) for step, event in main.events())
+    return CurveData(
+        last_step,
+        max_tokens,
+        [(line.css_class, _path(line.points, last_step, max_tokens)) for line in lines],
+        _EVENTS(events=events, symbols=_SYMBOLS),
+        _LEGEND(lines=lines, events={event for _, event in events}, symbols=_SYMBOLS),
+    )
+
+
+def curve(data: CurveData, step: int | None = None, visible: Sequence[tuple[int, int]] = ()) -> Markup:
+    """With a cursor at `step`, and a band over each range of steps in which a value was `visible` to the model."""
+    last = data.last_step
+    bands = [(_x(start, last), max(3, _x(end - start, last))) for start, end in visible[:_MAX_POINTS]]
+    cursor = None if step is None else _x(step, last)
+    return _CURVE(data=data, bands=bands, cursor=cursor, width=_WIDTH, height=_HEIGHT)
+
+
+def _lines(threads: list[IndexedThread], main: IndexedThread) -> Iterator[_Line]:
+    for thread in threads:
+        matches = [(index, thread.matching_step(main, index)) for index in range(len(main.steps))]
+        steps = [(index, thread.steps[at]) for index, at in matches if at is not None]
+        state = [(index, step.state.tokens) for index, step in steps if step.state]
+        sent = [(index, call.tokens) for index, step in steps if (call := step.agents_call)]
+        run_name = f", {thread.run.name}" if len(threads) > 1 else ""
+        dashed = "" if thread is threads[0] else " sl-second"
+        yield _Line(f"state{run_name}", f"sl-state{dashed}", state)
+        yield _Line(f"sent{run_name}", f"sl-sent{dashed}", sent)
+
+
+def _x(step: int, last_step: int) -> float:
+    return round(_WIDTH * step / last_step, 1)
+
+
+def _path(points: list[tuple[int, int]], last_step: int, max_tokens: int) -> str:
+    """A long line is thinned to the highest point of each group of points, so that no peak is lost."""
+    size = ceil(len(points) / _MAX_POINTS)
+    peaks = [max(points[at : at + size], key=lambda point: point[1]) for at in range(0, len(points), size)]
+    xys = [
+        f"{_x(step, last_step)} {_HEIGHT * (1 - 0.95 * tokens / max_tokens):.1f}" for step, tokens in peaks
+    ]
+    return f"M{xys[0]}L" + "L".join(xys)  # the first point is repeated, so that a line of one point is a dot

@@ -1,116 +1,149 @@
-"""State, Config, Context and Store at one step, with what changed."""
+"""The four panels of a step: State, Config, Context and Store, each with what changed."""
 
 from collections.abc import Iterator
 from typing import Any
 
+from markupsafe import Markup
+
+from statelab.markup import template
 from statelab.run.history import MessageHistory
 from statelab.run.model import Item, Step
-from statelab.views.inspector.markup import (
-    folded,
+from statelab.views.inspector.fragments import (
+    collapsed,
+    entry,
+    expandable,
+    highlighted,
     label,
-    listed,
-    long_text,
-    quiet,
-    text,
-    wording,
+    message_text,
+    note,
+    plain_list,
+    size_of,
 )
 from statelab.words import counted, serialized
 
-_MOST_CHANGES, _MOST_MESSAGES, _MOST_VALUES = 4, 30, 40
+_MAX_CHANGES, _MAX_MESSAGES, _MAX_VALUES = 4, 30, 40
+_TITLES = ("State", "Config", "Context", "Store")
+_TITLES_BY_FRAMEWORK: dict[str | None, tuple[str, ...]] = {
+    "agno": ("State: the session", "Config", "Context: dependencies", "Store: user memories"),
+}
+_WRITE_LABELS = {"put": label("written", "added"), "delete": label("deleted", "removed")}
+
+_PANELS = template("""
+<div class="sl-panels">
+{% for title, content in panels %}
+  <section class="sl-panel" tabindex="0" aria-label="{{ title }}">
+    <b class="sl-title">{{ title }}</b>{{ content }}
+  </section>
+{% endfor %}
+</div>
+""")
+_CHANGED = template('{{ new }} <span class="sl-quiet">was</span> {{ old }}')
+# A long path may wrap after each separator.
+_PATH = template(
+    "{% for part in parts %}{{ part }}{% if not loop.last %}{{ separator }}<wbr>{% endif %}{% endfor %}"
+)
 
 
-def panels(history: MessageHistory, index: int, search: str) -> str:
-    step, agno = history.thread.steps[index], history.run.framework == "agno"
+def panels(history: MessageHistory, index: int, search: str = "") -> Markup:
     if not history.run.has.states:
-        return quiet(
+        return note(
             "State, config, context and store are not visible: this run was recorded at the model's endpoint."
         )
-    before = history.thread.steps[index - 1] if index else None
-    parts = {
-        "State: the session" if agno else "State": _state(history, index, search),
-        "Config": _given("config", step, before, search),
-        "Context: dependencies" if agno else "Context": _given("context", step, before, search),
-        "Store: user memories" if agno else "Store": _store(history, step, before, search),
-    }
-    boxes = (
-        f'<section class="sl-panel" tabindex="0" aria-label="{name}"><b class="sl-title">{name}</b>{inside}</section>'
-        for name, inside in parts.items()
-    )
-    return f'<div class="sl-panels">{"".join(boxes)}</div>'
+    step = history.steps[index]
+    before = history.steps[index - 1] if index else None
+    now, previous = step.invocation, (before or step).invocation
+    contents = [
+        _state(history, index, search),
+        _arguments(now.config, previous.config, search),
+        _arguments(now.context, previous.context, search),
+        _store(history, step, before, search),
+    ]
+    titles = _TITLES_BY_FRAMEWORK.get(history.run.framework, _TITLES)
+    return _PANELS(panels=zip(titles, contents, strict=True))
 
 
-def _state(history: MessageHistory, index: int, search: str) -> str:
-    run, steps = history.run, history.thread.steps
+def _state(history: MessageHistory, index: int, search: str) -> Markup:
+    run, steps = history.run, history.steps
     if not (state := steps[index].state):
-        return quiet("No state was reached.")
+        return note("No state was recorded at this step.")
     before = next((step.state for step in reversed(steps[:index]) if step.state), None)
     rows = []
     if before is not state:
         change = run.lists.change(before.id if before else None, state.id)
         for word, ids in (("removed", change.removed), ("added", change.inserted + change.appended)):
             changed = [run.items[id_] for id_ in ids if run.items[id_].kind != "field"]
-            rows += [label(word) + _brief(item, search) for item in changed[:_MOST_CHANGES]]
-            if (more := len(changed) - _MOST_CHANGES) > 0:
-                rows.append(label(word) + f"and {counted(more, 'more message')}")
-    size = f"{counted(state.message_count, 'message')}, {counted(state.tokens, 'token')}"
-    newest = [_brief(run.items[id_], search) for id_ in run.message_ids(state)[-_MOST_MESSAGES:]]
-    cut = quiet(f"The newest {_MOST_MESSAGES}:") if state.message_count > _MOST_MESSAGES else ""
-    fields = _values(run.fields(state), run.fields(before) if before else {}, search)
-    return folded(size, cut + listed(newest)) + listed([*rows, *fields])
+            rows += [_message(item, search, label(word)) for item in changed[:_MAX_CHANGES]]
+            if (more := len(changed) - _MAX_CHANGES) > 0:
+                rows.append(label(word) + f" and {counted(more, 'more message')}")
+    rows += _value_rows(run.fields(state), run.fields(before) if before else {}, search)
+    newest = [_message(run.items[id_], search) for id_ in run.message_ids(state)[-_MAX_MESSAGES:]]
+    limit = note(f"The newest {_MAX_MESSAGES}:") if state.message_count > _MAX_MESSAGES else ""
+    return collapsed(size_of(state), limit, plain_list(newest)) + plain_list(rows)
 
 
-def _brief(item: Item, search: str) -> str:
-    return f"<b>{'summary' if item.kind == 'summary' else text(item.role)}</b> {long_text(wording(item), search, 60)}"
+def _message(item: Item, search: str, change: str = "") -> Markup:
+    role = "summary" if item.kind == "summary" else item.role
+    return entry(role, expandable(message_text(item), search, 60), change)
 
 
-def _flat(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    if (
-        isinstance(value, dict)
-        and len(value) <= _MOST_VALUES
-        and (value or not path or path == "configurable")
-    ):
+def _flattened(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value in nested dicts, with its dotted path. A dict with very many keys is one value."""
+    is_small_dict = isinstance(value, dict) and len(value) <= _MAX_VALUES
+    # An empty dict is shown as a value, except at the top level and as LangGraph's `configurable`.
+    if is_small_dict and (value or path in ("", "configurable")):
         for key, inner in value.items():
-            yield from _flat(inner, f"{path}.{key}" if path else key)
+            yield from _flattened(inner, f"{path}.{key}" if path else key)
     elif value is not None or path:
         yield path or "value", value
 
 
-def _values(now: Any, before: Any, search: str) -> list[str]:
-    new, old = dict(_flat(now)), dict(_flat(before))
+def _value_rows(now: Any, before: Any, search: str) -> list[Markup]:
+    """A row for each value, labelled if it was added, changed or removed."""
+    new, old = dict(_flattened(now)), dict(_flattened(before))
     rows = []
-    for name in (name for name in new | old if not name.startswith("metadata.ls_")):  # LangChain's own labels
-        value = long_text(serialized(new.get(name, old.get(name))), search, 80)
-        mark = label("removed") if name not in new else label("added") if name not in old else ""
-        if not mark and new[name] != old[name]:
-            mark, value = label("changed"), f'{value} <span class="sl-quiet">was</span> '
-            value += long_text(serialized(old[name]), search, 40)
-        rows.append(f"{mark}<b>{text(name).replace('.', '.<wbr>')}</b> {value}")
+    for name in new | old:
+        if name.startswith("metadata.ls_"):  # LangChain adds these for its own tracing
+            continue
+        value, change = expandable(serialized(new.get(name, old.get(name))), search, 80), ""
+        if name not in new:
+            change = label("removed")
+        elif name not in old:
+            change = label("added")
+        elif new[name] != old[name]:
+            change = label("changed")
+            value = _CHANGED(new=value, old=expandable(serialized(old[name]), search, 40))
+        rows.append(entry(_PATH(parts=name.split("."), separator="."), value, change))
     return rows
 
 
-def _given(column: str, step: Step, before: Step | None, search: str) -> str:
-    """An invocation's config or context, against the last one's."""
-    now = getattr(step.invocation, column)
-    rows = _values(now, getattr(before.invocation, column) if before else now, search)
-    return listed(rows) if rows else quiet("None was given.")
+def _arguments(now: Any, before: Any, search: str) -> Markup:
+    """An invocation's config or context, compared with the previous step's."""
+    rows = _value_rows(now, before, search)
+    return plain_list(rows) if rows else note("None was given.")
 
 
-def _store(history: MessageHistory, step: Step, before: Step | None, search: str) -> str:
+def _store(history: MessageHistory, step: Step, before: Step | None, search: str) -> Markup:
     """The items that the run has read or written so far, in the namespaces that this thread uses."""
-    own = {op.namespace for each in history.thread.invocations for op in each.store_ops}
-    since = before.store_ops_done if before and before.invocation is step.invocation else 0
-    known: dict[tuple[str, ...], tuple[str, Any]] = {}
+    namespaces = {op.namespace for each in history.thread.invocations for op in each.store_ops}
+    first_new = before.store_ops_done if before and before.invocation is step.invocation else 0
+    items: dict[
+        tuple[str, ...], tuple[str, Any]
+    ] = {}  # each path's label and value, the last used at the end
     for number, (invocation, op) in enumerate(history.run.store_ops[: step.store_ops_done]):
-        if op.namespace in own:
-            was, _ = known.pop(place := (*op.namespace, op.key), ("", None))
-            here = number >= since and invocation is step.invocation
-            done = {"put": label("written", "added"), "delete": label("deleted", "removed")}
-            if here or op.op != "delete":
-                known[place] = (done.get(op.op) or was or label("read") if here else ""), op.value
-    rows = [
-        f"{mark}<b>{'/<wbr>'.join(text(part, search) for part in place)}</b> "
-        + ("" if value is None else long_text(serialized(value), search, 80))
-        for place, (mark, value) in list(known.items())[: -_MOST_VALUES - 1 : -1]
-    ]
-    more = quiet(f"And {len(known) - len(rows):,} more.") if len(known) > len(rows) else ""
-    return listed(rows) + more if rows else quiet("Nothing read or written yet.")
+        if op.namespace not in namespaces:
+            continue
+        path = (*op.namespace, op.key)
+        earlier_label, _ = items.pop(path, ("", None))
+        if number >= first_new and invocation is step.invocation:
+            # An item that this step wrote and then read is labelled as written.
+            items[path] = _WRITE_LABELS.get(op.op) or earlier_label or label("read"), op.value
+        elif op.op != "delete":
+            items[path] = "", op.value
+    if not items:
+        return note("Nothing read or written yet.")
+    rows = []
+    for path, (change, value) in reversed(list(items.items())[-_MAX_VALUES:]):
+        name = _PATH(parts=[highlighted(part, search) for part in path], separator="/")
+        rows.append(entry(name, "" if value is None else expandable(serialized(value), search, 80), change))
+    more = len(items) - len(rows)
+    return plain_list(rows) + (note(f"And {more:,} more.") if more else "")

@@ -1,117 +1,179 @@
-"""One model call: the exact request, with the messages that it lacks marked where they stood."""
+"""The table of one request, with the messages that it lacks marked in the places that they would have."""
 
 import json
 from collections import Counter
 from itertools import groupby
+from math import ceil
+from typing import NamedTuple
 
+from markupsafe import Markup
+
+from statelab.markup import template
 from statelab.run.alignment import aligned_request
 from statelab.run.history import Loss, MessageHistory
-from statelab.run.model import Call, Item
-from statelab.views.inspector.markup import folded, label, listed, long_text, quiet, text, wording
+from statelab.run.model import Item
+from statelab.views.inspector.fragments import (
+    MAX_CHARACTERS,
+    collapsed,
+    entry,
+    expandable,
+    label,
+    message_text,
+    note,
+    plain_list,
+    size_of,
+)
 from statelab.words import counted, serialized
 
-PAGE = 40
-_MOST_FOLDED = 12
+ROWS_PER_PAGE = 40
+_MAX_MISSING_SHOWN = 12
 
-Line = tuple[list[str], Loss | None, bool]  # messages; why they are missing; whether the provider added them
+_TABLE = template("""
+<b class="sl-title">
+  The {{ "summarizer" if call.purpose == "summary" else "model" }}'s request: {{ size }}
+  {% if call.wire_tokens not in (none, call.tokens) %}
+  ({{ call.wire_tokens | commas }} on the wire)
+  {% endif %}
+  {{ losses | join(" ") }}
+</b>
+{{ options }}
+<div class="sl-request{{ " sl-from-end" if scroll_to_end }}" tabindex="0" role="region" aria-label="Request"><table>
+{% for row in rows %}
+  <tr class="{{ row.css_class }}">
+    <td>{% if row.role %}<b>{{ row.role }}</b> {% endif %}{{ row.labels | join(" ") }}</td>
+    <td class="sl-words">{{ row.content }}</td>
+    <td class="sl-quiet">{{ row.tokens | commas if row.tokens is not none }}</td>
+  </tr>
+{% endfor %}
+</table></div>
+""")
+_NO_CALL = template("""
+<b class="sl-title">No model call at this step</b>
+{% if tools %}<p class="sl-quiet">Tools run:</p>{{ tools }}{% endif %}
+""")
+_MISSING = template(
+    'This request lacks {{ count | counted("message") }}. '
+    "{% if matches %}{{ subject }} <mark>{{ search }}</mark>. {% endif %}"
+    '{{ "It" if count == 1 else "Each" }} is missing because {{ cause }}.'
+)
 
 
-def lines(history: MessageHistory, index: int) -> list[Line]:
-    """A line for each message sent, and one for each stretch of messages that went the same way."""
-    if not (call := history.thread.steps[index].call):
+class Row(NamedTuple):
+    """One message that was sent, or consecutive messages that are missing for the same reason."""
+
+    ids: list[str]
+    loss: Loss | None = None
+    held: bool = False  # whether the provider added the message, from the history that it holds
+
+
+class _TableRow(NamedTuple):
+    content: str
+    role: str | None = None
+    labels: tuple[Markup, ...] = ()
+    tokens: int | None = None
+    css_class: str = ""
+
+
+def request_rows(history: MessageHistory, index: int) -> list[Row]:
+    if not (call := history.steps[index].call):
         return []
     held = {at for start, stop in call.held or () for at in range(start, stop)}
-    found: list[Line] = []
+    rows: list[Row] = []
     sent = 0
-    for loss, stretch in groupby(aligned_request(history, index), key=lambda pair: pair[1]):
-        ids = [id_ for id_, _ in stretch]
+    for loss, group in groupby(aligned_request(history, index), key=lambda pair: pair[1]):
+        ids = [id_ for id_, _ in group]
         if loss:
-            found.append((ids, loss, False))
+            rows.append(Row(ids, loss))
         else:
-            found += [([id_], None, at in held) for at, id_ in enumerate(ids, sent)]
+            rows += [Row([id_], None, at in held) for at, id_ in enumerate(ids, sent)]
             sent += len(ids)
-    return found
+    return rows
 
 
-def page_of_loss(history: MessageHistory, found: list[Line], search: str) -> int:
-    """The page on which the value is marked as gone, if the request lacks it. Otherwise the first."""
-    items, wanted = history.run.items, search.lower()
-    holding = [
-        (at, loss)
-        for at, (ids, loss, _) in enumerate(found)
-        if search and any(wanted in items[i].text.lower() for i in ids)
-    ]
-    return (
-        (len(found) - 1 - holding[-1][0]) // PAGE + 1 if holding and all(loss for _, loss in holding) else 1
+def page_count(rows: list[Row]) -> int:
+    return ceil(len(rows) / ROWS_PER_PAGE)
+
+
+def page_of_loss(history: MessageHistory, rows: list[Row], search: str) -> int:
+    """The page on which the value is marked as missing, if the request lacks it. Otherwise page 1."""
+    matches = (
+        [at for at, row in enumerate(rows) if _matching(history.items, row.ids, search)] if search else []
     )
+    if matches and all(rows[at].loss for at in matches):
+        return page_count(rows[matches[-1] :])
+    return 1
 
 
-def request(history: MessageHistory, index: int, found: list[Line], page: int, search: str) -> str:
-    """`page` counts from the newest messages, and from 1."""
-    items, step = history.run.items, history.thread.steps[index]
+def request_table(
+    history: MessageHistory, index: int, rows: list[Row], page: int = 1, search: str = ""
+) -> Markup:
+    """One page of the step's `request_rows`. Page 1 has the newest messages."""
+    items, step = history.items, history.steps[index]
     if not (call := step.call):
-        return _without_call(history, index, search)
-    stop = max(len(found) - (page - 1) * PAGE, min(len(found), PAGE))
-    start = max(0, stop - PAGE)
-    rows = [_line(items, line, search) for line in found[start:stop]]
+        tools = [entry(tool.name, expandable(serialized(tool.arguments), search)) for tool in step.tools]
+        return _NO_CALL(tools=plain_list(tools) if tools else None)
+    stop = max(len(rows) - (page - 1) * ROWS_PER_PAGE, min(len(rows), ROWS_PER_PAGE))
+    start = max(0, stop - ROWS_PER_PAGE)
+    shown = [_table_row(items, row, search) for row in rows[start:stop]]
     if start:
-        rows.insert(0, _row("", quiet(f"{counted(start, 'earlier line')}: turn the page to see them.")))
-    if stop < len(found):
-        rows.append(_row("", quiet(f"{counted(len(found) - stop, 'later line')}.")))
+        shown.insert(0, _TableRow(note(f"{counted(start, 'earlier line')}: turn the page to see them.")))
+    if stop < len(rows):
+        shown.append(_TableRow(note(f"{counted(len(rows) - stop, 'later line')}.")))
     if call.reply_id:
-        rows.append(_message(items[call.reply_id], search, label("reply"), "sl-reply"))
+        shown.append(_message(items[call.reply_id], search, (label("reply"),), "sl-reply"))
     if call.error:
-        rows.append(_row(label("error", "removed"), long_text(call.error, search)))
-    opening = "" if any(loss for _, loss, _ in found[start:stop]) else " sl-from-end"
-    options = long_text(json.dumps(history.run.options(call), indent=1, ensure_ascii=False), search, 20_000)
-    return (
-        f'<b class="sl-title">{_title(call, found)}</b>{folded("Settings and tool definitions", options)}'
-        f'<div class="sl-request{opening}" tabindex="0" role="region" aria-label="Request">'
-        f"<table>{''.join(rows)}</table></div>"
+        shown.append(_TableRow(expandable(call.error, search), labels=(label("error", "removed"),)))
+    options = json.dumps(history.run.options(call), indent=1, ensure_ascii=False)
+    return _TABLE(
+        call=call,
+        size=size_of(call),
+        losses=_loss_labels(rows),
+        options=collapsed("Settings and tool definitions", expandable(options, search, MAX_CHARACTERS)),
+        scroll_to_end=not any(row.loss for row in rows[start:stop]),
+        rows=shown,
     )
 
 
-def _title(call: Call, found: list[Line]) -> str:
-    whose = "summarizer's" if call.purpose == "summary" else "model's"
-    size = f"{counted(call.message_count, 'message')}, {counted(call.tokens, 'token')}"
-    wire = f" ({call.wire_tokens:,} on the wire)" if call.wire_tokens not in (None, call.tokens) else ""
-    missing: Counter[str] = Counter()
-    for ids, loss, _ in found:
-        if loss:
-            missing[loss.how] += len(ids)
-    lacks = "".join(label(f"{number:,} {fate}", fate) for fate, number in missing.items())
-    return f"The {whose} request: {size}{wire} {lacks}"
+def _matching(items: dict[str, Item], ids: list[str], search: str) -> list[str]:
+    return [id_ for id_ in ids if search.lower() in items[id_].text.lower()] if search else []
 
 
-def _without_call(history: MessageHistory, index: int, search: str) -> str:
-    tools = history.steps[index].tools
-    ran = [f"<b>{text(tool.name)}</b> {long_text(serialized(tool.arguments), search)}" for tool in tools]
-    return '<b class="sl-title">No model call at this step</b>' + (
-        quiet("Tools run:") + listed(ran) if ran else ""
+def _loss_labels(rows: list[Row]) -> list[Markup]:
+    """Such as "4 dropped" and "2 cleared"."""
+    counts: Counter[str] = Counter()
+    for row in rows:
+        if row.loss:
+            counts[row.loss.how] += len(row.ids)
+    return [label(f"{count:,} {how}", how) for how, count in counts.items()]
+
+
+def _table_row(items: dict[str, Item], row: Row, search: str) -> _TableRow:
+    if row.loss:
+        return _missing_messages(items, row.ids, row.loss, search)
+    return _message(items[row.ids[0]], search, (label("held by provider", "read"),) if row.held else ())
+
+
+def _message(item: Item, search: str, labels: tuple[Markup, ...], css_class: str = "") -> _TableRow:
+    if item.kind == "summary":
+        labels += (label("summary", "summarized"),)
+    return _TableRow(expandable(message_text(item), search), item.role, labels, item.tokens, css_class)
+
+
+def _missing_messages(items: dict[str, Item], ids: list[str], loss: Loss, search: str) -> _TableRow:
+    matches = _matching(items, ids, search)
+    if len(matches) == 1:
+        subject = "It has" if len(ids) == 1 else "One of them has"
+    else:
+        subject = f"{len(matches):,} of them have"
+    explanation = _MISSING(count=len(ids), matches=matches, subject=subject, search=search, cause=loss.cause)
+    examples = [items[id_] for id_ in (matches or ids)[-_MAX_MISSING_SHOWN:]]
+    limit = note(f"{len(examples)} of them:") if len(examples) < len(ids) else ""
+    messages = plain_list(
+        entry(item.role, expandable(message_text(item)[:2000], search)) for item in examples
     )
-
-
-def _row(first: str, second: str, tokens: int | None = None, kind: str = "") -> str:
-    size = "" if tokens is None else f"{tokens:,}"
-    return f'<tr class="{kind}"><td>{first}</td><td class="sl-words">{second}</td><td class="sl-quiet">{size}</td></tr>'
-
-
-def _message(item: Item, search: str, mark: str = "", kind: str = "") -> str:
-    mark += label("summary", "summarized") if item.kind == "summary" else ""
-    return _row(f"<b>{text(item.role)}</b> {mark}", long_text(wording(item), search), item.tokens, kind)
-
-
-def _line(items: dict[str, Item], line: Line, search: str) -> str:
-    ids, loss, held = line
-    if not loss:
-        return _message(items[ids[0]], search, label("held by provider", "read") if held else "")
-    hits = [id_ for id_ in ids if search.lower() in items[id_].text.lower()] if search else []
-    chosen = (hits or ids)[-_MOST_FOLDED:]
-    inside = listed(
-        f"<b>{text(items[i].role)}</b> {long_text(wording(items[i])[:2000], search, 160)}" for i in chosen
+    return _TableRow(
+        collapsed(explanation, limit, messages),
+        labels=(label(loss.how),),
+        tokens=sum(items[id_].tokens for id_ in ids),
+        css_class="sl-gone",
     )
-    cut = quiet(f"{len(chosen)} of them:") if len(chosen) < len(ids) else ""
-    each = ". For each," if len(ids) > 1 else ":"
-    holding = f" {len(hits):,} with {text(search, search)}." if hits else ""
-    words = folded(f"{counted(len(ids), 'message')}{each} {text(loss.cause)}.{holding}", cut + inside)
-    return _row(label(loss.how), words, sum(items[id_].tokens for id_ in ids), "sl-gone")

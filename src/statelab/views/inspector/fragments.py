@@ -1,0 +1,79 @@
+"""Small pieces of HTML that the inspector's parts share.
+
+A plain `str` is text, which a template escapes. `Markup` is HTML that a template has made.
+The CSS keeps line breaks in messages, so these templates must not add any.
+"""
+
+import re
+from collections.abc import Iterable
+
+from markupsafe import Markup
+
+from statelab.markup import template
+from statelab.run.model import Call, Item, State
+from statelab.strategies.messages import calls_of, content_of
+from statelab.words import counted
+
+MAX_CHARACTERS = 20_000  # of one text, when it is expanded
+
+_HIGHLIGHTED = template(
+    "{% for part in parts %}{% if loop.index is even %}<mark>{{ part }}</mark>"
+    "{% else %}{{ part }}{% endif %}{% endfor %}"
+)
+_COLLAPSED = template("<details><summary>{{ summary }}</summary><div>{{ content | join }}</div></details>")
+_LABEL = template('<span class="sl-label sl-{{ style }}">{{ words }}</span>')
+_NOTE = template('<p class="sl-quiet">{{ words }}</p>')
+_LIST = template("<ul>{% for row in rows %}<li>{{ row }}</li>{% endfor %}</ul>")
+_ENTRY = template("{% if label %}{{ label }} {% endif %}<b>{{ name }}</b> {{ value }}")
+
+
+def highlighted(text: str, search: str) -> str:
+    """The text, with each match of `search` marked."""
+    parts = re.split(f"({re.escape(search)})", text, flags=re.IGNORECASE) if search else [text]
+    return _HIGHLIGHTED(parts=parts) if len(parts) > 1 else text
+
+
+def expandable(text: str, search: str = "", preview_length: int = 160) -> str:
+    """A long text as a preview that expands on a click. The preview includes the first match of `search`."""
+    if len(text) <= preview_length:
+        return highlighted(text, search)
+    match = text.lower().find(search.lower())
+    start = match - preview_length // 3 if match + len(search) > preview_length else 0
+    preview = ("…" if start else "") + text[start : start + preview_length] + "…"
+    rest = f" … and {len(text) - MAX_CHARACTERS:,} more characters." if len(text) > MAX_CHARACTERS else ""
+    return collapsed(highlighted(preview, search), highlighted(text[:MAX_CHARACTERS], search), rest)
+
+
+def collapsed(summary: str, *content: str) -> Markup:
+    return _COLLAPSED(summary=summary, content=content)
+
+
+def label(words: str, style: str | None = None) -> Markup:
+    """A coloured badge. `style` names its colour in inspector.css, and defaults to the words."""
+    return _LABEL(words=words, style=style or words)
+
+
+def note(words: str) -> Markup:
+    return _NOTE(words=words)
+
+
+def plain_list(rows: Iterable[str]) -> Markup:
+    return _LIST(rows=rows)
+
+
+def entry(name: str | None, value: str, label: str = "") -> Markup:
+    """A name in bold and its value, after an optional label."""
+    return _ENTRY(name=name, value=value, label=label)
+
+
+def message_text(item: Item) -> str:
+    """A message's text, then the type of each part that is not text, then its tool calls."""
+    content = item.body.get("content")
+    parts = content if isinstance(content, list) else []
+    others = [f"[{part.get('type')}]" for part in parts if isinstance(part, dict) and "text" not in part]
+    calls = [f"→ {call['function']['name']}({call['function']['arguments']})" for call in calls_of(item.body)]
+    return "\n".join(filter(None, [content_of(item.body), *others, *calls]))
+
+
+def size_of(messages: Call | State) -> str:
+    return f"{counted(messages.message_count, 'message')}, {counted(messages.tokens, 'token')}"
