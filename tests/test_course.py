@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -35,6 +36,22 @@ def test_an_upgrade_renews_only_what_the_learner_has_not_touched(tmp_path, monke
     assert (mine / FIRST_LESSON).read_text() == "my work"
     assert (mine / "aids" / "widgets.py").read_text() == "newer"
     assert (mine / "data" / "README.md").exists()
+
+
+def test_an_edited_aid_that_imports_moved_names_still_runs_after_an_upgrade(tmp_path):
+    copy_course(tmp_path)
+    figure = b"from statelab.views.style import (\r\n    GREY, short)\r\nMINE = short(GREY, 4)\r\n"
+    rig = b"from statelab.drills.ledger import Ledger\n"
+    unfinished = b"from statelab.drills.ledger import Ledger\ndef ("
+    for name, source in {"latency": figure, "crashes": rig, "guide": unfinished}.items():
+        (tmp_path / "aids" / f"{name}.py").write_bytes(source)
+    copied = copy_course(tmp_path)
+    assert (copied.edited, copied.replaced) == (["aids/guide.py", "aids/latency.py"], ["aids/crashes.py"])
+    assert runpy.run_path(tmp_path / "aids" / "latency.py")["MINE"] == "#8A…"
+    assert b"def crash(" in (tmp_path / "aids" / "crashes.py").read_bytes()
+    assert (tmp_path / "aids" / "guide.py").read_bytes() == unfinished
+    assert copy_course(tmp_path).replaced == []
+    assert sorted(path.read_bytes() for path in (tmp_path / "backups").iterdir()) == [rig, figure]
 
 
 def test_a_file_that_was_there_first_is_kept(tmp_path):

@@ -35,6 +35,7 @@ def lab(
         "New in this version": [name for name in copied.added if name.endswith(".ipynb")],
         "Kept as you left them": copied.edited,
         "These have a newer version, which `statelab reset NAME` fetches, with yours as a backup": copied.outdated,
+        "Replaced, because they import names that statelab no longer has. Yours are in backups/": copied.replaced,
     }.items():
         if names:
             show_on_stderr(f"{heading}: {', '.join(names)}.")

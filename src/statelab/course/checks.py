@@ -288,7 +288,7 @@ def _redis(fetch: bool) -> str:
 
 def _model(fetch: bool) -> str:
     """This makes only free requests, and never calls the model."""
-    from statelab.endpoint.protocol import Refusal
+    from statelab.endpoint.protocol import ApiError
     from statelab.endpoint.provider import chosen_provider
 
     if not (provider := chosen_provider()):
@@ -296,7 +296,7 @@ def _model(fetch: bool) -> str:
     name, fix = provider.model, f"Check OPENAI_BASE_URL, which usually ends in /v1, {_OFFLINE}"
     try:
         offered = sorted(str(model["id"]) for model in provider.call("GET", "models")["data"] or ())
-    except Refusal as refusal:
+    except ApiError as refusal:
         if refusal.status in (401, 403):  # chosen_provider has already raised if the key is wrong
             return f"{name}, unconfirmed: its provider answers, but this key may not list models"
         raise StatelabError(f"The provider of {name} did not list its models: {refusal}", fix) from None

@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from statelab import paths
+from statelab.course.old_imports import with_current_imports
 from statelab.errors import StatelabError
 
 _DIGESTS = ".statelab-copied.json"  # the digest of each file as it was copied
@@ -19,6 +20,9 @@ class Copied:
     added: list[str] = field(default_factory=list)  # new since the last copy into this folder
     edited: list[str] = field(default_factory=list)  # changed by the learner, and so left alone
     outdated: list[str] = field(default_factory=list)  # edited, and statelab has a newer version
+    replaced: list[str] = field(
+        default_factory=list
+    )  # edited, but unable to run; the old file is in backups/
 
 
 def _files() -> Iterator[tuple[str, bytes]]:
@@ -66,7 +70,10 @@ def copy_course(folder: Path) -> Copied:
         for name, data in _files():
             path, fresh = folder / name, _digest(data)
             present = _digest(path.read_bytes()) if path.exists() else None
-            if present not in (None, digests.get(name), fresh):
+            edited = present not in (None, digests.get(name), fresh)
+            if edited and name in digests and name.endswith(".py") and not _migrate(folder, path):
+                copied.replaced.append(name)
+            elif edited:
                 copied.edited.append(name)
                 if digests.get(name, fresh) != fresh:
                     copied.outdated.append(name)
@@ -77,6 +84,16 @@ def copy_course(folder: Path) -> Copied:
                 copied.added.append(name)
             digests[name] = fresh
     return copied
+
+
+def _migrate(folder: Path, path: Path) -> bool:
+    """Update an edited file's imports, after a backup. Returns False if that cannot make it run."""
+    migrated = with_current_imports(own := path.read_bytes())
+    if migrated != own:
+        paths.write_whole(_unused_backup_path(folder / "backups", path), own)
+        if migrated is not None:
+            paths.write_whole(path, migrated)
+    return migrated is not None
 
 
 def reset(lesson: str, folder: Path) -> tuple[Path, Path | None]:

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from statelab.endpoint.backends import api
+from statelab.endpoint.backends import make_router
 from statelab.endpoint.protocol import Json
 from statelab.endpoint.script import Script
-from statelab.endpoint.server import Endpoint, serve_api
+from statelab.endpoint.server import Endpoint, serve_router
 
 
 def scripted_endpoint(script: Sequence[Any], context_limit: int | None = None) -> tuple[Endpoint, list[Json]]:
     """The endpoint, and a list that gets each request to its model."""
-    served = api(Script(script), context_limit)
+    served = make_router(Script(script), context_limit)
     answer, requests = served.backend, []
 
     def save_and_answer(request: Json) -> Iterator[Json]:
@@ -19,4 +19,4 @@ def scripted_endpoint(script: Sequence[Any], context_limit: int | None = None) -
         return answer(request)
 
     served.backend = save_and_answer
-    return serve_api(served), requests
+    return serve_router(served), requests

@@ -9,7 +9,7 @@ from statelab.database.writer import now
 from statelab.drills.payments import Payment, PaymentService
 from statelab.drills.worker import Client, Reply, Worker
 from statelab.endpoint import offline
-from statelab.endpoint.backends import backend
+from statelab.endpoint.backends import chat_backend
 from statelab.endpoint.protocol import Json
 from statelab.endpoint.server import serve
 from statelab.recording.endpoint import recorded
@@ -36,7 +36,7 @@ class Rig:
     def __init__(self, command: Sequence[str] = (), name: str = "", timeout: float = 60) -> None:
         self._command, self._name, self.timeout = command, name, timeout
         self._database_url = postgres().url
-        self._model, self._answer = backend(offline.respond)  # never a paid model
+        self._model, self._answer = chat_backend(offline.respond)  # never a paid model
         self._workers: list[Worker] = []
         self.payment_service = PaymentService()
         self.begin(None)

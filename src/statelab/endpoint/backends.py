@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 from statelab.endpoint import offline
 from statelab.endpoint.completions import check_content, check_size, chunks, completion
-from statelab.endpoint.protocol import Backend, Json, Refusal
+from statelab.endpoint.protocol import ApiError, Backend, Json
 from statelab.endpoint.provider import chosen_provider
-from statelab.endpoint.routes import Api
+from statelab.endpoint.routes import Router
 from statelab.errors import StatelabError
 from statelab.strategies.messages import Message
 
@@ -14,17 +14,17 @@ OFFLINE_MODEL = "statelab-offline"
 CONTEXT_LIMIT = 128_000
 
 
-def backend(
+def chat_backend(
     script: Callable[[Json], Message] | None = None, context_limit: int | None = None
 ) -> tuple[str, Backend]:
     """A model's name and its backend, for a client that speaks Chat Completions."""
-    chosen = api(script, context_limit)
+    chosen = make_router(script, context_limit)
     return chosen.model, chosen.backend
 
 
-def api(
+def make_router(
     script: Callable[[Json], Message] | None = None, context_limit: int | None = None, responses: bool = False
-) -> Api:
+) -> Router:
     """The script if there is one, else the model that STATELAB_MODEL names, else the offline model.
 
     With `responses`, the offline model also replaces a provider that lacks the Responses API.
@@ -50,11 +50,11 @@ def api(
             reply = completion(request, (script or offline.respond)(request), OFFLINE_MODEL)
             with_usage = bool((request.get("stream_options") or {}).get("include_usage"))
         except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
-            raise Refusal(
+            raise ApiError(
                 f"The offline model cannot read this request's tools or options: {error!r}"
             ) from error
         yield from chunks(reply, with_usage) if request.get("stream") else [reply]
 
     if provider:
-        return Api(provider.model, forward, provider)
-    return Api(OFFLINE_MODEL, answer, context_limit=context_limit or CONTEXT_LIMIT)
+        return Router(provider.model, forward, provider)
+    return Router(OFFLINE_MODEL, answer, context_limit=context_limit or CONTEXT_LIMIT)

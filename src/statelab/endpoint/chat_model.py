@@ -9,11 +9,11 @@ from langchain_core.outputs import ChatResult
 from langchain_openai import ChatOpenAI
 from pydantic import PrivateAttr, SecretStr
 
-from statelab.endpoint.backends import api
-from statelab.endpoint.protocol import Backend, Refusal
-from statelab.endpoint.routes import Api
+from statelab.endpoint.backends import make_router
+from statelab.endpoint.protocol import ApiError, Backend
+from statelab.endpoint.routes import Router
 from statelab.endpoint.script import Script
-from statelab.endpoint.server import DIRECT, serve_api
+from statelab.endpoint.server import LOOPBACK_CLIENT_OPTIONS, serve_router
 
 Model = TypeVar("Model", bound=ChatOpenAI)
 
@@ -25,7 +25,7 @@ def chat_model(script: Sequence[Any] | None = None, *, context_limit: int | None
     reply's text, a tool call `{"name": ..., "args": {...}}`, or a list of calls to make at once.
     Requests over `context_limit` tokens are refused as a provider would refuse them.
     """
-    return _client(ChatOpenAI, api(None if script is None else Script(script), context_limit))
+    return _client(ChatOpenAI, make_router(None if script is None else Script(script), context_limit))
 
 
 class _InProcessModel(ChatOpenAI):
@@ -36,23 +36,23 @@ class _InProcessModel(ChatOpenAI):
     def _generate(
         self, messages: Any, stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        with suppress(Refusal):  # send a refused request over HTTP, to get the real client's exception
+        with suppress(ApiError):  # send a refused request over HTTP, to get the real client's exception
             if "response_format" not in kwargs:
                 [completion] = self._backend(self._get_request_payload(messages, stop=stop, **kwargs))
                 return self._create_chat_result(completion)
         return super()._generate(messages, stop, run_manager, **kwargs)
 
 
-def replay_model(script: Script) -> ChatOpenAI:
+def playback_model(script: Script) -> ChatOpenAI:
     """The model of a playback: it follows the script, and has no context limit."""
-    served = api(script, context_limit=2**31)
+    served = make_router(script, context_limit=2**31)
     model = _client(_InProcessModel, served)
     model._backend = served.backend
     return model
 
 
-def _client(kind: type[Model], served: Api) -> Model:
-    endpoint = serve_api(served)
+def _client(kind: type[Model], served: Router) -> Model:
+    endpoint = serve_router(served)
     return kind(
         model=endpoint.model,
         base_url=endpoint.base_url,
@@ -60,6 +60,6 @@ def _client(kind: type[Model], served: Api) -> Model:
         stream_usage=True,
         use_responses_api=False,
         openai_proxy=None,
-        http_client=httpx2.Client(**DIRECT),
-        http_async_client=httpx2.AsyncClient(**DIRECT),
+        http_client=httpx2.Client(**LOOPBACK_CLIENT_OPTIONS),
+        http_async_client=httpx2.AsyncClient(**LOOPBACK_CLIENT_OPTIONS),
     )

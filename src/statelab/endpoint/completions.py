@@ -9,7 +9,7 @@ from typing import Any
 
 import toktok
 
-from statelab.endpoint.protocol import Asked, Json, Refusal, assistant_message
+from statelab.endpoint.protocol import ApiError, Json, ModelRequest, assistant_message
 from statelab.strategies.messages import Message, calls_of, content_of, shape_problem, tool_call
 from statelab.strategies.pairing import pairing_problem
 from statelab.strategies.tokens import count, count_schemas
@@ -28,17 +28,17 @@ def as_function_call(call: Any) -> Any:
     return call
 
 
-def parse_request(body: Json) -> Asked:
+def parse_request(body: Json) -> ModelRequest:
     """Check that the body holds messages, and turn their custom tool calls into function calls."""
     if not isinstance(body.get("messages"), list) or not body["messages"]:
-        raise Refusal("'messages' must be a list of at least one message.", param="messages")
-    request = Asked(body, messages=[])
+        raise ApiError("'messages' must be a list of at least one message.", param="messages")
+    request = ModelRequest(body, messages=[])
     request.original = body
     for index, message in enumerate(body["messages"]):
         if isinstance(message, dict) and isinstance(message.get("tool_calls"), list):
             message = {**message, "tool_calls": [as_function_call(call) for call in message["tool_calls"]]}
         if problem := shape_problem(message):
-            raise Refusal(f"Invalid message {index}: {problem}.", param=f"messages.[{index}]")
+            raise ApiError(f"Invalid message {index}: {problem}.", param=f"messages.[{index}]")
         request["messages"].append(message)
     return request
 
@@ -46,20 +46,20 @@ def parse_request(body: Json) -> Asked:
 def check_content(request: Json, context_limit: int) -> None:
     """Refuse what a provider would refuse."""
     if problem := pairing_problem(request["messages"]):
-        raise Refusal(f"Invalid message {problem[0]}: {problem[1]}.", param=f"messages.[{problem[0]}].role")
+        raise ApiError(f"Invalid message {problem[0]}: {problem[1]}.", param=f"messages.[{problem[0]}].role")
     for index, tool in enumerate(request.get("tools") or ()):
         match tool:
             case {"type": "function", "function": {"name": str()}} | {"type": "custom"}:
                 continue
-        raise Refusal('A tool needs "type": "function" and a \'function.name\'.', param=f"tools[{index}]")
+        raise ApiError('A tool needs "type": "function" and a \'function.name\'.', param=f"tools[{index}]")
     if request.get("n") not in (None, 1):
-        raise Refusal("The offline model gives one choice, so 'n' must be 1.", param="n")
+        raise ApiError("The offline model gives one choice, so 'n' must be 1.", param="n")
     check_size(request, context_limit)
 
 
 def check_size(request: Json, context_limit: int) -> None:
     if (size := prompt_tokens(request)) > context_limit:
-        raise Refusal(
+        raise ApiError(
             "Input tokens exceed the configured limit. This model's maximum context length is "
             f"{context_limit} tokens, and the request has {size}. Send fewer or shorter messages.",
             param="messages",

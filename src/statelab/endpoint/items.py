@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable
 from typing import Any
 
-from statelab.endpoint.protocol import Json, Refusal, assistant_message
+from statelab.endpoint.protocol import ApiError, Json, assistant_message
 from statelab.strategies.messages import ROLES, Message, calls_of, content_of, tool_call
 from statelab.words import serialized
 
@@ -49,13 +49,13 @@ def normalized_items(value: Any, param: str = "input") -> list[Json]:
     if isinstance(value, str):
         value = [{"role": "user", "content": value}]
     if not isinstance(value, list | None):
-        raise Refusal(f"'{param}' must be a string or a list of items.", param=param)
+        raise ApiError(f"'{param}' must be a string or a list of items.", param=param)
     return [_normalized(item, f"{param}[{index}]") for index, item in enumerate(value or ())]
 
 
 def _normalized(value: Any, param: str) -> Json:
     if not isinstance(value, dict):
-        raise Refusal("An item must be an object.", param=param)
+        raise ApiError("An item must be an object.", param=param)
     kind = value.get("type") or ("message" if "role" in value else "item_reference")
     item = {**value, "type": kind}
     match item:
@@ -68,7 +68,7 @@ def _normalized(value: Any, param: str) -> Json:
         case {"type": "function_call_output", "call_id": str(), "output": str() | list()}:
             pass
         case _ if not isinstance(kind, str) or kind in ("item_reference", *_ID_PREFIXES):
-            raise Refusal(
+            raise ApiError(
                 "A message needs 'role' and 'content'. A function_call needs 'call_id', 'name' and 'arguments'. "
                 "A function_call_output needs 'call_id' and 'output'. An item_reference needs 'id'.",
                 param=param,
@@ -85,7 +85,7 @@ def _normalized_parts(role: str, content: str | list[Any], param: str) -> list[J
     if isinstance(content, str):
         return [empty | {"text": content}]
     if not all(isinstance(part, dict) and isinstance(part.get("text", ""), str) for part in content):
-        raise Refusal("Each part of 'content' must be an object.", param=f"{param}.content")
+        raise ApiError("Each part of 'content' must be an object.", param=f"{param}.content")
     return [empty | part if part.get("type") in _TEXTS else part for part in content]
 
 
@@ -203,7 +203,7 @@ def chat_options(body: Json) -> Json:
     excluded = ("input", "instructions", "previous_response_id", "text", "max_output_tokens")
     options = {key: value for key, value in body.items() if key not in excluded and value is not None}
     if not isinstance(tools := options.get("tools", []), list):
-        raise Refusal("'tools' must be a list.", param="tools")
+        raise ApiError("'tools' must be a list.", param="tools")
     if tools:
         options["tools"] = [_nested(tool, "function") for tool in tools]
     if "tool_choice" in options:

@@ -9,7 +9,7 @@ from statelab.endpoint.protocol import Json, assistant_message
 from statelab.endpoint.responses import final_response
 from statelab.strategies.messages import Message, calls_of, content_of, tool_call
 
-CUT_SHORT = "The reply ended before the provider had finished it."
+INCOMPLETE_REPLY = "The reply ended before the provider had finished it."
 
 
 class ProviderError(Exception):
@@ -22,7 +22,7 @@ class Outcome(NamedTuple):
     error: ProviderError | None
 
 
-def outcome_of(replies: Sequence[Json]) -> Outcome:
+def parse_reply(replies: Sequence[Json]) -> Outcome:
     """`replies` is one completion or response, or the chunks or events of one stream."""
     if any("choices" in each for each in replies):
         results = [choice for each in replies for choice in each.get("choices") or ()]
@@ -35,7 +35,7 @@ def outcome_of(replies: Sequence[Json]) -> Outcome:
         results, reply, usage = [response], reply_of(response), response.get("usage") or {}
         input_key, output_key = "input_tokens", "output_tokens"
         ended = bool(response) and response.get("status") not in ("failed", "cancelled")
-    problem = next(filter(None, map(_error_in, [*replies, *results])), None if ended else CUT_SHORT)
+    problem = next(filter(None, map(_error_in, [*replies, *results])), None if ended else INCOMPLETE_REPLY)
     cached = (usage.get(f"{input_key}_details") or {}).get("cached_tokens")
     return Outcome(
         None if problem and reply == assistant_message("") else reply,

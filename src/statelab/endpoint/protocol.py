@@ -19,7 +19,7 @@ class Headers:
     reply: dict[str, str] = field(default_factory=dict)
 
 
-class Asked(Json):
+class ModelRequest(Json):
     """A request in Chat Completions form. The attributes say how it arrived."""
 
     thread: str | None = None
@@ -28,13 +28,13 @@ class Asked(Json):
     route = "chat/completions"
     headers: Headers | None = None
     original: Json | None = None  # the body as the client sent it
-    given: Sequence[Json] = ()  # the input items of a Responses request
-    held: tuple[int, ...] = ()  # the positions of the messages that the provider added from its own state
-    whole = True  # False if the provider also adds messages that statelab has never seen
-    unreadable: "Refusal | None" = None  # the parse error, if the request is forwarded without being parsed
+    input_items: Sequence[Json] = ()  # the input items of a Responses request
+    stored_positions: tuple[int, ...] = ()  # of the messages that the provider added from its own state
+    complete = True  # False if the provider also adds messages that statelab has never seen
+    parse_error: "ApiError | None" = None  # the parse error, if the request is forwarded without being parsed
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     """An HTTP error reply, in the format of OpenAI's API."""
 
     def __init__(

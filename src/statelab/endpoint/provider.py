@@ -10,7 +10,7 @@ from urllib.parse import urlencode, urlsplit
 
 import httpx2
 
-from statelab.endpoint.protocol import Asked, Headers, Json, Refusal
+from statelab.endpoint.protocol import ApiError, Headers, Json, ModelRequest
 from statelab.errors import StatelabError
 
 _OPENAI = "https://api.openai.com/v1"
@@ -32,7 +32,7 @@ class Provider:
 
     def __call__(self, request: Json) -> Iterator[Json]:
         """Forward the client's own body, with our model's name, to the route that the client used."""
-        parsed = request if isinstance(request, Asked) else Asked(request)
+        parsed = request if isinstance(request, ModelRequest) else ModelRequest(request)
         body = {**(parsed.original or parsed), "model": self.model}
         return self._replies("POST", parsed.route, body, parsed.headers)
 
@@ -61,7 +61,7 @@ class Provider:
             try:
                 self.call("GET", f"{kind}/{unknown}")
                 return False
-            except Refusal as refusal:
+            except ApiError as refusal:
                 if unknown not in str(refusal) or f"/{unknown}" in str(refusal):
                     return False
         return True
@@ -91,9 +91,9 @@ class Provider:
                     if line.startswith("data:") and line[5:].strip() != "[DONE]":
                         yield json.loads(line[5:])
         except httpx2.HTTPError as error:
-            raise Refusal(str(self._unreachable(error)), status=502, code="provider_unreachable") from None
+            raise ApiError(str(self._unreachable(error)), status=502, code="provider_unreachable") from None
         except ValueError:
-            raise Refusal(f"{self._host} did not answer in JSON. Check OPENAI_BASE_URL.", 502) from None
+            raise ApiError(f"{self._host} did not answer in JSON. Check OPENAI_BASE_URL.", 502) from None
 
     @property
     def _host(self) -> str:
@@ -110,18 +110,18 @@ class Provider:
             f"{self._host} did not accept the key in OPENAI_API_KEY.", f"Set a valid one, {_OR_GO_OFFLINE}"
         )
 
-    def _refusal(self, response: httpx2.Response) -> Refusal:
+    def _refusal(self, response: httpx2.Response) -> ApiError:
         if response.status_code == 401:  # the provider's message may quote part of the key
-            return Refusal(str(self._wrong_key()), status=401, code="invalid_api_key")
+            return ApiError(str(self._wrong_key()), status=401, code="invalid_api_key")
         status = response.status_code if response.is_error else 502
         text = response.text.replace(self.key, "[redacted]") if self.key else response.text
         try:
             error = json.loads(text)["error"]
-            refusal = Refusal(error["message"], status)
+            refusal = ApiError(error["message"], status)
             refusal.body["error"] |= error
             return refusal
         except (ValueError, KeyError, TypeError):
-            return Refusal(f"{self._host} answered {response.status_code}: {text[:300]}", status)
+            return ApiError(f"{self._host} answered {response.status_code}: {text[:300]}", status)
 
 
 @cache

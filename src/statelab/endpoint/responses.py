@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from statelab.endpoint.completions import text_deltas
-from statelab.endpoint.held import conversation_id_of
 from statelab.endpoint.items import new_id, output_of
 from statelab.endpoint.protocol import Json
+from statelab.endpoint.provider_state import conversation_id_of
 
 # The settings that a response repeats from its request, with their defaults.
 _ECHOED: Json = {

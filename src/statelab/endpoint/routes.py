@@ -8,10 +8,10 @@ from urllib.parse import quote, urlencode
 
 from statelab.endpoint import responses
 from statelab.endpoint.completions import parse_request, prompt_tokens
-from statelab.endpoint.held import Conversation, Held, conversation_id_of
 from statelab.endpoint.offline.embeddings import embeddings
-from statelab.endpoint.protocol import Asked, Backend, Headers, Json, Refusal
+from statelab.endpoint.protocol import ApiError, Backend, Headers, Json, ModelRequest
 from statelab.endpoint.provider import Provider
+from statelab.endpoint.provider_state import Conversation, ProviderState, conversation_id_of
 from statelab.strategies.messages import SYSTEM_ROLES
 from statelab.strategies.pairing import exchange_at
 from statelab.strategies.tokens import count
@@ -30,14 +30,14 @@ class HttpRequest:
 
 
 @dataclass
-class Api:
+class Router:
     """The model and the state behind one API key. With a `provider`, `held` is only a copy of its state."""
 
     model: str
     backend: Backend
     provider: Provider | None = None
     context_limit: int | None = None
-    held: Held = field(default_factory=Held)
+    state: ProviderState = field(default_factory=ProviderState)
     # What forget() must delete at the provider: each path, with the headers that name its project.
     _created: list[tuple[str, Headers]] = field(default_factory=list)
 
@@ -61,7 +61,7 @@ class Api:
             case _, ["responses" | "conversations", *_] if self.provider:
                 return self._forwarded_state(self.provider, request)
             case _:
-                return _offline_state(self.held, request)
+                return _offline_state(self.state, request)
         if request.body.get("stream"):
             return replies
         # Unpacking runs the backend to its end, so the call is recorded before the client continues.
@@ -73,20 +73,20 @@ class Api:
             path, headers = self._created[-1]
             try:
                 self.provider.call("DELETE", path, None, headers)
-            except Refusal as refusal:
+            except ApiError as refusal:
                 if refusal.status != 404:
                     raise
             self._created.pop()
-        self.held.forget()
+        self.state.forget()
 
-    def _parse(self, request: HttpRequest, parser: Callable[[Json], Asked]) -> Asked:
+    def _parse(self, request: HttpRequest, parser: Callable[[Json], ModelRequest]) -> ModelRequest:
         try:
             parsed = parser(request.body)
-        except Refusal as refusal:
+        except ApiError as refusal:
             if not self.provider:
                 raise
-            parsed = Asked(messages=[])  # forward it anyway: the provider may understand it
-            parsed.original, parsed.unreadable, parsed.whole = request.body, refusal, False
+            parsed = ModelRequest(messages=[])  # forward it anyway: the provider may understand it
+            parsed.original, parsed.parse_error, parsed.complete = request.body, refusal, False
         headers = request.headers.request
         parsed.route, parsed.headers = "/".join(request.path), request.headers
         parsed.thread = headers.get("X-Thread-Id") or parsed.thread
@@ -96,41 +96,41 @@ class Api:
     def _offline_response(self, request: HttpRequest) -> Iterator[Json]:
         body = request.body
         for option in filter(body.get, _UNSUPPORTED_OFFLINE):
-            raise Refusal(f"The offline model does not offer '{option}'.", param=option)
-        parsed = self._parse(request, self.held.resolve)
+            raise ApiError(f"The offline model does not offer '{option}'.", param=option)
+        parsed = self._parse(request, self.state.resolve)
         if not parsed["messages"]:
-            raise Refusal("'input' must hold at least one message.", param="input")
+            raise ApiError("'input' must hold at least one message.", param="input")
         parsed.pop("stream", None)
         if body.get("truncation") == "auto" and self.context_limit:
             _truncate(parsed, self.context_limit)
         try:
             [completion] = self.backend(parsed)
-        except Refusal as refusal:  # the backend names the parameter as Chat Completions does
+        except ApiError as refusal:  # the backend names the parameter as Chat Completions does
             if str(refusal.body["error"]["param"]).startswith("messages"):
                 refusal.body["error"]["param"] = "input"
             raise
         response = responses.from_completion(body, completion)
-        self.held.remember(parsed, response)
+        self.state.remember(parsed, response)
         yield from responses.events(response) if body.get("stream") else [response]
 
     def _forwarded_response(self, provider: Provider, request: HttpRequest) -> Iterator[Json]:
         # Fetch the conversation every time, because other clients may have changed it.
         if (id := conversation_id_of(request.body)) is not None:
             items = provider.list_all(f"conversations/{quote(id, safe='')}/items", request.headers)
-            self.held.conversations[id] = Conversation(items, id=id)
-        parsed = self._parse(request, partial(self.held.resolve, strict=False))
+            self.state.conversations[id] = Conversation(items, id=id)
+        parsed = self._parse(request, partial(self.state.resolve, strict=False))
         for reply in self.backend(parsed):
             response = responses.final_response(reply)
             if response and response.get("id") and request.path == ["responses"]:
-                self.held.remember(parsed, response)
-                if response["id"] in self.held.responses:
+                self.state.remember(parsed, response)
+                if response["id"] in self.state.responses:
                     self._created.append((f"responses/{response['id']}", request.headers))
             yield reply
 
     def _forwarded_state(self, provider: Provider, request: HttpRequest) -> Json:
         """Read or change the responses and conversations that the provider stores."""
         if not all(part.replace("_", "").replace("-", "").isalnum() for part in request.path):
-            raise Refusal("An id holds only letters, digits, '_' and '-'.", 404)
+            raise ApiError("An id holds only letters, digits, '_' and '-'.", 404)
         path = "/".join(request.path) + (f"?{urlencode(request.query)}" if request.query else "")
         body = request.body if request.method == "POST" else None
         reply = provider.call(request.method, path, body, request.headers)
@@ -138,52 +138,52 @@ class Api:
             case "POST", ["conversations"]:
                 self._created.append((f"conversations/{reply.get('id')}", request.headers))
             case "DELETE", ["responses", id]:
-                with suppress(Refusal):
-                    self.held.delete(id)
+                with suppress(ApiError):
+                    self.state.delete(id)
         return reply
 
 
-def _offline_state(held: Held, request: HttpRequest) -> Json:
+def _offline_state(state: ProviderState, request: HttpRequest) -> Json:
     """Read or change the responses and conversations that the offline model stores."""
     body = request.body
     match request.method, request.path:
         case "GET", ["responses", id]:
-            return held.response(id).response
+            return state.response(id).response
         case "GET", ["responses", id, "input_items"]:
-            return _page(held.response(id).input_items(), request.query)
+            return _page(state.response(id).input_items(), request.query)
         case "DELETE", ["responses", id]:
-            held.delete(id)
+            state.delete(id)
             return {"id": id, "object": "response.deleted", "deleted": True}
         case "POST", ["conversations"]:
-            items = [item for item, _ in held.dereference(body.get("items"), "items")]
+            items = [item for item, _ in state.dereference(body.get("items"), "items")]
             new = Conversation(items, body.get("metadata"))
-            return held.conversations.setdefault(new.id, new).as_json()
+            return state.conversations.setdefault(new.id, new).as_json()
         case "GET", ["conversations", id]:
-            return held.conversation(id).as_json()
+            return state.conversation(id).as_json()
         case "POST", ["conversations", id]:
-            held.conversation(id).metadata = body.get("metadata")
-            return held.conversation(id).as_json()
+            state.conversation(id).metadata = body.get("metadata")
+            return state.conversation(id).as_json()
         case "DELETE", ["conversations", id]:
-            held.conversations.pop(held.conversation(id).id, None)
+            state.conversations.pop(state.conversation(id).id, None)
             return {"id": id, "object": "conversation.deleted", "deleted": True}
         case "GET", ["conversations", id, "items"]:
-            return _page(held.conversation(id).items, request.query)
+            return _page(state.conversation(id).items, request.query)
         case "POST", ["conversations", id, "items"]:
-            items = held.conversation(id).items
-            added = [item for item, _ in held.dereference(body.get("items"), "items")]
+            items = state.conversation(id).items
+            added = [item for item, _ in state.dereference(body.get("items"), "items")]
             items += added
             return _list_object(added, has_more=False)
         case "GET", ["conversations", id, "items", item_id]:
-            items = held.conversation(id).items
+            items = state.conversation(id).items
             return items[_position(items, item_id)]
         case "DELETE", ["conversations", id, "items", item_id]:
-            items = held.conversation(id).items
+            items = state.conversation(id).items
             del items[_position(items, item_id)]
-            return held.conversation(id).as_json()
-    raise Refusal(f"There is no such route. This endpoint serves {_ROUTES}.", status=404)
+            return state.conversation(id).as_json()
+    raise ApiError(f"There is no such route. This endpoint serves {_ROUTES}.", status=404)
 
 
-def _truncate(request: Asked, limit: int) -> None:
+def _truncate(request: ModelRequest, limit: int) -> None:
     """Drop the oldest messages, each with its tool results, until the rest fit.
 
     System messages and the last message always stay.
@@ -194,22 +194,22 @@ def _truncate(request: Asked, limit: int) -> None:
         excess -= count([message for message in messages[start:stop] if message["role"] not in SYSTEM_ROLES])
         start = stop
     kept = [at for at, message in enumerate(messages) if at >= start or message["role"] in SYSTEM_ROLES]
-    stored = set(request.held)
+    stored = set(request.stored_positions)
     request["messages"] = [messages[at] for at in kept]
-    request.held = tuple(new for new, old in enumerate(kept) if old in stored)
+    request.stored_positions = tuple(new for new, old in enumerate(kept) if old in stored)
 
 
 def _position(items: list[Json], id: str) -> int:
     for at, item in enumerate(items):
         if item["id"] == id:
             return at
-    raise Refusal(f"Item with id '{id}' not found.", 404)
+    raise ApiError(f"Item with id '{id}' not found.", 404)
 
 
 def _page(items: list[Json], query: dict[str, str]) -> Json:
     limit = query.get("limit", "20")
     if not (limit.isdecimal() and 1 <= int(limit[:4]) <= 100):
-        raise Refusal("'limit' must be from 1 to 100.", param="limit")
+        raise ApiError("'limit' must be from 1 to 100.", param="limit")
     ordered = items if query.get("order") == "asc" else items[::-1]
     rest = ordered[_position(ordered, query["after"]) + 1 :] if "after" in query else ordered
     return _list_object(rest[: int(limit)], has_more=len(rest) > int(limit))

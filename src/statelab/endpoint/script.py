@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from statelab.endpoint.completions import new_call
-from statelab.endpoint.protocol import Refusal, assistant_message
+from statelab.endpoint.protocol import ApiError, assistant_message
 from statelab.errors import StatelabError
 from statelab.locks import Lock
 from statelab.strategies.messages import Message, shape_problem
@@ -16,27 +16,27 @@ class Script:
 
     def __init__(self, steps: Sequence[Any] = ()) -> None:
         self._lock = Lock()
-        self.cue(steps)
+        self.reset(steps)
 
-    def cue(self, steps: Sequence[Any]) -> None:
+    def reset(self, steps: Sequence[Any]) -> None:
         """Start again, with these steps."""
         if not isinstance(steps, list | tuple):
             raise StatelabError(f"A script is a list of steps, not {type(steps).__name__}.")
         replies = [_reply(number, step) for number, step in enumerate(steps, 1)]
         with self._lock:
             self._replies = replies
-            self.given = 0  # how many replies have been used
+            self.used = 0  # how many replies have been used
 
     def __call__(self, request: dict[str, Any]) -> Message:
         with self._lock:
-            if self.given == len(self._replies):
-                raise Refusal(
-                    f"The script has run out after {self.given} replies. Add a step for each model call, "
+            if self.used == len(self._replies):
+                raise ApiError(
+                    f"The script has run out after {self.used} replies. Add a step for each model call, "
                     "make the model again to start over, and give a summarizer a model of its own.",
                     code="script_exhausted",
                 )
-            self.given += 1
-            return self._replies[self.given - 1]
+            self.used += 1
+            return self._replies[self.used - 1]
 
 
 def _reply(number: int, step: Any) -> Message:

@@ -14,14 +14,14 @@ from socketserver import TCPServer
 from typing import Any
 from urllib.parse import parse_qsl
 
-from statelab.endpoint.protocol import Backend, Headers, Json, Refusal
-from statelab.endpoint.routes import Api, HttpRequest
+from statelab.endpoint.protocol import ApiError, Backend, Headers, Json
+from statelab.endpoint.routes import HttpRequest, Router
 from statelab.errors import StatelabError
 
 _MAX_BODY = 256 * 2**20
 _HOST = "127.0.0.1"
 # Settings for statelab's own clients of the endpoint: no proxy, and no certificates to load for plain HTTP.
-DIRECT: Json = {"trust_env": False, "verify": False, "timeout": 600}
+LOOPBACK_CLIENT_OPTIONS: Json = {"trust_env": False, "verify": False, "timeout": 600}
 _KEY_PREFIX = "sk-statelab-"
 
 
@@ -32,13 +32,13 @@ class Endpoint:
     base_url: str
     api_key: str = field(repr=False)
     model: str
-    _api: Api = field(repr=False, compare=False)
+    _router: Router = field(repr=False, compare=False)
 
     def forget(self) -> None:
         """Drop the responses and conversations that were stored through this endpoint."""
         try:
-            self._api.forget()
-        except Refusal as refusal:
+            self._router.forget()
+        except ApiError as refusal:
             raise StatelabError(f"The provider could not delete its copies: {refusal}") from None
 
 
@@ -56,7 +56,7 @@ class LoopbackServer(ThreadingHTTPServer):
 class _Server(LoopbackServer):
     def __init__(self, port: int) -> None:
         super().__init__(_Handler, port)
-        self.apis: dict[str, Api] = {}
+        self.routers: dict[str, Router] = {}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -76,13 +76,13 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         self._forwarded_headers = Headers({name.title(): value for name, value in self.headers.items()})
         try:
-            api, request = self._read()
-            reply = api(request)
+            router, request = self._read()
+            reply = router(request)
             # Wait for the first chunk, so that an early error still gets its own HTTP status.
             first = reply if isinstance(reply, dict) else next(reply, None)
             if first is None:
-                raise Refusal("The model sent an empty reply.", status=502)
-        except Refusal as refusal:
+                raise ApiError("The model sent an empty reply.", status=502)
+        except ApiError as refusal:
             self._send(refusal.status, refusal.body)
         else:
             if isinstance(reply, dict):
@@ -92,24 +92,24 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_GET = do_DELETE = do_POST
 
-    def _read(self) -> tuple[Api, HttpRequest]:
+    def _read(self) -> tuple[Router, HttpRequest]:
         length = self.headers.get("Content-Length", "0")
         if not length.isdecimal() or int(length) > _MAX_BODY:
-            raise Refusal(f"A request needs a Content-Length of at most {_MAX_BODY} bytes.", status=413)
+            raise ApiError(f"A request needs a Content-Length of at most {_MAX_BODY} bytes.", status=413)
         sent = self.rfile.read(int(length))
         key = self.headers.get("Authorization", "").removeprefix("Bearer ")
-        if key not in self.server.apis:
-            raise Refusal("Wrong key. Use the api_key of statelab.endpoint().", 401, code="invalid_api_key")
+        if key not in self.server.routers:
+            raise ApiError("Wrong key. Use the api_key of statelab.endpoint().", 401, code="invalid_api_key")
         try:
             body = json.loads(sent or "{}")
         except (ValueError, RecursionError):
-            raise Refusal("The request's body is not valid JSON.") from None
+            raise ApiError("The request's body is not valid JSON.") from None
         if not isinstance(body, dict):
-            raise Refusal("The request's body must be a JSON object.")
+            raise ApiError("The request's body must be a JSON object.")
         path, _, query = self.path.partition("?")
         parts = path.removeprefix("/v1/").split("/")
         request = HttpRequest(self.command, parts, dict(parse_qsl(query)), self._forwarded_headers, body)
-        return self.server.apis[key], request
+        return self.server.routers[key], request
 
     def _send_status(self, status: int) -> None:
         self.send_response(status)
@@ -140,7 +140,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             for chunk in replies:
                 write(chunk)
-        except Refusal as refusal:
+        except ApiError as refusal:
             write(refusal.body)
         if not named_events:
             self.wfile.write(b"data: [DONE]\n\n")
@@ -172,16 +172,16 @@ def exempt_from_proxy() -> None:
 
 def provider_behind(key: str) -> str | None:
     """The address that this process's endpoint forwards to, for requests with this key."""
-    api = _server(os.getpid(), 0).apis.get(key) if key.startswith(_KEY_PREFIX) else None
-    return api.provider.base_url if api and api.provider else None
+    router = _server(os.getpid(), 0).routers.get(key) if key.startswith(_KEY_PREFIX) else None
+    return router.provider.base_url if router and router.provider else None
 
 
 def serve(model: str, backend: Backend) -> Endpoint:
     """Serve a backend that uses no provider, under a new random key."""
-    return serve_api(Api(model, backend))
+    return serve_router(Router(model, backend))
 
 
-def serve_api(api: Api, port: int = 0) -> Endpoint:
+def serve_router(router: Router, port: int = 0) -> Endpoint:
     server, key = _server(os.getpid(), port), _KEY_PREFIX + secrets.token_hex(16)
-    server.apis[key] = api
-    return Endpoint(f"http://{_HOST}:{server.server_address[1]}/v1", key, api.model, api)
+    server.routers[key] = router
+    return Endpoint(f"http://{_HOST}:{server.server_address[1]}/v1", key, router.model, router)

@@ -28,5 +28,5 @@ class PendingCall:
     node: str | None = None
     api: str | None = None  # "chat" or "responses"
     held: Sequence[int] | None = None  # the positions of the messages that the provider added, if known
-    whole: bool = True  # False if the provider also added messages that the recorder never saw
+    complete: bool = True  # False if the provider also added messages that the recorder never saw
     stopwatch: Stopwatch = field(default_factory=Stopwatch)

@@ -11,7 +11,7 @@ class Chain(NamedTuple):
 
     before: "Chain | None"
     added: Sequence[Any]  # what this response and its request added, in the recorder's own form
-    whole: bool = True  # False if the recorder did not see the start of the chain
+    complete: bool = True  # False if the recorder did not see the start of the chain
 
     def contents(self) -> list[Any]:
         parts: list[Sequence[Any]] = []
@@ -26,6 +26,6 @@ class Chains(dict[str, Chain]):
     """The chain behind each recent response, by the response's id."""
 
     def add(self, response_id: str, before: Chain | None, added: Sequence[Any]) -> None:
-        self[response_id] = Chain(before, added, before is None or before.whole)
+        self[response_id] = Chain(before, added, before is None or before.complete)
         if len(self) > _MAX_RESPONSES:
             self.pop(next(iter(self)), None)

@@ -107,7 +107,7 @@ class InvocationWriter:
             row[1].update(wire_tokens=tokens - held_tokens, held=spans(call.held))
         referenced = [options, reply] if reply else [options]
         self._write(row, items=call.messages, series=call.purpose, referenced=referenced)
-        if not call.whole and error is None:
+        if not call.complete and error is None:
             self.gap(
                 "sent", "The provider added an earlier part of the conversation that was never recorded."
             )

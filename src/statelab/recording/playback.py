@@ -50,7 +50,7 @@ class Playback:
 
     def _result(self, tool_call_id: str) -> tuple[str, bool]:
         """A call's result, and whether the agent must stop there because no reply follows it."""
-        results, played = self._playing.results, self._script.given
+        results, played = self._playing.results, self._script.used
         return results[played - 1].get(tool_call_id, _NO_RESULT), played == len(results)
 
     def turns(self, limit: int | None = None) -> Iterator[Any]:
@@ -59,9 +59,9 @@ class Playback:
             if limit is not None and segment.turn > limit:
                 return
             self._playing = segment
-            self._script.cue(segment.replies)
+            self._script.reset(segment.replies)
             yield self._input([dict(message) for message in segment.input])
-            if not self._script.given:
+            if not self._script.used:
                 raise StatelabError(
                     f"Turn {segment.turn} never reached the playback's model.",
                     f"Invoke the agent inside the loop: `for turn in play.turns(): {self._example}`.",

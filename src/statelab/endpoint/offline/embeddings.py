@@ -5,7 +5,7 @@ import hashlib
 import math
 import struct
 
-from statelab.endpoint.protocol import Json, Refusal
+from statelab.endpoint.protocol import ApiError, Json
 from statelab.strategies.text import words
 from statelab.strategies.tokens import o200k
 
@@ -24,13 +24,13 @@ def embeddings(request: Json, model: str) -> Json:
     texts, size = request.get("input"), request.get("dimensions") or _DIMENSIONS
     texts = [texts] if isinstance(texts, str) else texts
     if not (texts and isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
-        raise Refusal(
+        raise ApiError(
             "'input' must be a string or a list of strings. LangChain's OpenAIEmbeddings sends those "
             "with check_embedding_ctx_length=False.",
             param="input",
         )
     if not (isinstance(size, int) and 0 < size <= _MAX_DIMENSIONS):
-        raise Refusal(f"'dimensions' must be from 1 to {_MAX_DIMENSIONS}.", param="dimensions")
+        raise ApiError(f"'dimensions' must be from 1 to {_MAX_DIMENSIONS}.", param="dimensions")
     data = []
     for index, text in enumerate(texts):
         vector: list[float] | str = _vector(text, size)

@@ -11,7 +11,7 @@ from typing import Any
 from agno.models.base import Model
 from agno.models.openai import OpenAIChat, OpenAIResponses
 
-from statelab.endpoint.outcome import CUT_SHORT, ProviderError
+from statelab.endpoint.outcome import INCOMPLETE_REPLY, ProviderError
 from statelab.recording.agno import compat
 from statelab.recording.agno.managers import MANAGERS, purpose_of
 from statelab.recording.agno.messages import to_openai
@@ -132,7 +132,7 @@ def _recorded_call(
                     and call.api == "chat"
                     and not any(hasattr(p, "has_finish_reason") for p in parts)
                 ):
-                    error = error or ProviderError(CUT_SHORT)
+                    error = error or ProviderError(INCOMPLETE_REPLY)
                 observer.invocation.call(call, reply, counts, error)
 
     with on_exit(finish):

@@ -9,9 +9,9 @@ from openai import AsyncOpenAI, OpenAI
 
 from statelab.conversation import Conversation
 from statelab.endpoint import offline
-from statelab.endpoint.backends import backend
+from statelab.endpoint.backends import chat_backend
 from statelab.endpoint.protocol import Json
-from statelab.endpoint.server import DIRECT, serve
+from statelab.endpoint.server import LOOPBACK_CLIENT_OPTIONS, serve
 from statelab.recording.playback import Playback
 from statelab.strategies.messages import Message
 
@@ -30,7 +30,9 @@ class _Model(OpenAIChat):
         return super().get_async_client()
 
     def _connect(self, client: Any, http_client: Any) -> Any:
-        return client(base_url=self.base_url, api_key=self.api_key, http_client=http_client(**DIRECT))
+        return client(
+            base_url=self.base_url, api_key=self.api_key, http_client=http_client(**LOOPBACK_CLIENT_OPTIONS)
+        )
 
     def get_request_params(self, *args: Any, **kwargs: Any) -> Json:
         mark = {} if kwargs.get("run_response") else {"metadata": _FROM_MANAGER}
@@ -42,7 +44,7 @@ class Player(Playback):
 
     def __init__(self, conversation: Conversation) -> None:
         super().__init__(conversation)
-        endpoint = serve(*backend(self._reply, context_limit=2**31))
+        endpoint = serve(*chat_backend(self._reply, context_limit=2**31))
         self.model = _Model(id=endpoint.model, base_url=endpoint.base_url, api_key=endpoint.api_key)
 
     def _reply(self, request: Json) -> Message:

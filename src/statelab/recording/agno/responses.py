@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from statelab.endpoint.items import chat_options, messages_of, normalized_items, since_compaction
-from statelab.endpoint.outcome import outcome_of
+from statelab.endpoint.outcome import parse_reply
 from statelab.endpoint.protocol import Json
 from statelab.recording.agno.managers import purpose_of
 from statelab.recording.agno.observer import CURRENT, Observer
@@ -91,7 +91,7 @@ class _CallRecorder:
             result = (
                 {**response.to_dict(mode="json", warnings=False), "object": "response"} if response else {}
             )
-            reply, usage, provider_error = outcome_of([result])
+            reply, usage, provider_error = parse_reply([result])
             if not provider_error and body.get("store") is not False:
                 output = result.get("output") or []
                 if _has_compaction(output):
@@ -111,7 +111,7 @@ class _CallRecorder:
         held = [at for at, (_, is_held) in enumerate(pairs) if is_held]
         options, model, purpose = chat_options(body), self._model.id, purpose_of(node)
         return PendingCall(
-            messages, options, model, purpose, node, "responses", held, chain.whole, self._timer
+            messages, options, model, purpose, node, "responses", held, chain.complete, self._timer
         )
 
 
@@ -120,7 +120,7 @@ def _chain_before(body: Json, sent: list[Json], chains: Chains) -> Chain:
     previous = body.get("previous_response_id")
     if _has_compaction(sent) or not (previous or body.get("conversation")):
         return Chain(None, [])
-    return chains.get(previous or "", Chain(None, [], whole=False))
+    return chains.get(previous or "", Chain(None, [], complete=False))
 
 
 def _has_compaction(items: list[Json]) -> bool:

@@ -10,7 +10,7 @@ from langgraph.callbacks import GraphCallbackHandler
 from langgraph.channels import BaseChannel
 from langgraph.types import Command
 
-from statelab.endpoint.outcome import CUT_SHORT, ProviderError
+from statelab.endpoint.outcome import INCOMPLETE_REPLY, ProviderError
 from statelab.recording.calls import PendingCall, Stopwatch
 from statelab.recording.chains import Chain, Chains
 from statelab.recording.invocation import InvocationWriter
@@ -94,7 +94,7 @@ class Observer(GraphCallbackHandler):
                 metadata.get("langgraph_node"),
                 api="responses" if is_chained else None,
                 held=range(len(held)) if is_chained else None,
-                whole=not chain or chain.whole,
+                complete=not chain or chain.complete,
             )
             self._calls[run_id] = call, chain, metadata.get("ls_provider")
 
@@ -108,7 +108,7 @@ class Observer(GraphCallbackHandler):
             previous = _response_id(messages[start - 1]) if start else previous
         if not (previous or settings.get("conversation")):
             return None, items
-        return self._chains.get(previous or "") or Chain(None, items[:start], whole=False), items[start:]
+        return self._chains.get(previous or "") or Chain(None, items[:start], complete=False), items[start:]
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
         if run_id not in self._calls:
@@ -130,7 +130,7 @@ class Observer(GraphCallbackHandler):
             is_cut = provider == "openai" and not (
                 usage or details.get("finish_reason") or details.get("status")
             )
-            self._invocation.call(call, item, counts, ProviderError(CUT_SHORT) if is_cut else None)
+            self._invocation.call(call, item, counts, ProviderError(INCOMPLETE_REPLY) if is_cut else None)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         with self._invocation.guard("calls"):

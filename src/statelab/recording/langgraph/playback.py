@@ -7,9 +7,9 @@ from langchain_openai import ChatOpenAI
 from pydantic import PrivateAttr
 
 from statelab.conversation import Conversation
-from statelab.endpoint.backends import api
+from statelab.endpoint.backends import make_router
 from statelab.endpoint.chat_model import _client
-from statelab.endpoint.protocol import Backend, Json, Refusal
+from statelab.endpoint.protocol import ApiError, Backend, Json
 from statelab.recording.langgraph.compat import AnswersByCallId, AnswersInProcess
 from statelab.recording.playback import Playback
 from statelab.strategies.messages import Message
@@ -23,7 +23,7 @@ class _PlaybackModel(AnswersInProcess, ChatOpenAI):
     def answer(self, request: Json) -> Json | None:
         try:
             [completion] = self._backend(request)
-        except Refusal:  # it is sent again over HTTP, so that the real client raises its own exception
+        except ApiError:  # it is sent again over HTTP, so that the real client raises its own exception
             return None
         return completion
 
@@ -44,7 +44,7 @@ class Player(Playback):
 
     def __init__(self, conversation: Conversation) -> None:
         super().__init__(conversation)
-        served = api(self._script, context_limit=2**31)
+        served = make_router(self._script, context_limit=2**31)
         self.model = _client(_PlaybackModel, served)
         self.model._backend = served.backend
         self._tools = [

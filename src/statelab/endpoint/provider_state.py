@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from statelab.endpoint.items import chat_options, messages_of, new_id, normalized_items, since_compaction
-from statelab.endpoint.protocol import Asked, Json, Refusal
+from statelab.endpoint.protocol import ApiError, Json, ModelRequest
 
 
 def _has_compaction(items: list[Json]) -> bool:
@@ -54,7 +54,7 @@ def conversation_id_of(body: Json) -> str | None:
     return None if value is None else str(value)
 
 
-class Held:
+class ProviderState:
     """The offline model's state, or our copy of a real provider's, which shows what its model saw."""
 
     def __init__(self) -> None:
@@ -68,12 +68,12 @@ class Held:
     def response(self, id: str) -> StoredResponse:
         if found := self.responses.get(id):
             return found
-        raise Refusal(f"Response with id '{id}' not found.", 404)
+        raise ApiError(f"Response with id '{id}' not found.", 404)
 
     def conversation(self, id: str) -> Conversation:
         if found := self.conversations.get(id):
             return found
-        raise Refusal(f"Conversation with id '{id}' not found.", 404)
+        raise ApiError(f"Conversation with id '{id}' not found.", 404)
 
     def delete(self, id: str) -> None:
         stored = self.response(id)
@@ -90,7 +90,7 @@ class Held:
             elif known := self._items.get(item["id"]):
                 found.append((known, True))
             elif strict:
-                raise Refusal(
+                raise ApiError(
                     f"Item with id '{item['id']}' not found. It was made with store=false, or has been "
                     "forgotten. Send the item itself.",
                     404,
@@ -98,7 +98,7 @@ class Held:
                 )
         return found
 
-    def resolve(self, body: Json, strict: bool = True) -> Asked:
+    def resolve(self, body: Json, strict: bool = True) -> ModelRequest:
         """A Responses request as the model sees it: instructions, then stored items, then the input.
 
         Pass `strict=False` with a real provider. It may know ids that we do not, so they are not errors.
@@ -114,10 +114,12 @@ class Held:
         system = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
         instructions = [(item, False) for item in normalized_items(system, "instructions")]
         messages = messages_of([*instructions, *((item, True) for item in stored), *inputs])
-        request = Asked(chat_options(body), messages=[message for message, _ in messages])
-        request.held = tuple(position for position, (_, was_stored) in enumerate(messages) if was_stored)
-        request.original, request.given, request.thread = body, input_items, conversation_id_of(body)
-        request.route, request.whole = "responses", complete
+        request = ModelRequest(chat_options(body), messages=[message for message, _ in messages])
+        request.stored_positions = tuple(
+            position for position, (_, was_stored) in enumerate(messages) if was_stored
+        )
+        request.original, request.input_items, request.thread = body, input_items, conversation_id_of(body)
+        request.route, request.complete = "responses", complete
         return request
 
     def _stored_items(self, body: Json, strict: bool) -> tuple[list[Json], bool]:
@@ -125,10 +127,10 @@ class Held:
         previous_id, conversation_id = body.get("previous_response_id"), conversation_id_of(body)
         previous = self.responses.get(str(previous_id))
         if strict and previous_id and conversation_id:
-            raise Refusal("Give 'previous_response_id' or 'conversation', not both.", param="conversation")
+            raise ApiError("Give 'previous_response_id' or 'conversation', not both.", param="conversation")
         if strict and previous_id and not previous:
             message = f"Previous response with id '{previous_id}' not found."
-            raise Refusal(message, param="previous_response_id", code="previous_response_not_found")
+            raise ApiError(message, param="previous_response_id", code="previous_response_not_found")
         items, complete = (previous.context(), previous.complete) if previous else ([], not previous_id)
         if conversation_id is None:
             return items, complete
@@ -136,16 +138,16 @@ class Held:
             return since_compaction(self.conversation(conversation_id).items), complete
         return items, False
 
-    def remember(self, request: Asked, response: Json) -> None:
+    def remember(self, request: ModelRequest, response: Json) -> None:
         """Add a response to its conversation, and store it unless the request had store=false."""
         body = request.original or {}
         output = response["output"] = response.get("output") or []
-        inputs = list(request.given)
+        inputs = list(request.input_items)
         if conversation := self.conversations.get(conversation_id_of(body) or ""):
             inputs = [*since_compaction(conversation.items), *inputs]
-            conversation.items += [*request.given, *output]
+            conversation.items += [*request.input_items, *output]
         if body.get("store") is not False:
             previous = self.responses.get(str(body.get("previous_response_id")))
-            complete = request.whole or _has_compaction(output)
+            complete = request.complete or _has_compaction(output)
             self.responses[response["id"]] = StoredResponse(response, inputs, previous, complete)
             self._items.update({item["id"]: item for item in output if "id" in item})
