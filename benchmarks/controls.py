@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 
-from statelab.compare.reading import plain_text, records_of
+from statelab.compare.message_text import plain_text, records_of
 from statelab.strategies.history import Chosen, History, Memo, Tools
 from statelab.strategies.messages import Message, content_of
 from statelab.strategies.windows import newest

@@ -1,4 +1,4 @@
-"""What a recorded conversation would cost if it carried on as it began."""
+"""What a recorded conversation would cost if its turns were repeated."""
 
 from collections.abc import Sequence
 
@@ -8,14 +8,14 @@ import statelab
 from statelab.course.kit import byte_size, template
 
 _FORECAST = template("""
-{{ conversations | commas }} × {{ turns | commas }} turns: <b>{{ row["tokens sent"] }}</b> tokens sent,
+{{ conversations | commas }} conversations × {{ turns | commas }} turns: <b>{{ row["tokens sent"] }}</b> tokens sent,
 for <b>{{ row.dollars }}</b> dollars, and <b>{{ row.stored }}</b> stored.<br>
 The largest request is {{ row["largest request"] }} tokens.
 """)
 
 
 def measure(run: str) -> pd.DataFrame:
-    """What each turn of a one-thread run sent and wrote, on a checkpointer that saves whole copies."""
+    """Tokens sent and bytes written per turn. It needs one conversation, and the whole state in each checkpoint."""
     return statelab.sql(
         """
         select turn, calls, sent_tokens, sent_peak, state_tokens, sum(bytes)::bigint as written,
@@ -29,11 +29,11 @@ def measure(run: str) -> pd.DataFrame:
 
 
 def project(measured: pd.DataFrame, turns: int) -> tuple[int, int, int]:
-    """The largest request, tokens sent and bytes stored, if the measured turns repeat until there are `turns`."""
+    """Repeat the measured turns to reach `turns`. Returns (largest request, total tokens sent, total bytes stored)."""
     steps = pd.RangeIndex(turns).to_numpy()
     rows, repeats = measured.iloc[steps % len(measured)], steps // len(measured)
     extra_tokens = repeats * measured["state_tokens"].iloc[-1]
-    # The smallest checkpoint is mostly bookkeeping, which a longer history does not repeat.
+    # A checkpoint has a fixed overhead, about the size of the smallest one. Each repeat adds only the rest.
     extra_bytes = repeats * (measured["largest"].max() - measured["smallest"].min())
     return (
         int((rows["sent_peak"] + extra_tokens).max()),

@@ -1,4 +1,4 @@
-"""Showing a function of one of the desk's workers."""
+"""Showing source code from desk/, the example application, in a notebook."""
 
 import ast
 from dataclasses import dataclass

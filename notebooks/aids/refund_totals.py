@@ -1,4 +1,4 @@
-"""The refund total that each design leaves in state, beside the right one."""
+"""Plotting the refund total in the agent's state, for each way of updating it, against the correct total."""
 
 from collections.abc import Mapping
 
@@ -6,12 +6,12 @@ from matplotlib.axes import Axes
 
 from statelab.course.kit import GREY, INK, LOST, STATE, Picture, picture
 
-Totals = Mapping[str, int | None]  # by design; None where the run raised InvalidUpdateError
+Totals = Mapping[str, int | None]  # the total for each way; None if the run raised InvalidUpdateError
 _TO_THE_RIGHT = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
 
 
 def plot_totals(apart: Totals, together: Totals, right: int) -> Picture:
-    panels = {"One call per reply": apart, "All calls in one reply": together}
+    panels = {"One tool call per reply": apart, "All calls in one reply": together}
     alt = f"Bars of the refund total in state, which should be £{right}. " + " ".join(
         f"{title}: "
         + "; ".join(f"{design}: {_label(total, right)}" for design, total in totals.items())
@@ -20,12 +20,12 @@ def plot_totals(apart: Totals, together: Totals, right: int) -> Picture:
     )
     widest = max(right, *(total or 0 for totals in panels.values() for total in totals.values()))
     with picture(alt, height=3.2) as figure:
-        figure.suptitle(f"The total that state records when £{right} has been refunded", x=0.01, ha="left")
+        figure.suptitle(f"The refund total in the state, after £{right} was refunded", x=0.01, ha="left")
         axes = figure.subplots(1, 2, sharex=True, sharey=True)
         for ax, (title, totals) in zip(axes, panels.items(), strict=True):
             _bars(ax, totals, right)
             ax.set(title=title, xlabel="refunded, in state (£)", xlim=(0, widest * 1.6))
-        axes[0].set(ylabel="update returned, reducer", ylim=(len(apart) - 0.5, -1))
+        axes[0].set(ylabel="what the tool returns, and the reducer", ylim=(len(apart) - 0.5, -1))
     return figure
 
 

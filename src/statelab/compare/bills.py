@@ -6,7 +6,7 @@ from itertools import accumulate
 from statistics import StatisticsError, linear_regression
 from typing import NamedTuple
 
-from statelab.compare.prices import Prices, listed
+from statelab.compare.prices import Prices, look_up_prices
 from statelab.compare.simulate import Case, Tally
 from statelab.conversation import Usage
 from statelab.strategies.tokens import Tokenizer, count_schemas
@@ -53,7 +53,9 @@ class Calibration:
 
     def cacheable(self, repeated: int, call: RealCall, prices: Prices) -> float:
         tokens = self.input(repeated, call)
-        return tokens if tokens >= prices.shortest_cached and call.idle <= prices.cache_seconds else 0
+        return (
+            tokens if tokens >= prices.shortest_cached and call.idle <= prices.cache_lifetime_seconds else 0
+        )
 
 
 def _unshortened_calls(calls: Sequence[RealCall]) -> Iterator[tuple[RealCall, Usage, RealCall | None]]:
@@ -93,7 +95,7 @@ def bill(
     tally: Tally, calls: Sequence[RealCall], prices: Prices, fit: Calibration, summarizer: str | None
 ) -> float:
     total = 0.0
-    made = list(zip(tally.sent, tally.repeated, calls, strict=True))
+    made = list(zip(tally.sent, tally.cacheable, calls, strict=True))
     made += [
         (sent, repeated, calls[at]._replace(reply=_READ_CALL, idle=0)) for at, sent, repeated in tally.reads
     ]
@@ -111,7 +113,7 @@ def bill(
     spent[None, "read"] += max(0, tally.totals["tokens_overhead"] - spent.total())
     for (model, what), number in spent.items():
         name = model or summarizer
-        rates = ((listed(name) if name else None) or prices).base
+        rates = ((look_up_prices(name) if name else None) or prices).base
         total += number * (rates.input if what == "read" else rates.output)
     return total / 1e6
 
@@ -123,7 +125,9 @@ def assumptions(prices: Prices, fit: Calibration, has_times: bool, has_tools: bo
         f"{rates.cache_read:g} read from the cache, {rates.cache_write:g} written to it, {rates.output:g} in replies. "
         f"The cache needs {prices.shortest_cached:,} tokens"
     )
-    text += f" and lasts {prices.cache_seconds / 60:g} minutes." if has_times else ", and never expires."
+    text += (
+        f" and lasts {prices.cache_lifetime_seconds / 60:g} minutes." if has_times else ", and never expires."
+    )
     if not fit.calls:
         return text + " It never misses." + (" Tool definitions are unknown, and left out." * (not has_tools))
     return (

@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from statelab.compare.message_text import is_visible, occurrences
 from statelab.compare.probes import Need
-from statelab.compare.reading import is_visible, occurrences
 from statelab.compare.simulate import Case
 from statelab.strategies.messages import Message, calls_of, content_of
 from statelab.strategies.pairing import pairing_problem

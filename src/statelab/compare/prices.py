@@ -7,8 +7,8 @@ from typing import Any
 
 from statelab.errors import StatelabError
 
-PRICE, CACHE_DISCOUNT = 2.0, 0.9
-# The shortest prefix that is cached, which the table of prices does not have. The first match counts.
+PRICE, CACHE_DISCOUNT = 2.0, 0.9  # the defaults. The price is in dollars per million input tokens
+# The fewest tokens that a provider caches, which genai-prices does not give. The first matching pattern is used.
 _SHORTEST_CACHED = {
     r"gemini-3|claude-(opus|haiku)-4-[5-9]": 4096,
     r"gemini.*pro|claude.*haiku": 2048,
@@ -18,7 +18,7 @@ _SHORTEST_CACHED = {
 
 @dataclass(frozen=True)
 class Rates:
-    """For a million tokens."""
+    """Prices in dollars per million tokens."""
 
     input: float
     cache_read: float
@@ -29,9 +29,9 @@ class Rates:
 @dataclass(frozen=True)
 class Prices:
     model: str | None
-    tiers: tuple[tuple[int, Rates], ...]  # each applies to a request of more than that many tokens
+    tiers: tuple[tuple[int, Rates], ...]  # each for requests above that many tokens; the first has -1
     shortest_cached: int = 1024
-    cache_seconds: float = 300
+    cache_lifetime_seconds: float = 300
 
     @property
     def base(self) -> Rates:
@@ -48,11 +48,11 @@ _GENERIC = Prices(None, ((-1, Rates(PRICE, PRICE * (1 - CACHE_DISCOUNT), 1.25 * 
 
 
 @cache
-def listed(model: str) -> Prices | None:
-    """From genai-prices' table, which comes with that package. Nothing is fetched."""
+def look_up_prices(model: str) -> Prices | None:
+    """The model's prices from the data inside genai-prices, or None if it is unknown. No network is used."""
     from genai_prices import Usage, calc_price
 
-    for name in (model, re.split("[/:]", model)[-1]):  # routers and LangChain put the provider first
+    for name in (model, re.split("[/:]", model)[-1]):  # also without a prefix such as "openai/"
         try:
             found = calc_price(Usage(input_tokens=1), name)
         except LookupError:
@@ -69,13 +69,15 @@ def listed(model: str) -> Prices | None:
 def _rates(price: Any, start: int) -> Rates:
     def rate(kind: str, otherwise: float) -> float:
         found = getattr(price, f"{kind}_mtok", None)
-        reached = [tier.price for tier in getattr(found, "tiers", ()) if tier.start <= start]
+        tier_prices = [tier.price for tier in getattr(found, "tiers", ()) if tier.start <= start]
         if found is None:
             return otherwise
-        return float(reached[-1] if reached else getattr(found, "base", found))
+        return float(tier_prices[-1] if tier_prices else getattr(found, "base", found))
 
-    usual = rate("input", 0)
-    return Rates(usual, rate("cache_read", usual), rate("cache_write", usual), rate("output", 0))
+    input_rate = rate("input", 0)
+    return Rates(
+        input_rate, rate("cache_read", input_rate), rate("cache_write", input_rate), rate("output", 0)
+    )
 
 
 def check(model: Any, price: Any, cache_discount: Any) -> None:
@@ -85,16 +87,16 @@ def check(model: Any, price: Any, cache_discount: Any) -> None:
         raise StatelabError(
             f"The cache discount is a share from 0 to 1, such as 0.9, not {cache_discount!r}."
         )
-    if model is not None and not (isinstance(model, str) and listed(model)):
+    if model is not None and not (isinstance(model, str) and look_up_prices(model)):
         raise StatelabError(
-            f"The table of prices has no model {model!r:.60}. Give a provider's name for it, such as "
-            "'gpt-5-mini', or leave it out and give the price of a million input tokens."
+            f"The table of prices has no model {model!r:.60}.",
+            "Use a model name such as 'gpt-5-mini', or leave it out and give the price of a million input tokens.",
         )
 
 
 def prices_for(model: str | None, price: float | None, cache_discount: float | None) -> Prices:
-    """`price` scales all of a model's rates, and `cache_discount` sets the rate of cached tokens."""
-    prices = (listed(model) if model else None) or _GENERIC
+    """`price` sets the input rate, and the others change in proportion. `cache_discount` sets the cached rate."""
+    prices = (look_up_prices(model) if model else None) or _GENERIC
     if price is not None and not prices.base.input:  # a free model's rates cannot be scaled
         prices = _GENERIC
 
@@ -103,7 +105,7 @@ def prices_for(model: str | None, price: float | None, cache_discount: float | N
         rates = Rates(*(scale * rate for rate in vars(rates).values()))
         if cache_discount is None:
             return rates
-        write = rates.cache_write if cache_discount else rates.input
+        write = rates.cache_write if cache_discount else rates.input  # 0 means no cache, so no fee to write
         return replace(rates, cache_read=rates.input * (1 - cache_discount), cache_write=write)
 
     return replace(prices, tiers=tuple((start, adjusted(rates)) for start, rates in prices.tiers))

@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from statelab.compare.reading import Record, is_visible, occurrences, plain_text, records_of
+from statelab.compare.message_text import Record, is_visible, occurrences, plain_text, records_of
 from statelab.conversation import Conversation, Probe
 from statelab.strategies.messages import SYSTEM_ROLES, Message, calls_of, content_of
 from statelab.strategies.text import leaves, names_in, parsed, rules_in, values

@@ -8,8 +8,8 @@ from heapq import nlargest
 
 import pandas as pd
 
+from statelab.compare.message_text import plain_text
 from statelab.compare.probes import Need, Transcript, shows_on_one_line
-from statelab.compare.reading import plain_text
 from statelab.compare.scoring import Request
 from statelab.conversation import Conversation
 from statelab.database.secret_forms import PLACEHOLDER

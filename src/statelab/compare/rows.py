@@ -67,9 +67,9 @@ def row_of(label: str, results: Sequence[tuple[Priced, Tally]]) -> dict[str, Any
     totals, measures, cost, cost_cached, billed = Counter[str](), Counter[str](), 0.0, 0.0, 0.0
     for priced, tally in results:
         totals.update(tally.totals)
-        measures.update(tally.measures)
+        measures.update(tally.probes_by_kind)
         sent = sum(tally.sent) + sum(read.sent for read in tally.reads)
-        repeated = sum(tally.repeated) + sum(read.repeated for read in tally.reads)
+        repeated = sum(tally.cacheable) + sum(read.cacheable for read in tally.reads)
         rates = priced.prices.base
         totals.update(reads=len(tally.reads), calls=len(tally.sent), tokens_sent=sent, tokens_cached=repeated)
         whole = sent + tally.totals["tokens_overhead"]

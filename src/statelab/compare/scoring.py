@@ -7,8 +7,15 @@ from itertools import compress, count
 from operator import ne
 from typing import NamedTuple
 
+from statelab.compare.message_text import (
+    content_and_arguments,
+    is_visible,
+    occurrences,
+    plain_text,
+    records_in,
+    records_of,
+)
 from statelab.compare.probes import Need, Transcript, shows_on_one_line
-from statelab.compare.reading import is_visible, occurrences, pieces_of, plain_text, records_in, records_of
 from statelab.conversation import Probe
 from statelab.strategies.messages import Message
 from statelab.strategies.text import parsed, spaced, split_sentences
@@ -170,7 +177,7 @@ def _key_words(text: str) -> str:
 
 def _contexts(value: str, message: Message) -> Iterator[str]:
     """The sentences and lines that have the value. One that has nothing else is joined to each of its neighbours."""
-    for piece in pieces_of(message):
+    for piece in content_and_arguments(message):
         texts = [piece] if parsed(piece) is None else [v for r in records_in(piece) for _, v in r.fields]
         for text in (text for text in texts if value in text):
             units = [" ".join(unit.split()) for unit in split_sentences(text)]

@@ -1,4 +1,9 @@
-"""Simulating one conversation under one strategy, with no agent and no model, and adding up the result."""
+"""Simulating one conversation under one strategy, without running the agent, and adding up the result.
+
+A probe (a `Need`) is a value that a call uses, such as an order id. It is *visible* if the request has the value, and
+*kept* if the request also says what the value is. A *link* is a probe that must be told from similar values, such as
+one of three card ids. The *memo* is what a strategy saves between calls. docs/comparing.md has the exact definitions.
+"""
 
 import json
 from collections import Counter
@@ -18,11 +23,15 @@ from statelab.strategies.running import System, step
 from statelab.strategies.thinking import has_signed_thinking
 from statelab.strategies.tokens import Tokenizer, count_schemas, message_tokens
 
+_SMALLEST_READ = 40  # the fewest tokens that are charged for reading an offloaded result
+
 
 class Call(NamedTuple):
+    """One model call of the transcript."""
+
     position: int  # of the reply, in the transcript
     turn: int
-    length: int  # of its history
+    length: int  # how many messages are in its history, system messages apart
     system: System
     latest_user: int | None  # the position in the transcript of the user's latest message
 
@@ -33,7 +42,7 @@ class Case:
     def __init__(self, conversation: Conversation, count: Tokenizer) -> None:
         self.conversation, self.transcript = conversation, Transcript(conversation)
         self.calls: list[Call] = []
-        self.system: tuple[tuple[int, Message], ...] = ()
+        self.system: tuple[tuple[int, Message], ...] = ()  # each, after that many messages of the history
         history: list[Message] = []
         latest_user = None
         for position, message in enumerate(conversation.messages):
@@ -47,38 +56,40 @@ class Case:
             elif message["role"] == "user":
                 latest_user = position
             history.append(message)
-        self.log = Log(history, count)
+        self.log = Log(history, count)  # the history with its token counts
         self.history = self.log.messages(0, len(history))
         self.sizes = {id(message): self.log.size(at) for at, message in enumerate(history)}
         self.sizes |= {id(message): message_tokens(message, count) for _, message in self.system}
-        self.has_thinking = has_signed_thinking(history)
+        self.has_thinking = has_signed_thinking(history)  # if so, a shortened request must drop it
 
 
 class Read(NamedTuple):
-    """The extra model call that reading an offloaded result takes: the request again, and what was read."""
+    """`offload` replaces a large result with a preview. Reading it back costs one more model call, which this is."""
 
     call: int  # the number of the call that needed it
-    sent: int
-    repeated: int
+    sent: int  # the tokens of the same request again, and of the text that was read
+    cacheable: int
 
 
 @dataclass
 class Tally:
     """What one strategy did on one conversation."""
 
-    totals: Counter[str] = field(default_factory=Counter)
+    totals: Counter[str] = field(default_factory=Counter)  # by the name of a column of compare()
     sent: list[int] = field(default_factory=list)  # each call's tokens
-    repeated: list[int] = field(default_factory=list)  # each call's tokens in a prefix shared with the last
-    spent: Counter[tuple[str | None, str]] = field(default_factory=Counter)  # as in Tools
+    cacheable: list[int] = field(default_factory=list)  # its leading tokens that the previous request had too
+    spent: Counter[tuple[str | None, str]] = field(
+        default_factory=Counter
+    )  # tokens, by model and kind of token
     reads: list[Read] = field(default_factory=list)
     tool_tokens: int = 0  # the definitions of tools that the strategy adds
-    memo_tokens: int = 0
-    measures: Counter[str] = field(default_factory=Counter)
+    memo_tokens: int = 0  # in the largest memo
+    probes_by_kind: Counter[str] = field(default_factory=Counter)
     losses: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Simulation:
-    """One strategy on one conversation. The time for a call depends on how much the request changed, not its size."""
+    """One strategy on one conversation. Simulating a call takes time in proportion to the messages that changed."""
 
     def __init__(self, case: Case, strategy: Strategy, tools: Tools) -> None:
         self._case, self._strategy, self.tally = case, strategy, Tally()
@@ -88,31 +99,32 @@ class Simulation:
         self._cache: dict[str, Any] = {}
         # The current request, and the tokens in each of its prefixes.
         self._request, self._token_sums = Request(case.transcript), [0]
-        self._first_unpaired: int | None = None
+        self._first_unpaired: int | None = None  # the first call with no result, or result with no call
         self._results_read: set[int] = set()  # the offloaded results that the current call has read
         self.tally.tool_tokens = count_schemas([READ_TOOL], tools.count) if strategy.offloads else 0
-        self._rules: dict[str, None] = {}  # the user's rules so far
-        self._never_lost: dict[str, None] = {}  # those that every request since has had
+        self._rules: dict[str, None] = {}  # the user's instructions so far, as an ordered set
+        self._never_lost: dict[str, None] = {}  # those that no request has dropped yet
 
-    def _choose(self, length: int, system: System, query: str) -> tuple[list[Message], int]:
+    def _build_request(self, length: int, system: System, query: str) -> tuple[list[Message], int]:
+        """The messages to send, and the tokens that the strategy's own model calls took."""
         tools, before = replace(self._tools, query=query), self._memo.get("memo")
         history = History(self._case.log, length, self._cache)
-        sent, self._memo, cost = step(
+        sent, self._memo, overhead_tokens = step(
             self._strategy, history, system, self._memo, tools, self._case.has_thinking
         )
         if (memo := self._memo["memo"]) and memo is not before:
             self._largest_memo = max(self._largest_memo, json.dumps(memo, ensure_ascii=False), key=len)
-        return sent, cost
+        return sent, overhead_tokens
 
-    def _send(self, messages: list[Message]) -> int:
-        """Make this the current request. Returns how many leading messages it shares with the last."""
+    def _set_request(self, messages: list[Message]) -> int:
+        """Returns how many leading messages are the same as in the previous request."""
         shared, sizes, count = self._request.change_to(messages), self._case.sizes, self._tools.count
         added = [sizes.get(id(message)) or message_tokens(message, count) for message in messages[shared:]]
         self._token_sums[shared:] = accumulate(added, initial=self._token_sums[shared])
         return shared
 
     def _is_invalid(self, call: Call, sent: list[Message], shared: int) -> bool:
-        """Whether OpenAI, Anthropic or Gemini would refuse the request. Pairing is checked only where it changed."""
+        """Whether OpenAI, Anthropic or Gemini would refuse the request. Only its changed part is checked."""
         start = exchange_at(sent, shared - 1).start if shared else 0
         if self._first_unpaired is None or self._first_unpaired >= start:
             problem = pairing_problem(sent[start:])
@@ -120,10 +132,10 @@ class Simulation:
         if self._first_unpaired is not None or not call.length:
             return self._first_unpaired is not None
         first = next((message for message in sent if message["role"] not in SYSTEM_ROLES), None)
-        if first is None or first.get("tool_calls"):
+        if first is None or first.get("tool_calls"):  # Gemini refuses a history that opens on a call
             return True
         last = next(message for message in reversed(sent) if message["role"] not in SYSTEM_ROLES)
-        # There is nothing to answer, unless the real history also ended with the assistant.
+        # A request that ends with the assistant is invalid, unless the real history also ended that way.
         return last["role"] == "assistant" and self._case.log.roles[call.length - 1] != "assistant"
 
     def _record_loss(self, kind: str, fact: str, call: Call | None) -> None:
@@ -133,7 +145,7 @@ class Simulation:
         )
 
     def _can_be_read_back(self, need: Need) -> bool:
-        """Whether a preview's handle leads to the fact. One read is charged for each result that a call needs."""
+        """Whether the fact is in an offloaded result whose preview was sent. If so, this records one read of it."""
         messages = self._case.conversation.messages
         previews = {
             id(message.original) for message in self._request.messages if isinstance(message, Offloaded)
@@ -141,13 +153,13 @@ class Simulation:
         found = [at for at in need.holders if id(messages[at]) in previews]
         if found and self._results_read.isdisjoint(found):
             self._results_read.add(found[-1])
-            size, read = self.tally.sent[-1], max(40, self._strategy.offloads or 0)
+            size, read = self.tally.sent[-1], max(_SMALLEST_READ, self._strategy.offloads or 0)
             self.tally.reads.append(Read(len(self.tally.sent) - 1, size + read, size))
         return bool(found)
 
     def _score(self, need: Need, call: Call) -> Score:
         score, totals = self._request.score(need), self.tally.totals
-        self.tally.measures[need.kind] += 1
+        self.tally.probes_by_kind[need.kind] += 1
         totals["probes"] += 1
         totals["visible"] += score.visible
         totals["kept"] += score.kept
@@ -160,7 +172,7 @@ class Simulation:
         return score
 
     def _score_rules(self, since: int, call: Call) -> None:
-        """A rule is needed at every later call, and is listed as lost at the first that lacks it."""
+        """Every request should have the user's earlier instructions. Record a loss the first time one is missing."""
         rules, sent_rules = self._case.transcript.rules, self._request.rules
         for rule in (rule for at in range(since, call.position) for rule in rules.get(at, ())):
             if rule not in self._rules:
@@ -176,14 +188,14 @@ class Simulation:
         """Each model call, its whole request, and its probes' scores."""
         case, tally, totals = self._case, self.tally, self.tally.totals
         budget, since = self._strategy.budget, 0
-        messages, needs, has_rules = case.conversation.messages, case.transcript.needs, case.transcript.rules
+        messages, needs, rules = case.conversation.messages, case.transcript.needs, case.transcript.rules
         for call in case.calls:
             query = "" if call.latest_user is None else content_of(messages[call.latest_user])
-            sent, cost = self._choose(call.length, call.system, query)
-            shared = self._send(sent)
+            sent, overhead_tokens = self._build_request(call.length, call.system, query)
+            shared = self._set_request(sent)
             tally.sent.append(size := self._token_sums[-1])
-            tally.repeated.append(self._token_sums[shared])
-            totals["tokens_overhead"] += cost
+            tally.cacheable.append(self._token_sums[shared])
+            totals["tokens_overhead"] += overhead_tokens
             totals["invalid"] += self._is_invalid(call, sent, shared)
             totals["no_request"] += call.latest_user is not None and not self._request.holds_whole(
                 call.latest_user
@@ -191,7 +203,7 @@ class Simulation:
             if budget is not None and size > budget:
                 system_tokens = sum(case.sizes[id(message)] for _, message in call.system)
                 totals["over_budget"] += size - system_tokens > budget
-            if has_rules:
+            if rules:
                 self._score_rules(since, call)
             since = call.position
             self._results_read.clear()
@@ -199,18 +211,18 @@ class Simulation:
         tally.memo_tokens = self._tools.count(self._largest_memo)
 
     def questions(self) -> Iterator[tuple[int, list[Message], bool]]:
-        """For each labelled question: its number, the request, and whether that has all the evidence.
+        """For each question that came with the conversation: its index, the request, and whether that can answer it.
 
-        The questions are asked after the last message. They do not count as calls, and cost nothing.
+        The questions are asked after the last message. They are not counted as calls, or added to the bill.
         """
         spent = self.tally.spent.copy()
         for number, question in enumerate(self._case.conversation.questions):
-            sent, _ = self._choose(len(self._case.history), self._case.system, question.text)
-            self._send(sent)
-            whole = all(map(self._request.holds_whole, question.evidence))
-            self.tally.measures["evidence"] += 1
-            self.tally.totals.update(probes=1, visible=whole, kept=whole)
-            if not whole:
+            sent, _ = self._build_request(len(self._case.history), self._case.system, question.text)
+            self._set_request(sent)
+            has_evidence = all(map(self._request.holds_whole, question.evidence))
+            self.tally.probes_by_kind["evidence"] += 1
+            self.tally.totals.update(probes=1, visible=has_evidence, kept=has_evidence)
+            if not has_evidence:
                 self._record_loss("evidence", question.text, None)
-            yield number, sent, whole
+            yield number, sent, has_evidence
         self.tally.spent = spent

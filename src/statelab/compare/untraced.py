@@ -10,7 +10,7 @@ from langsmith import tracing_context
 
 @contextmanager
 def untraced(callback: BaseCallbackHandler | None = None) -> Iterator[None]:
-    """Turn tracing off. Models report only to `callback`, and not to the callbacks of an enclosing LangChain run."""
+    """In this block, tracing is off and outer LangChain callbacks are not called. `callback` gets the model events."""
     token = var_child_runnable_config.set({"callbacks": [callback]} if callback else None)
     try:
         with tracing_context(enabled=False, parent=False):

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
+from statelab.compare.message_text import is_visible, plain_text
 from statelab.compare.probes import Need, Transcript
-from statelab.compare.reading import is_visible, plain_text
 from statelab.compare.scoring import Request
 from statelab.conversation import Conversation
 from statelab.diagnose.findings import Fault, Finding, quoted

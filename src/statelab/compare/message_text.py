@@ -1,4 +1,4 @@
-"""How the scorer reads a message: its text, where a value occurs in it, and its records."""
+"""How the scorer reads a message: its text, where a value occurs in it, and the JSON objects in it."""
 
 import json
 import re
@@ -12,7 +12,7 @@ _ESCAPE = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
 
 
 class Record(NamedTuple):
-    """The scalar fields of one JSON object, as (key, value). Each element of a list has the list's key."""
+    """The scalar fields of one JSON object, as (key, value). {"ids": [1, 2]} gives ("ids", "1") and ("ids", "2")."""
 
     fields: list[tuple[str, str]]
 
@@ -21,7 +21,7 @@ class Record(NamedTuple):
         return "\n".join(value for _, value in self.fields)
 
 
-def pieces_of(message: Message) -> list[str]:
+def content_and_arguments(message: Message) -> list[str]:
     return [content_of(message), *(call["function"]["arguments"] for call in calls_of(message))]
 
 
@@ -31,10 +31,10 @@ def _unescaped(piece: str) -> str:
 
 
 def plain_text(message: Message) -> str:
-    """Its content and its calls' arguments, with JSON's escapes undone."""
+    """The message's content and tool-call arguments, with JSON's escapes undone."""
     if "tool_calls" not in message:
         return _unescaped(content_of(message))
-    return "\n".join(map(_unescaped, pieces_of(message)))
+    return "\n".join(map(_unescaped, content_and_arguments(message)))
 
 
 def occurrences(value: str, text: str, start: int = 0, stop: int | None = None) -> Iterator[int]:
@@ -52,10 +52,11 @@ def is_visible(value: str, text: str) -> bool:
 
 
 def records_of(message: Message) -> list[Record]:
-    return [record for piece in pieces_of(message) for record in records_in(piece)]
+    return [record for piece in content_and_arguments(message) for record in records_in(piece)]
 
 
 def records_in(piece: str) -> list[Record]:
+    """A Record for each JSON object, nested ones included. Nulls and booleans are skipped."""
     found: list[Record] = []
     stack: list[tuple[str, Any, Record]] = [("", parsed(piece), Record([]))]
     while stack:
