@@ -323,7 +323,7 @@ def test_bad_arguments():
     statelab.endpoint("empty")
     for arguments, options, says in [
         (["nothing"], {}, "no run named 'nothing'"),
-        ([None], {}, "no run named None"),
+        ([None], {}, "not NoneType"),
         (["run", "empty"], {}, "Nothing has been recorded in 'empty'"),
         (["run"], {"turn": 9}, "turns 1 to 2"),
         (["run"], {"thread_id": "x"}, "Its threads: 't'"),

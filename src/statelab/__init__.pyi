@@ -9,7 +9,6 @@ from .course.exercises import exercise as exercise
 from .course.progress import progress as progress
 from .database.deleting import delete as delete
 from .database.exporting import export as export
-from .database.queries import growth as growth
 from .database.queries import runs as runs
 from .database.queries import sql as sql
 from .diagnose.diagnose import diagnose as diagnose
@@ -17,6 +16,7 @@ from .drills.run import drill as drill
 from .endpoint.chat_model import chat_model as chat_model
 from .errors import StatelabError as StatelabError
 from .readers.load import load as load
+from .readers.threads import threads as threads
 from .recording.endpoint import endpoint as endpoint
 from .recording.playback import playback as playback
 from .recording.record import record as record
@@ -28,7 +28,10 @@ from .views.lab import strategy_lab as strategy_lab
 from .views.plots import plot_growth as plot_growth
 from .views.plots import plot_kept as plot_kept
 from .views.plots import plot_requests as plot_requests
+from .views.plots import plot_state as plot_state
 from .views.plots import plot_summaries as plot_summaries
 from .views.plots import plot_tradeoff as plot_tradeoff
+from .views.report.page import report as report
+from .views.tables import growth as growth
 from .views.tables import requests as requests
 from .views.timeline import plot_drill as plot_drill

@@ -45,6 +45,22 @@ def runs() -> pd.DataFrame:
     )
 
 
+def _has_database() -> bool:
+    """Opening the database would create it, which reading a file should not do."""
+    return any(paths.home().glob("runs.*"))
+
+
+def run_exists(name: Any) -> bool:
+    query = "SELECT 1 FROM runs WHERE ? IN (run, run_id)"
+    return isinstance(name, str) and _has_database() and not sql(query, [name]).empty
+
+
+def run_names() -> list[str]:
+    """Newest first."""
+    query = "SELECT name FROM runs GROUP BY name ORDER BY max(started_at) DESC"
+    return list(sql(query)["name"]) if _has_database() else []
+
+
 def resolve(db: Connection, run: str) -> str:
     """The id of the newest run with this name.
 
@@ -65,12 +81,5 @@ def resolve(db: Connection, run: str) -> str:
 
 def of_runs(query: str, names: Sequence[str]) -> pd.DataFrame:
     """A query's rows for each run in turn. The query's one `?` is the run's id."""
-    if not names:
-        raise StatelabError("Name at least one run. statelab.runs() lists them.")
     with opened(paths.home()) as db:
         return pd.concat([db.execute(query, [resolve(db, name)]).df() for name in names], ignore_index=True)
-
-
-def growth(*runs: str) -> pd.DataFrame:
-    """A row for each turn of the named runs: what was sent, held in state and stored."""
-    return of_runs("SELECT * EXCLUDE (run_id) FROM growth WHERE run_id = ? ORDER BY thread_id, turn", runs)

@@ -19,7 +19,7 @@ from statelab.diagnose import (
     summaries,
     users,
 )
-from statelab.diagnose.findings import SEVERITIES, Finding
+from statelab.diagnose.findings import SEVERITIES, Advice, Finding
 from statelab.diagnose.table import Findings
 from statelab.readers.load import load_run
 from statelab.run.history import MessageHistory
@@ -41,17 +41,17 @@ RULES = (
     costs.quadratic_storage,
     costs.unstable_prefix,
 )
-_COLUMNS = ["code", "severity", "where", "why", "fix", "lesson", "thread_id", "turn"]
+_COLUMNS = ["code", "severity", "where", "why", "fix", "lesson", "thread_id", "turn", "fix_code", "message"]
 _MOST_OF_ONE_CODE = 5  # in a thread
 
 
-def diagnose(source: Any) -> pd.DataFrame:
+def diagnose(source: Any, *, thread_id: str | None = None) -> pd.DataFrame:
     """A row for each fault found, most serious first: its `code`, `severity`, `where`, `why`, `fix` and `lesson`.
 
-    The source is a recorded run's name, or a transcript: anything that load() takes or returns.
+    The source is a recorded run's name, or anything that load() takes or returns.
     The table's `attrs["examined"]`, which is shown with it, says what was examined and what could not be.
     """
-    run, redactor = load_run(source), Redactor()
+    run, redactor = load_run(source, thread_id), Redactor()
     rows = [
         _row(run, thread.id and redactor.text(thread.id), finding)
         for whole in run.threads
@@ -104,4 +104,17 @@ def _row(run: Run, thread_id: str | None, finding: Finding) -> tuple[Any, ...]:
         place.append(f"message {finding.message + 1}")
     fault, where = finding.fault, ", ".join(place) or "the whole run"
     severity = finding.severity or fault.severity
-    return fault.code, severity, where, finding.why, fault.fix, fault.lesson, thread_id, finding.turn
+    fix, fix_code = finding.advice or Advice(fault.fix)
+    message = None if finding.message is None else finding.message + 1
+    return (
+        fault.code,
+        severity,
+        where,
+        finding.why,
+        fix,
+        fault.lesson,
+        thread_id,
+        finding.turn,
+        fix_code,
+        message,
+    )

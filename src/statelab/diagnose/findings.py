@@ -13,7 +13,14 @@ class Fault(NamedTuple):
     code: str
     severity: str
     lesson: str  # the one that teaches it
-    fix: str
+    fix: str = ""  # the advice for a finding that has none of its own
+
+
+class Advice(NamedTuple):
+    """What to do about one finding, for its cause and its framework."""
+
+    text: str
+    code: str = ""  # Python that runs as it is, given the user's own `model`, `tools`, `agent` and the like
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,7 @@ class Finding:
     why: str
     severity: str | None = None  # if this case is less serious than the fault usually is
     message: int | None = None  # its position in the request or the transcript, from 0
+    advice: Advice | None = None
 
 
 def quoted(text: object, most: int = 60) -> str:

@@ -1,4 +1,4 @@
-"""Finding the conversations in a JSON value, by its shape."""
+"""Finding the run or the conversations in a JSON value, by its shape."""
 
 from typing import Any
 
@@ -7,8 +7,19 @@ from statelab.errors import StatelabError
 from statelab.readers.builder import Builder, located
 from statelab.readers.chat import is_message, read_messages
 from statelab.readers.formats import FORMATS
+from statelab.readers.logs import LOGS
+from statelab.run.model import Run
+
+Loaded = Run | list[Conversation]  # a source that shows more than messages is a run
 
 _IDS = ("id", "conversation_id", "uuid", "session_id", "sample_id", "thread_id", "chatId")
+
+
+def read_document(document: Any, name: str) -> Loaded:
+    if log := next((each for each in LOGS if each.recognises(document)), None):
+        run: Run = log.read(document, name)
+        return run
+    return conversations_in(document, name)
 
 
 def conversations_in(document: Any, name: str) -> list[Conversation]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from statelab.conversation import Conversation
 from statelab.errors import StatelabError
-from statelab.readers.documents import conversations_in
+from statelab.readers.documents import Loaded, conversations_in, read_document
 from statelab.readers.sqlite import read_sqlite
 from statelab.readers.table import read_table
 
@@ -17,7 +17,7 @@ MAX_BYTES = 2**30
 MAX_DEPTH = 100
 
 
-def read_file(path: Path, thread_id: str | None) -> list[Conversation]:
+def read_file(path: Path, thread_id: str | None, encoding: str | None = None) -> Loaded:
     try:
         with path.open("rb") as file:
             magic = file.read(16)
@@ -26,7 +26,7 @@ def read_file(path: Path, thread_id: str | None) -> list[Conversation]:
         if magic.startswith(b"PK\3\4"):
             return _zipped(path)
         _check_size(path.stat().st_size)
-        return read_bytes(path.read_bytes(), path.stem)
+        return read_bytes(path.read_bytes(), path.stem, encoding)
     except OSError as error:
         raise StatelabError(f"it cannot be read ({error.strerror}).") from None
 
@@ -49,17 +49,22 @@ def _zipped(path: Path) -> list[Conversation]:
                     "this archive has no conversations.json. Save a spreadsheet as CSV first."
                 )
             _check_size(sum(part.file_size for part in parts))
-            return [found for part in parts for found in read_bytes(archive.read(part), path.stem)]
+            documents = (_document(_text(archive.read(part), None)) for part in parts)
+            return [found for document in documents for found in conversations_in(document, path.stem)]
     except (zipfile.BadZipFile, RuntimeError, zlib.error) as error:
         raise StatelabError(f"this archive cannot be read ({error}).") from None
 
 
-def read_bytes(data: bytes, name: str) -> list[Conversation]:
+def _text(data: bytes, encoding: str | None) -> str:
     try:
-        text = data.decode(json.detect_encoding(data))
+        return data.decode(encoding or json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise StatelabError(f"line {line} is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
+
+
+def read_bytes(data: bytes, name: str, encoding: str | None = None) -> Loaded:
+    text = _text(data, encoding)
     del data
     if not re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text):
         if (table := read_table(text, name)) is not None:
@@ -71,7 +76,7 @@ def read_bytes(data: bytes, name: str) -> list[Conversation]:
             )
     document = _document(text)
     del text
-    return conversations_in(document, name)
+    return read_document(document, name)
 
 
 def _document(text: str) -> Any:

@@ -1,4 +1,4 @@
-"""Loading conversations from a file, a name or a live object."""
+"""Loading a source: a file, a named sample or run, or a Python object such as a checkpointer."""
 
 import os
 import warnings
@@ -9,11 +9,11 @@ from typing import Any
 
 from statelab import paths
 from statelab.conversation import Conversation
-from statelab.database.queries import sql
+from statelab.database.queries import run_exists, run_names
 from statelab.errors import StatelabError, without_passwords
 from statelab.readers.builder import located
 from statelab.readers.checkpointers import read_threads
-from statelab.readers.documents import conversations_in
+from statelab.readers.documents import Loaded, read_document
 from statelab.readers.files import read_file
 from statelab.readers.public import DATA_SETS, fetch
 from statelab.readers.recorded import read_run
@@ -24,92 +24,120 @@ from statelab.strategies.messages import SYSTEM_ROLES
 
 
 class SkippedWarning(UserWarning):
-    """Part of a source, such as its images, is not in the conversations."""
+    """Part of a source, such as its images, was not loaded."""
 
 
 def samples() -> dict[str, Path]:
     return {path.stem: path for path in sorted(paths.bundled("data").glob("*.json"))}
 
 
-def load(source: Any, *, thread_id: str | None = None) -> list[Conversation]:
-    """The conversations in a source, whose format is recognised by its content. docs/formats.md lists them.
+def load(source: Any, *, thread_id: str | None = None, encoding: str | None = None) -> list[Conversation]:
+    """The conversations in a source, whose format is recognised by its content. docs/formats.md lists the formats.
 
-    A source is a file; the name of a sample, a public data set or a recorded run; a checkpointer, or an agent
-    with one; an Agno session; or a list of messages. `thread_id` picks one conversation. What is left out,
-    such as images, is counted in each conversation's `.skipped`, and reported in one warning.
+    A source is one of these:
+    - the path of a transcript, a trace, an agent's log or a database
+    - the name of a sample, a public data set or a recorded run
+    - a checkpointer, an agent that has one, or an Agno session
+    - a list of messages
+
+    `thread_id` picks one conversation. `encoding` is for a text file that is not Unicode, such as "cp1252".
+    What is left out, such as images, is counted in each conversation's `.skipped`, and reported in one warning.
     """
-    label, found = _read(source, thread_id)
+    label, loaded = _read(source, thread_id, encoding)
+    if isinstance(loaded, Run):
+        return _checked(label, conversations_of(loaded), thread_id, loaded.skipped)
+    return _checked(label, loaded, thread_id, Counter())
+
+
+def load_run(source: Any, thread_id: str | None = None, encoding: str | None = None) -> Run:
+    """Whatever load() takes or returns, as a Run. For a transcript, the Run is built from the messages."""
+    if isinstance(source, Run):
+        return source.only(thread_id)
+    if run_exists(source) and not os.path.isfile(source):  # here a run comes before a sample of the same name
+        return read_run(source).only(thread_id)
+    label, loaded = _read(source, thread_id, encoding)
+    if isinstance(loaded, Run):
+        _warn(label, loaded.skipped)
+        return loaded.only(thread_id)
+    found = _checked(label, loaded, thread_id, Counter())
+    if isinstance(source, str | os.PathLike):
+        return run_of(Path(source).name, found)
+    return run_of(found[0].id if len(found) == 1 else "conversations", found)
+
+
+def _checked(
+    label: str, found: list[Conversation], thread_id: str | None, skipped: Counter[str]
+) -> list[Conversation]:
+    """The wanted conversations that are not empty, each with an id of its own."""
     found = [each for each in found if thread_id is None or each.id == str(thread_id)]
-    whole = [each for each in found if any(message["role"] not in SYSTEM_ROLES for message in each.messages)]
-    if not whole:
+    kept = [each for each in found if any(message["role"] not in SYSTEM_ROLES for message in each.messages)]
+    if not kept:
         missing = (
             "there are no messages" if thread_id is None else f"no conversation has the id {thread_id!r}"
         )
         raise StatelabError(f"{label}: {missing}.")
-    skipped = sum(
-        (Counter(each.skipped) for each in found), Counter({"empty conversation": len(found) - len(whole)})
-    )
-    if skipped:
-        counts = ", ".join(f"{kind} ({number:,})" for kind, number in skipped.most_common())
-        warnings.warn(f"{label}: left out: {counts}.", SkippedWarning, stacklevel=2)
+    skipped = skipped + Counter({"empty conversation": len(found) - len(kept)})
+    for each in found:
+        skipped.update(each.skipped)
+    _warn(label, skipped)
     seen: Counter[str] = Counter()
-    for index, each in enumerate(whole):
+    for index, each in enumerate(kept):
         seen[each.id] += 1
         if seen[each.id] > 1:
-            whole[index] = replace(each, id=f"{each.id} ({seen[each.id]})")
-    return whole
+            kept[index] = replace(each, id=f"{each.id} ({seen[each.id]})")
+    return kept
 
 
-def load_run(source: Any) -> Run:
-    """A recorded run by its name, or else the run that a transcript implies. It takes conversations too."""
-    if is_run(source):
-        return read_run(source)
-    given = [source] if isinstance(source, Conversation) else source
-    loaded = isinstance(given, list) and given and all(isinstance(each, Conversation) for each in given)
-    return run_of("transcripts", given if loaded else load(source))
+def _warn(label: str, skipped: Counter[str]) -> None:
+    if skipped := +skipped:
+        counts = ", ".join(f"{kind} ({number:,})" for kind, number in skipped.most_common())
+        warnings.warn(f"{label}: left out: {counts}.", SkippedWarning, stacklevel=4)
 
 
-def _read(source: Any, thread_id: str | None) -> tuple[str, list[Conversation]]:
+def _read(source: Any, thread_id: str | None, encoding: str | None) -> tuple[str, Loaded]:
+    """What is in the source, and the source's name for errors and warnings."""
     if isinstance(source, str | os.PathLike):
-        found = []
-        for path in (files := _files_for(source)):
-            with located(str(path)):
-                found += read_file(path, thread_id)
-        return str(source), found if files else _run(source)
-    if hasattr(source, "checkpointer") or hasattr(source, "get_tuple"):
+        return str(source), _read_named(source, thread_id, encoding)
+    if hasattr(source, "checkpointer") or hasattr(source, "get_tuple"):  # a LangGraph agent or checkpointer
         return "The checkpointer", read_threads(source, thread_id)
-    items = [source] if hasattr(source, "session_id") else source
+    items = [source] if isinstance(source, Conversation) or hasattr(source, "session_id") else source
     if isinstance(items, list | tuple):
-        items = [item.to_dict() if hasattr(item, "to_dict") else item for item in items]
+        if items and all(isinstance(item, Conversation) for item in items):
+            return "The conversations", [replace(item, skipped={}) for item in items]  # load() has warned
+        items = [item.to_dict() if hasattr(item, "to_dict") else item for item in items]  # Agno's objects
     elif not isinstance(items, dict):
         raise StatelabError(
             f"load() takes a path, a name, a checkpointer, an Agno session or messages, not {type(source).__name__}."
         )
-    return "The messages", conversations_in(items, "messages")
+    return "The messages", read_document(items, "messages")
 
 
-def _files_for(source: str | os.PathLike[str]) -> list[Path]:
-    path = Path(source).expanduser()
+def _read_named(name: str | os.PathLike[str], thread_id: str | None, encoding: str | None) -> Loaded:
+    """A name is tried as a file, then as a data set or a sample, then as a recorded run."""
+    files, conversations = _find_or_download(name), []
+    for path in files:
+        with located(str(path)):
+            loaded = read_file(path, thread_id, encoding)
+        if isinstance(loaded, Run):
+            return loaded
+        conversations += loaded
+    if files:
+        return conversations
+    if run_exists(name):
+        return read_run(str(name))
+    problem = "is a folder" if os.path.isdir(name) else "does not exist"  # noqa: PTH112
+    shown, runs = without_passwords(str(name))[:200], ", ".join(map(repr, run_names()[:12])) or "none yet"
+    raise StatelabError(
+        f"{shown} {problem}, and there is no run named {shown!r} in {paths.home() / 'runs.duckdb'}.",
+        f"Give a file's path, a run's name ({runs}), or one of: {', '.join([*samples(), *DATA_SETS])}.",
+    )
+
+
+def _find_or_download(name: str | os.PathLike[str]) -> list[Path]:
+    """The files of a path, a data set or a sample. Empty if the name is none of these."""
+    path = Path(name).expanduser()
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110  (Path.exists raises on a very long name)
         return [path]
-    if source in DATA_SETS:
-        return fetch(str(source))
-    return [sample] if (sample := samples().get(str(source))) else []
-
-
-def is_run(source: Any) -> bool:
-    """Whether this names a recorded run, and not a file."""
-    if not isinstance(source, str) or os.path.isfile(source) or not any(paths.home().glob("runs.*")):
-        return False
-    return not sql("SELECT 1 FROM runs WHERE ? IN (run, run_id)", [source]).empty
-
-
-def _run(name: str | os.PathLike[str]) -> list[Conversation]:
-    if is_run(name):
-        return conversations_of(read_run(str(name)))
-    problem = "is a folder" if os.path.isdir(name) else "does not exist"  # noqa: PTH112
-    names = ", ".join([*samples(), *DATA_SETS])
-    shown = without_passwords(str(name))[:200]
-    raise StatelabError(
-        f"{shown} {problem}. Give a transcript's path, a recorded run's name, or one of: {names}."
-    )
+    if name in DATA_SETS:
+        return fetch(str(name))
+    return [sample] if (sample := samples().get(str(name))) else []

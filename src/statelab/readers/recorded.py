@@ -48,7 +48,7 @@ _QUERIES = {
     "checkpoints": f"""SELECT invocation_id, checkpoint_id, parent_id FROM raw.saves
         WHERE {_OF_RUN} AND kind = 'checkpoint' AND namespace = '' ORDER BY checkpoint_id""",
     "gaps": f"SELECT * FROM raw.gaps WHERE {_OF_RUN} ORDER BY happened_at",
-    "bytes": f"SELECT invocation_id, sum(bytes) AS bytes FROM raw.saves WHERE {_OF_RUN} GROUP BY invocation_id",
+    "bytes": f"SELECT invocation_id, namespace, sum(bytes) AS bytes FROM raw.saves WHERE {_OF_RUN} GROUP BY ALL",
 }
 
 
@@ -84,17 +84,14 @@ def read_run(name: str) -> Run:
     for row in tables["gaps"]:
         invocations[row["invocation_id"]].gaps.append(Gap(row["missing"], row["why"]))
     for row in tables["bytes"]:
-        invocations[row["invocation_id"]].stored_bytes = row["bytes"]
+        invocations[row["invocation_id"]].bytes_by_namespace[row["namespace"] or ""] += row["bytes"]
 
     threads: dict[str | None, Thread] = {}
     store_times = [row["happened_at"] for row in tables["store"]]
     for row in tables["invocations"]:
         thread = threads.setdefault(row["thread_id"], Thread(row["thread_id"]))
         thread.invocations.append(invocation := invocations[row["invocation_id"]])
-        steps = _steps(invocation, events[row["invocation_id"]], store_times)
-        thread.steps += steps or [
-            Step(invocation, store_ops_done=bisect_right(store_times, row["started_at"]))
-        ]
+        _add_steps(thread, invocation, events[row["invocation_id"]], store_times)
     [about] = tables["run"]
     has = _CONTENTS.get(about["framework"], Contents(requests=True))
     return Run(about["run"], has, list(threads.values()), items, lists, store_ops, about["framework"])
@@ -154,19 +151,16 @@ def _call(row: Row) -> Call:
     )
 
 
-def _steps(invocation: Invocation, events: list[Event], store_times: list[datetime]) -> list[Step]:
-    """A state starts a step. A call joins that step, or starts another if the step has a call already."""
-    steps: list[Step] = []
+def _add_steps(
+    thread: Thread, invocation: Invocation, events: list[Event], store_times: list[datetime]
+) -> None:
+    step = None
     for time, event in sorted(events, key=lambda pair: pair[0]):
-        if isinstance(event, ToolRun):
-            if steps:
-                steps[-1].tools += (event,)
-            continue
-        if isinstance(event, State):
-            steps.append(Step(invocation, event))
-        elif steps and not steps[-1].call:
-            steps[-1].call = event
-        else:
-            steps.append(Step(invocation, steps[-1].state if steps else None, event))
-        steps[-1].store_ops_done = bisect_right(store_times, time)
-    return steps
+        if not isinstance(event, ToolRun):
+            step = thread.add_step(invocation, event)
+            step.store_ops_done = bisect_right(store_times, time)
+        elif step:
+            step.tools += (event,)
+    if not step:
+        assert invocation.started_at
+        thread.steps.append(Step(invocation, store_ops_done=bisect_right(store_times, invocation.started_at)))

@@ -44,7 +44,8 @@ def time_in(fields: dict[str, Any]) -> float | None:
     """In seconds since 1970."""
     for value in filter(None, map(fields.get, _TIMES)):
         if isinstance(value, int | float):
-            return value / 1000 if value > 1e11 else value
+            seconds = value / 1000 if value > 1e11 else value
+            return seconds if 0 < seconds < 1e11 else None
         with suppress(TypeError, ValueError):
             moment = datetime.fromisoformat(value)
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -31,16 +31,9 @@ class ItemCache:
         return item
 
     def field(self, name: str, value: Any) -> list[StoredItem]:
-        """A list or a dict is stored piece by piece, so that one which grows is not stored again each step."""
         [value] = self.run.redactor.plain({name: value}).values()  # the name may show that this is a secret
-        if isinstance(value, list) and value:
-            shape, pieces = "element", value
-        elif isinstance(value, dict) and value:
-            shape, pieces = "entry", [[key, entry] for key, entry in value.items()]
-        else:
-            shape, pieces = "value", [value]
         items = []
-        for piece in pieces:
+        for shape, piece in field_pieces(value):
             serialized = json.dumps(piece, ensure_ascii=False)
             if (item := self._cache.get(key := (name, shape, serialized))) is None:
                 item = self._add(
@@ -48,3 +41,12 @@ class ItemCache:
                 )
             items.append(item)
         return items
+
+
+def field_pieces(value: Any) -> list[tuple[str, Any]]:
+    """A list or a dict is stored piece by piece, so that one which grows is not stored again each step."""
+    if isinstance(value, list) and value:
+        return [("element", element) for element in value]
+    if isinstance(value, dict) and value:
+        return [("entry", [key, entry]) for key, entry in value.items()]
+    return [("value", value)]

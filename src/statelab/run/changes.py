@@ -1,10 +1,11 @@
 """How a thread's state and requests change from step to step. Reading only the changes takes linear time."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from statelab.database.deltas import Change
-from statelab.run.model import Call, Run, State, Thread
+from statelab.run.model import Call, Item, Run, State, Thread
 
 Holder = TypeVar("Holder", Call, State)
 StateChange = tuple[int, State, Change]  # the step's index, its state, and how that differs from the last
@@ -29,6 +30,18 @@ def state_changes(run: Run, thread: Thread) -> list[StateChange]:
 def call_changes(run: Run, thread: Thread) -> list[CallChange]:
     """Of the agent's own calls."""
     return list(_changes(run, (step.agents_call for step in thread.steps)))
+
+
+def running_totals(
+    run: Run, holders: Iterable[Holder], key: Callable[[Item], str]
+) -> Iterator[tuple[Holder, Counter[str]]]:
+    """The tokens in each request or state, added up by a key of its items."""
+    totals: Counter[str] = Counter()
+    for _, holder, change in _changes(run, holders):
+        for sign, ids in ((-1, change.removed), (1, change.inserted + change.appended)):
+            for item in map(run.items.__getitem__, ids):
+                totals[key(item)] += sign * item.tokens
+        yield holder, +totals
 
 
 def added_to_state(run: Run, thread: Thread, changes: list[StateChange]) -> Added:

@@ -5,14 +5,16 @@ the source could show, and never which framework it came from.
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from statelab.conversation import Usage
 from statelab.database.deltas import Lists
+from statelab.errors import StatelabError
 from statelab.strategies.messages import Message, text_of
 
 # What a gap in a recording can leave out.
@@ -32,9 +34,7 @@ MISSING = {
 class Contents:
     """What a run's source could show."""
 
-    requests: bool = (
-        False  # the real requests. Otherwise each reply is assumed to have been sent all before it.
-    )
+    requests: bool = False  # the real ones. Otherwise each reply is assumed to have been sent all before it
     states: bool = False  # the state, at least before and after each invocation
     every_state: bool = False  # the state at every step, so that a change can be traced to a node
     stored_bytes: bool = False
@@ -81,6 +81,7 @@ class Call:
     wire_tokens: int | None = None  # what the client sent, without what the provider added
     held: list[list[int]] | None = None  # [start, stop] of each range of messages that the provider added
     started_at: datetime | None = None
+    was_sent: bool = True  # False for a transcript's last request: the one that would come next
 
     @property
     def is_agents(self) -> bool:
@@ -137,7 +138,7 @@ class Invocation:
     context: Any = None
     saved_secrets: list[str] = field(default_factory=list)  # the names of secrets that the framework saved
     checkpointed: bool = False
-    stored_bytes: int = 0  # written by this invocation
+    bytes_by_namespace: Counter[str] = field(default_factory=Counter)  # "" is the outer graph's namespace
     started_at: datetime | None = None
     duration_ms: float | None = None
     calls: list[Call] = field(default_factory=list)
@@ -146,6 +147,11 @@ class Invocation:
     store_ops: list[StoreOp] = field(default_factory=list)
     checkpoints: list[Checkpoint] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
+
+    @property
+    def stored_bytes(self) -> int:
+        """The bytes that this invocation wrote."""
+        return self.bytes_by_namespace.total()
 
     def lacks(self, what: str) -> bool:
         """Whether a gap in the recording left this out."""
@@ -190,6 +196,17 @@ class Thread:
     invocations: list[Invocation] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
 
+    def add_step(self, invocation: Invocation, event: State | Call) -> Step:
+        """A state starts a step. A call joins that step, or starts another if the step has a call already."""
+        last = self.steps[-1] if self.steps and self.steps[-1].invocation is invocation else None
+        if isinstance(event, State):
+            self.steps.append(Step(invocation, event))
+        elif last and not last.call:
+            last.call = event
+        else:
+            self.steps.append(Step(invocation, last.state if last else None, event))
+        return self.steps[-1]
+
 
 @dataclass(eq=False)
 class Run:
@@ -200,6 +217,16 @@ class Run:
     lists: Lists  # the item ids of each call and state, kept as changes so that memory is linear
     store_ops: list[tuple[Invocation, StoreOp]] = field(default_factory=list)  # of all threads, oldest first
     framework: str | None = None  # only for advice and labels, which use the framework's own words
+    skipped: Counter[str] = field(default_factory=Counter)  # what the reader left out, by kind
+
+    def only(self, thread_id: str | None) -> "Run":
+        """The run with only this thread, or with all of them if the id is None."""
+        if thread_id is None:
+            return self
+        if threads := [each for each in self.threads if each.id == str(thread_id)]:
+            return replace(self, threads=threads)
+        known = ", ".join(repr(each.id) for each in self.threads[:12])
+        raise StatelabError(f"Run {self.name!r} has no thread {thread_id!r}.", f"Its threads: {known}.")
 
     def invocations(self) -> Iterator[Invocation]:
         return (invocation for thread in self.threads for invocation in thread.invocations)

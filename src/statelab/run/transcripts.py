@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 
 from statelab.conversation import Conversation
 from statelab.run.builder import RunBuilder
@@ -10,6 +11,8 @@ from statelab.run.history import MessageHistory
 from statelab.run.model import Call, Contents, Run, Thread
 from statelab.strategies.messages import Message
 from statelab.strategies.turns import turn_numbers
+
+_EPOCH = datetime(1970, 1, 1)  # the times of a run are in UTC, with no zone attached
 
 
 def run_of(name: str, conversations: Sequence[Conversation]) -> Run:
@@ -20,11 +23,22 @@ def run_of(name: str, conversations: Sequence[Conversation]) -> Run:
         messages, turns = conversation.messages, turn_numbers(conversation.messages)
         ids = [builder.message_id(message) for message in messages]
         replies = [at for at, message in enumerate(messages) if at and message["role"] == "assistant"]
+        options_id = builder.options_id({"tools": conversation.tools}) if conversation.tools else None
         turn = sent = 0
         for at in [*replies, len(ids)]:  # the last is the request that would come next, and has no reply
             if turn != (turn := turns[min(at, len(ids) - 1)]):
-                builder.start_invocation(turn)
-            builder.add_call(ids[sent:at], extends_last=True, reply_id=ids[at] if at < len(ids) else None)
+                builder.start_invocation().turn = turn
+            time = conversation.times.get(at)
+            builder.add_call(
+                ids[sent:at],
+                extends_last=True,
+                was_sent=at < len(ids),
+                reply_id=ids[at] if at < len(ids) else None,
+                options_id=options_id,
+                model=conversation.model,
+                usage=conversation.usage.get(at),
+                started_at=None if time is None else _EPOCH + timedelta(seconds=time),
+            )
             sent = at
     return builder.run()
 

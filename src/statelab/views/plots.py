@@ -1,6 +1,7 @@
 """The public plots: each reads the table of some runs, and draws it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -12,20 +13,25 @@ from statelab.views.errors import nothing_recorded
 from statelab.views.facts import add_key, draw_kept
 from statelab.views.growth import MEASURES, draw_growth
 from statelab.views.requests import draw_composition, draw_summaries
+from statelab.views.sources import Source, name_of, sources
 from statelab.views.style import legend_above, mark_gaps, picture
 from statelab.views.tables import composition, gap_turns, summaries, tradeoffs, trends
 from statelab.views.tradeoff import draw_tradeoff
 
 
-def _require_rows(table: pd.DataFrame, runs: Sequence[str]) -> pd.DataFrame:
-    if table.empty and gap_turns(*runs):
-        raise StatelabError(f"No request of {runs[0]!r} was recorded in full.", "diagnose() gives the cause.")
+def _require_rows(table: pd.DataFrame, runs: Sequence[Source]) -> pd.DataFrame:
+    if table.empty and gap_turns(runs):
+        raise StatelabError(
+            f"No request of {name_of(runs[0])!r} was recorded in full.", "diagnose() gives the cause."
+        )
     if table.empty:
-        raise nothing_recorded(runs)
+        raise nothing_recorded([name_of(run) for run in runs])
     return table
 
 
-def plot_growth(*runs: str, show: str | Sequence[str] = ("sent", "state", "stored")) -> Figure:
+def plot_growth(
+    *runs: Any, show: str | Sequence[str] = ("sent", "state", "stored"), thread_id: str | None = None
+) -> Figure:
     """A panel for each measure in `show` that the runs have, and a line for each run.
 
     The measures are "sent", "state" and "stored"; "peak", the largest request of a turn; "total", all
@@ -34,8 +40,8 @@ def plot_growth(*runs: str, show: str | Sequence[str] = ("sent", "state", "store
     names = [show] if isinstance(show, str) else list(show)
     if not names or not set(names) <= MEASURES.keys():
         raise StatelabError(f"show={show!r} must name some of: {', '.join(MEASURES)}.")
-    table = _require_rows(trends(*runs), runs)
-    gaps = gap_turns(*runs)
+    found = sources(runs, thread_id)
+    table, gaps = _require_rows(trends(found), found), gap_turns(found)
     measures = [MEASURES[name] for name in names if gaps or table[MEASURES[name].column].notna().any()]
     if not measures:
         raise StatelabError(
@@ -61,31 +67,33 @@ def plot_growth(*runs: str, show: str | Sequence[str] = ("sent", "state", "store
     return figure
 
 
-def plot_requests(run: str) -> Figure:
+def plot_requests(run: Any, *, thread_id: str | None = None) -> Figure:
     """Each turn's largest request, split into system prompt, tools, summary, dialogue and tool results."""
+    [run] = sources([run], thread_id)
     table = _require_rows(composition(run), [run])
     last = table.iloc[-1]
     alt = (
-        f"Stacked chart of what the requests of {run} are made of, by turn. The last has "
+        f"Stacked chart of what the requests of {name_of(run)} are made of, by turn. The last has "
         f"{last['dialogue_tokens']:,} tokens of dialogue, {last['tool_tokens']:,} of tool results "
         f"and {last['summary_tokens']:,} of summary."
     )
     with picture(alt, 3.4) as figure:
         draw_composition(table, figure.subplots())
-        mark_gaps(figure, gap_turns(run))
+        mark_gaps(figure, gap_turns([run]))
     return figure
 
 
-def plot_summaries(run: str) -> Figure:
+def plot_summaries(run: Any, *, thread_id: str | None = None) -> Figure:
     """When summaries were written, what they did to the requests, and what they cost."""
+    [run] = sources([run], thread_id)
     table = _require_rows(summaries(run), [run])
     alt = (
-        f"The size of the requests of {run} by turn, above a bar for each of its {table['summaries'].sum()} "
+        f"The size of the requests of {name_of(run)} by turn, above a bar for each of its {table['summaries'].sum()} "
         f"summaries, which read {table['read'].sum():,} tokens and wrote {table['written'].sum():,}."
     )
     with picture(alt, 4.6) as figure:
         draw_summaries(table, *figure.subplots(2, sharex=True, height_ratios=[3, 2]))
-        mark_gaps(figure, gap_turns(run))
+        mark_gaps(figure, gap_turns([run]))
         figure.align_ylabels()
     return figure
 
@@ -113,7 +121,7 @@ def plot_kept(conversation: Conversation, *runs: str) -> Figure:
             draw_kept(rows, ax)
         axes[-1].set(xlabel="turn", xlim=(0.5, table["turn"].max() + 0.5))
         add_key(figure)
-        mark_gaps(figure, gap_turns(*runs))
+        mark_gaps(figure, gap_turns(runs))
     return figure
 
 

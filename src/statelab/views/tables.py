@@ -1,24 +1,31 @@
 """The tables that the figures draw."""
 
+from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 import pandas as pd
 
-from statelab.database.queries import of_runs
-from statelab.readers.recorded import read_run
 from statelab.strategies.messages import Message
+from statelab.views.sources import Source, as_run, query, sources
 
 _REQUEST_COLUMNS = "thread_id turn purpose tokens messages reply error call_id wire_tokens wire".split()  # noqa: SIM905
 _TURN_HAS_NO_GAP = """turn NOT IN (
     SELECT turn FROM gaps WHERE run_id = calls.run_id AND missing IN ('everything', 'calls', 'sent'))"""
 
 
-def requests(run: str) -> pd.DataFrame:
+def growth(*runs: Any, thread_id: str | None = None) -> pd.DataFrame:
+    """A row for each turn: what was sent, held in state and stored. A run is a name, or anything that load() takes."""
+    sql = "SELECT * EXCLUDE (run_id) FROM growth WHERE run_id = ? ORDER BY thread_id, turn"
+    return query(sql, sources(runs, thread_id))
+
+
+def requests(run: Any, *, thread_id: str | None = None) -> pd.DataFrame:
     """A row for each model call: the `messages` that the model saw, those on the `wire`, and the `reply`."""
-    recorded, rows = read_run(run), []
+    recorded, rows = as_run(*sources([run], thread_id)), []
     for thread in recorded.threads:
         for invocation in thread.invocations:
-            for call in invocation.calls:
+            for call in (call for call in invocation.calls if call.was_sent):
                 messages = recorded.messages(call)
                 row = {
                     "thread_id": thread.id,
@@ -43,42 +50,42 @@ def _without(messages: list[Message], ranges: list[list[int]]) -> list[Message]:
     return rest
 
 
-def gap_turns(*runs: str) -> list[int]:
+def gap_turns(runs: Sequence[Source]) -> list[int]:
     """The turns at which the recording of any of these runs has a gap."""
-    return sorted(set(of_runs("SELECT DISTINCT turn FROM gaps WHERE run_id = ?", runs)["turn"]))
+    return sorted(set(query("SELECT DISTINCT turn FROM gaps WHERE run_id = ?", runs)["turn"]))
 
 
-def composition(run: str) -> pd.DataFrame:
+def composition(run: Source) -> pd.DataFrame:
     """The parts of each turn's largest request."""
-    query = f"""
+    sql = f"""
         SELECT run, turn, system_tokens, schema_tokens, summary_tokens, dialogue_tokens, tool_tokens
         FROM calls WHERE run_id = ? AND purpose = 'agent' AND {_TURN_HAS_NO_GAP}
         QUALIFY row_number() OVER (PARTITION BY turn ORDER BY tokens DESC) = 1 ORDER BY turn
     """
-    return of_runs(query, [run])
+    return query(sql, [run])
 
 
-def summaries(run: str) -> pd.DataFrame:
+def summaries(run: Source) -> pd.DataFrame:
     """For each turn, the largest request, and the tokens that the summarizer read and wrote."""
-    query = f"""
+    sql = f"""
         SELECT run, turn, coalesce(max(tokens) FILTER (purpose = 'agent'), 0) AS sent_peak,
                coalesce(sum(tokens) FILTER (purpose = 'summary'), 0)::BIGINT AS read,
                coalesce(sum(reply_tokens) FILTER (purpose = 'summary'), 0)::BIGINT AS written,
                count(*) FILTER (purpose = 'summary') AS summaries
         FROM calls WHERE run_id = ? AND {_TURN_HAS_NO_GAP} GROUP BY run, turn ORDER BY turn
     """
-    return of_runs(query, [run])
+    return query(sql, [run])
 
 
-def trends(*runs: str) -> pd.DataFrame:
+def trends(runs: Sequence[Source]) -> pd.DataFrame:
     """The growth table, with each thread's running total of tokens sent, the summarizer's included."""
-    query = """
+    sql = """
         SELECT *,
                CASE WHEN count(sent_tokens) OVER so_far = count(*) OVER so_far
                     THEN sum(sent_tokens + summary_tokens) OVER so_far END AS total_tokens
         FROM growth WHERE run_id = ? WINDOW so_far AS (PARTITION BY thread_id ORDER BY turn) ORDER BY thread_id, turn
     """
-    return of_runs(query, runs)
+    return query(sql, runs)
 
 
 def tradeoffs(comparison: pd.DataFrame, cached: bool) -> pd.DataFrame:

@@ -7,9 +7,9 @@ from typing import Any
 import ipywidgets as w
 from markupsafe import Markup
 
+from statelab.database.queries import run_exists
 from statelab.errors import StatelabError
 from statelab.markup import template
-from statelab.readers.recorded import read_run
 from statelab.run.model import Run, Thread
 from statelab.views.errors import nothing_recorded
 from statelab.views.inspector.curve import curve, curve_data
@@ -19,6 +19,7 @@ from statelab.views.inspector.panels import panels
 from statelab.views.inspector.request import page_count, page_of_loss, request_rows, request_table
 from statelab.views.inspector.search import Search
 from statelab.views.inspector.thread import IndexedThread, longest
+from statelab.views.sources import as_run, sources
 from statelab.words import counted
 
 STYLE = template("<style>{{ css | safe }}</style>")(
@@ -187,24 +188,21 @@ def _thread_label(thread: Thread) -> str:
 
 
 def inspect(
-    run: str,
-    other: str | None = None,
+    run: Any,
+    other: Any = None,
     *,
     thread_id: str | None = None,
     turn: int | None = None,
     search: str = "",
 ) -> w.VBox:
-    """A widget that steps through a recorded run, or two side by side.
+    """A widget that steps through a run, or two side by side. A run is a name, or anything that load() takes.
 
     It opens at `turn`, or where the model stopped seeing the value `search`, or else at the last model call.
     """
-    runs = [read_run(run)] if other is None else [read_run(run), read_run(other)]
+    # A recorded run is read whole, so that its other threads can be chosen. Of a file, only the wanted thread is.
+    given = [run] if other is None else [run, other]
+    runs = list(map(as_run, sources(given, None if run_exists(run) else thread_id)))
     for each in runs:
         if not each.threads:
             raise nothing_recorded([each.name])
-    threads = runs[0].threads
-    chosen = [each for each in threads if thread_id is None or each.id == str(thread_id)]
-    if not chosen:
-        known = ", ".join(repr(each.id) for each in threads[:12])
-        raise StatelabError(f"Run {run!r} has no thread {thread_id!r}. Its threads: {known}.")
-    return Inspector(runs, chosen[0], turn, str(search))
+    return Inspector(runs, runs[0].only(thread_id).threads[0], turn, str(search))
