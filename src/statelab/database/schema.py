@@ -273,6 +273,43 @@ FROM invocations LEFT JOIN per_call USING (invocation_id) LEFT JOIN per_state US
      LEFT JOIN per_save USING (invocation_id) LEFT JOIN per_gap USING (invocation_id)
 GROUP BY run, run_id, thread_id, turn;
 """,
+    """
+ALTER TABLE raw.snapshots ADD COLUMN tokens_by_field JSON;
+ALTER TABLE raw.saves ADD COLUMN agent_name VARCHAR;
+
+CREATE OR REPLACE VIEW snapshots AS
+SELECT i.run, i.thread_id, i.turn, s.* EXCLUDE (parent_id, ops, tokens_by_field), i.run_id
+FROM raw.snapshots s JOIN invocations i USING (invocation_id);
+
+CREATE OR REPLACE VIEW saves AS
+SELECT i.run, i.thread_id, i.turn, s.* EXCLUDE (agent_name), i.run_id,
+       CASE WHEN coalesce(namespace, '') = '' THEN 'main'
+            WHEN agent_name <> coalesce(max(agent_name) FILTER (WHERE namespace = '') OVER own_invocation, '')
+            THEN agent_name
+            ELSE replace(regexp_replace(namespace, '(:[^|]*)?(\\|[0-9]+)?(\\||$)', '\\3', 'g'), '|', '/') END AS agent
+FROM raw.saves s JOIN invocations i USING (invocation_id)
+WINDOW own_invocation AS (PARTITION BY s.invocation_id);
+
+CREATE VIEW state_fields AS
+WITH last_states AS (
+    SELECT i.run, i.thread_id, i.turn, s.state_tokens, s.field_tokens, s.tokens_by_field, i.run_id
+    FROM raw.snapshots s JOIN invocations i USING (invocation_id)
+    WHERE NOT EXISTS (
+        SELECT 1 FROM gaps g WHERE g.run_id = i.run_id AND g.thread_id IS NOT DISTINCT FROM i.thread_id
+                               AND g.turn = i.turn AND g.missing IN ('everything', 'state'))
+    QUALIFY row_number() OVER (PARTITION BY i.run_id, i.thread_id, i.turn ORDER BY i.started_at DESC, s.step DESC) = 1)
+SELECT run, thread_id, turn, 'messages' AS field, state_tokens::BIGINT AS tokens, run_id FROM last_states
+UNION ALL
+SELECT run, thread_id, turn, pair ->> 0, (pair ->> 1)::BIGINT, run_id
+FROM (SELECT *, unnest(tokens_by_field -> '$[*]') AS pair FROM last_states)
+UNION ALL
+SELECT run, thread_id, turn, NULL, field_tokens, run_id FROM last_states
+WHERE tokens_by_field IS NULL AND field_tokens > 0;
+
+CREATE VIEW agent_bytes AS
+SELECT run, thread_id, turn, agent, sum(bytes)::BIGINT AS bytes, run_id FROM saves
+GROUP BY run, run_id, thread_id, turn, agent;
+""",
 ]
 VERSION = len(MIGRATIONS)
 

@@ -48,7 +48,8 @@ _QUERIES = {
     "checkpoints": f"""SELECT invocation_id, checkpoint_id, parent_id FROM raw.saves
         WHERE {_OF_RUN} AND kind = 'checkpoint' AND namespace = '' ORDER BY checkpoint_id""",
     "gaps": f"SELECT * FROM raw.gaps WHERE {_OF_RUN} ORDER BY happened_at",
-    "bytes": f"SELECT invocation_id, namespace, sum(bytes) AS bytes FROM raw.saves WHERE {_OF_RUN} GROUP BY ALL",
+    "bytes": """SELECT invocation_id, if(namespace <> '', agent, '') AS namespace, sum(bytes) AS bytes
+        FROM saves WHERE run_id = ? GROUP BY 1, 2""",
 }
 
 
@@ -84,7 +85,7 @@ def read_run(name: str) -> Run:
     for row in tables["gaps"]:
         invocations[row["invocation_id"]].gaps.append(Gap(row["missing"], row["why"]))
     for row in tables["bytes"]:
-        invocations[row["invocation_id"]].bytes_by_namespace[row["namespace"] or ""] += row["bytes"]
+        invocations[row["invocation_id"]].bytes_by_namespace[row["namespace"]] += row["bytes"]
 
     threads: dict[str | None, Thread] = {}
     store_times = [row["happened_at"] for row in tables["store"]]

@@ -1,6 +1,7 @@
 """Writing the rows of one invocation: its model calls, states, tool calls, saves, gaps and ending."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -125,6 +126,11 @@ class InvocationWriter:
             field_tokens=sum(item.tokens for item in fields),
             taken_at=now(),
         )
+        if fields:
+            by_field: Counter[str] = Counter()
+            for item in fields:
+                by_field[item.body["field"]] += item.tokens
+            row[1]["tokens_by_field"] = list(by_field.items())
         self._write(row, items=fields + messages, series="state")
 
     def tool_start(self, call_id: str | None, name: str, arguments: Any) -> None:
@@ -156,8 +162,17 @@ class InvocationWriter:
         row = self._row("store_ops", op=op, **place, value_id=item.id, happened_at=now())
         self._write(row, referenced=[item])
 
-    def save(self, kind: str, namespace: str, checkpoint_id: str, parent_id: str | None, size: int) -> None:
+    def save(
+        self,
+        kind: str,
+        namespace: str,
+        checkpoint_id: str,
+        parent_id: str | None,
+        size: int,
+        agent_name: str | None = None,
+    ) -> None:
         place = {"namespace": namespace, "checkpoint_id": checkpoint_id, "parent_id": parent_id}
+        place |= {"agent_name": self.run.redactor.text(str(agent_name))} if agent_name else {}
         self._write(self._row("saves", kind=kind, **place, bytes=size, saved_at=now()))
 
     def end(self, status: str, error: BaseException | None = None, waiting: Sequence[Any] = ()) -> None:

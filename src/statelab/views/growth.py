@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
 
-from statelab.views.style import GREY, SENT, STATE, STORED, SUMMARY, label_ends, turn_axes
+from statelab.views.style import GREY, SENT, SERIES, STATE, STORED, SUMMARY, label_ends, turn_axes
 from statelab.words import short
 
 
@@ -16,35 +15,37 @@ class Measure(NamedTuple):
     title: str
     unit: str
     colour: str
+    tools_column: str | None = None  # the tool definitions that were sent on top of this
 
 
 MEASURES = {
-    "sent": Measure("sent_tokens", "Sent: what the model received in each turn", "tokens", SENT),
-    "peak": Measure("sent_peak", "Sent: the largest request of each turn", "tokens", SENT),
-    "total": Measure("total_tokens", "Sent: the running total over all model calls", "tokens", SENT),
+    "sent": Measure(
+        "sent_tokens", "Sent: what the model received in each turn", "tokens", SENT, "schema_tokens"
+    ),
+    "peak": Measure("sent_peak", "Sent: the largest request of each turn", "tokens", SENT, "schema_peak"),
+    "total": Measure(
+        "total_tokens", "Sent: the running total over all model calls", "tokens", SENT, "schema_total"
+    ),
     "wire": Measure("wire_tokens", "On the wire: what the client itself sent in each turn", "tokens", GREY),
     "state": Measure("state_tokens", "State: the thread's messages after each turn", "tokens", STATE),
     "stored": Measure("stored_bytes", "Stored: all that has been saved for the thread", "bytes", STORED),
     "duration": Measure("duration_ms", "Duration of each turn", "milliseconds", GREY),
 }
-# Each measure has one colour, so runs differ by their dashes, and by a lighter or darker shade.
-_DASHES: list[Any] = ["-", (0, (4, 1.5)), (0, (1, 1)), (0, (6, 1.5, 1, 1.5)), "-", (0, (2, 2))]
-_SHADES = [0, -0.45, 0, -0.2, 0.45, -0.7]
+# These are known for a whole turn only, and not for each model call.
+BY_TURN_ONLY = ("stored", "duration")
+# One run is drawn in the measure's colour. Several runs differ by colour, and by dashes for a print in grey.
+_DASHES: list[Any] = ["-", (0, (4, 1.5)), (0, (1, 1)), (0, (6, 1.5, 1, 1.5)), "-"]
 _MAX_LABELS = 8
+_VISIBLE_SHARE = 0.02  # smaller tool definitions would be thinner than the line
 
 
-def _shade(colour: str, amount: float) -> tuple[float, ...]:
-    """Lighter if `amount` is positive, and darker if it is negative."""
-    return tuple(c + (1 - c) * amount if amount > 0 else c * (1 + amount) for c in to_rgb(colour))
-
-
-def draw_growth(table: pd.DataFrame, measure: Measure, ax: Axes) -> None:
-    """A line for each thread of each run, with a triangle where a summary was written."""
+def draw_growth(table: pd.DataFrame, measure: Measure, ax: Axes, step: str) -> None:
+    """A line for each thread of each run, with a triangle at each summary and a band for tool definitions."""
     ends = []
     table = table.fillna({"thread_id": ""})
     room_for_labels = table.groupby(["run", "thread_id"]).ngroups <= _MAX_LABELS
     for number, (run, rows) in enumerate(table.groupby("run", sort=False)):
-        colour = _shade(measure.colour, _SHADES[number % len(_SHADES)])
+        colour = measure.colour if table["run"].nunique() == 1 else SERIES[number % len(SERIES)]
         threads = [
             (id_, line) for id_, line in rows.groupby("thread_id", sort=False) if line[measure.column].count()
         ]
@@ -59,6 +60,17 @@ def draw_growth(table: pd.DataFrame, measure: Measure, ax: Axes) -> None:
             ax.plot(
                 x, y, color=colour, linestyle=_DASHES[number % len(_DASHES)], marker=dots, ms=3.5, **style
             )
+            tools = (
+                line[measure.tools_column].to_numpy(dtype=float, na_value=0)
+                if measure.tools_column
+                else 0 * y
+            )
+            if not crowded and np.nansum(tools) > _VISIBLE_SHARE * np.nansum(y):
+                band: Any = {"color": colour, "alpha": 0.18, "label": "plus tool definitions"}
+                if len(x) > 1:
+                    ax.fill_between(x, y, y + tools, linewidth=0, **band)
+                else:
+                    ax.bar(x, tools, 0.1, bottom=y, **band)
             if (events := line["summaries"].fillna(0).to_numpy() > 0).any():
                 size = 5.5 if events.mean() < 0.5 or len(x) <= 15 else 2.5  # many would hide the line
                 ax.plot(x[events], y[events], "v", color=SUMMARY, ms=size, zorder=3, label="summary written")
@@ -69,5 +81,6 @@ def draw_growth(table: pd.DataFrame, measure: Measure, ax: Axes) -> None:
         ends += [max(run_ends, key=lambda end: end[1])] if crowded else run_ends
     if not ends:
         ax.text(0.5, 0.5, "unknown", transform=ax.transAxes, ha="center", backgroundcolor="white")
-    turn_axes(ax, measure.title, measure.unit)
+    turn_axes(ax, measure.title.replace("turn", step), measure.unit)
+    ax.spines["left"].set(color=measure.colour, linewidth=2.5)
     label_ends(ax, ends, gap=0.2 / ax.figure.bbox.height * ax.figure.dpi * len(ax.figure.axes) * 1.15)

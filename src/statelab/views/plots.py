@@ -1,22 +1,36 @@
 """The public plots: each reads the table of some runs, and draws it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from statelab.compare.recorded import kept
 from statelab.conversation import Conversation
 from statelab.errors import StatelabError
+from statelab.run.by_call import one_turn_per_call
 from statelab.views.errors import nothing_recorded
 from statelab.views.facts import add_key, draw_kept
-from statelab.views.growth import MEASURES, draw_growth
+from statelab.views.growth import BY_TURN_ONLY, MEASURES, draw_growth
 from statelab.views.requests import draw_composition, draw_summaries
-from statelab.views.sources import Source, name_of, sources
-from statelab.views.style import legend_above, mark_gaps, picture
-from statelab.views.tables import composition, gap_turns, summaries, tradeoffs, trends
+from statelab.views.sources import Source, as_run, name_of, sources
+from statelab.views.state import draw_agents, draw_fields, largest_parts
+from statelab.views.style import Picture, mark_gaps, picture
+from statelab.views.tables import (
+    agent_bytes,
+    composition,
+    gap_turns,
+    state_fields,
+    summaries,
+    tradeoffs,
+    trends,
+)
 from statelab.views.tradeoff import draw_tradeoff
+
+_FEWEST_CALLS, _CALLS_PER_TURN = 10, 4  # from these on, the x axis counts model calls
 
 
 def _require_rows(table: pd.DataFrame, runs: Sequence[Source]) -> pd.DataFrame:
@@ -29,71 +43,128 @@ def _require_rows(table: pd.DataFrame, runs: Sequence[Source]) -> pd.DataFrame:
     return table
 
 
+def _steps(runs: Sequence[Source], by: str | None) -> tuple[str, Sequence[Source]]:
+    """What the x axis counts, and the runs divided that way. By default it is calls if turns would hide the growth."""
+    if by not in (None, "turn", "call"):
+        raise StatelabError(f'by={by!r} must be "turn" or "call".')
+    if by is None:
+        calls = trends(runs)["calls"]
+        by = "call" if calls.sum() >= max(_FEWEST_CALLS, _CALLS_PER_TURN * len(calls)) else "turn"
+    return (
+        ("turn", runs) if by == "turn" else ("model call", [one_turn_per_call(as_run(run)) for run in runs])
+    )
+
+
 def plot_growth(
-    *runs: Any, show: str | Sequence[str] = ("sent", "state", "stored"), thread_id: str | None = None
+    *runs: Any,
+    show: str | Sequence[str] = ("sent", "state", "stored"),
+    thread_id: str | None = None,
+    by: str | None = None,
 ) -> Figure:
     """A panel for each measure in `show` that the runs have, and a line for each run.
 
     The measures are "sent", "state" and "stored"; "peak", the largest request of a turn; "total", all
     the tokens sent so far; "wire", what the client sent before the provider added what it holds; and "duration".
+    `by` is "turn" or "call". By default it is "call" for an agent that makes many model calls in a turn.
     """
     names = [show] if isinstance(show, str) else list(show)
     if not names or not set(names) <= MEASURES.keys():
         raise StatelabError(f"show={show!r} must name some of: {', '.join(MEASURES)}.")
     found = sources(runs, thread_id)
-    table, gaps = _require_rows(trends(found), found), gap_turns(found)
-    measures = [MEASURES[name] for name in names if gaps or table[MEASURES[name].column].notna().any()]
-    if not measures:
+    step, divided = _steps(found, by)
+    views = {"turn": found, step: divided}
+    tables = {each: _require_rows(trends(views[each]), found) for each in views}
+    gaps = {each: gap_turns(views[each]) for each in views}
+    panels = [(MEASURES[name], "turn" if name in BY_TURN_ONLY else step) for name in names]
+    panels = [(m, each) for m, each in panels if gaps[each] or tables[each][m.column].notna().any()]
+    if not panels:
         raise StatelabError(
             f"These runs have no {show!r}.",
             'To measure "state", use record(). "stored" also needs a database, and "wire" needs an endpoint.',
         )
-    last = table.groupby("run", sort=False).last(skipna=not gaps)
+    last = {each: tables[each].groupby("run", sort=False).last(skipna=not gaps[each]) for each in views}
     alt = " ".join(
-        f"{m.title}; at the last turn, in {m.unit}: "
-        + ", ".join(f"{run} {value:,.0f}" for run, value in last[m.column].dropna().items())
+        f"{m.title.replace('turn', each)}; at the last {each}, in {m.unit}: "
+        + ", ".join(f"{run} {value:,.0f}" for run, value in last[each][m.column].dropna().items())
         + "."
-        for m in measures
+        for m, each in panels
     )
-    with picture(f"Line charts by turn. {alt}", 1.3 + 1.9 * len(measures)) as figure:
-        axes = figure.subplots(len(measures), sharex=True, squeeze=False)[:, 0]
-        for measure, ax in zip(measures, axes, strict=True):
-            draw_growth(table, measure, ax)
-        axes[-1].set_xlabel("turn")
-        if marks := axes[0].get_legend_handles_labels()[0]:
-            legend_above(axes[0], handles=marks[:1])
-        mark_gaps(figure, gaps)
-        figure.align_ylabels()
+    with picture(f"Line charts by {step}. {alt}", 1.3 + 1.9 * len(panels)) as figure:
+        _draw_panels(
+            figure, [(each, partial(draw_growth, tables[each], m, step=each)) for m, each in panels], gaps
+        )
+        handles, labels = figure.axes[0].get_legend_handles_labels()
+        if marks := dict(zip(labels[::-1], handles[::-1], strict=True)):
+            figure.legend(marks.values(), marks, loc="outside upper right", ncols=2, fontsize=9, borderpad=0)
     return figure
 
 
-def plot_requests(run: Any, *, thread_id: str | None = None) -> Figure:
-    """Each turn's largest request, split into system prompt, tools, summary, dialogue and tool results."""
+def plot_state(run: Any, *, thread_id: str | None = None, by: str | None = None) -> Figure:
+    """The state by field, and the bytes stored by agent. Without `thread_id`, the threads are added up."""
     [run] = sources([run], thread_id)
+    step, [divided] = _steps([run], by)
+    fields, agents = largest_parts(state_fields(divided), "messages"), largest_parts(agent_bytes(run), "main")
+    if fields.empty and agents.empty:
+        raise StatelabError(
+            f"{name_of(run)!r} has no state and no stored bytes.",
+            "Give a run that record() made, or a checkpoint database. plot_requests() shows what was sent.",
+        )
+    alt = " ".join(
+        f"{what} at the end: " + ", ".join(f"{name} {size:,}" for name, size in table.iloc[-1].items()) + "."
+        for what, table in (("Tokens in the state", fields), ("Bytes stored", agents))
+        if not table.empty
+    )
+    panels = [] if fields.empty else [(step, partial(draw_fields, fields, step=step))]
+    panels += [] if agents.empty else [("turn", partial(draw_agents, agents))]
+    with picture(f"Stacked charts of {name_of(run)}. {alt}", 0.6 + 2.5 * len(panels)) as figure:
+        _draw_panels(figure, panels, {"turn": gap_turns([run]), step: gap_turns([divided])})
+    return figure
+
+
+def _draw_panels(
+    figure: Picture, panels: Sequence[tuple[str, Callable[[Axes], None]]], gaps: Mapping[str, Sequence[int]]
+) -> None:
+    """Each panel is what its x axis counts, and a function that draws it. Panels that count the same share the axis."""
+    steps = [step for step, _ in panels]
+    axes = figure.subplots(len(panels), sharex=len(set(steps)) == 1, squeeze=False)[:, 0]
+    for (step, draw), ax, step_below in zip(panels, axes, [*steps[1:], None], strict=True):
+        draw(ax)
+        ax.set_xlabel("" if step == step_below else step)
+    for step in dict.fromkeys(steps):
+        mark_gaps(
+            figure, gaps[step], [ax for ax, each in zip(axes, steps, strict=True) if each == step], step
+        )
+    figure.align_ylabels()
+
+
+def plot_requests(run: Any, *, thread_id: str | None = None, by: str | None = None) -> Figure:
+    """Each turn's largest request, split into system prompt, tools, summary, dialogue and tool results."""
+    step, [run] = _steps(sources([run], thread_id), by)
     table = _require_rows(composition(run), [run])
     last = table.iloc[-1]
     alt = (
-        f"Stacked chart of what the requests of {name_of(run)} are made of, by turn. The last has "
-        f"{last['dialogue_tokens']:,} tokens of dialogue, {last['tool_tokens']:,} of tool results "
-        f"and {last['summary_tokens']:,} of summary."
+        f"Stacked chart of what the requests of {name_of(run)} are made of, by {step}. The last has "
+        f"{last['dialogue_tokens']:,} tokens of dialogue, {last['tool_tokens']:,} of tool results, "
+        f"{last['schema_tokens']:,} of tool definitions and {last['summary_tokens']:,} of summary."
     )
     with picture(alt, 3.4) as figure:
-        draw_composition(table, figure.subplots())
-        mark_gaps(figure, gap_turns([run]))
+        draw_composition(table, figure.subplots(), step)
+        mark_gaps(figure, gap_turns([run]), step=step)
     return figure
 
 
-def plot_summaries(run: Any, *, thread_id: str | None = None) -> Figure:
+def plot_summaries(run: Any, *, thread_id: str | None = None, by: str | None = None) -> Figure:
     """When summaries were written, what they did to the requests, and what they cost."""
-    [run] = sources([run], thread_id)
+    step, [run] = _steps(sources([run], thread_id), by)
     table = _require_rows(summaries(run), [run])
     alt = (
-        f"The size of the requests of {name_of(run)} by turn, above a bar for each of its {table['summaries'].sum()} "
+        f"The size of the requests of {name_of(run)} by {step}, above a bar for each of its {table['summaries'].sum()} "
         f"summaries, which read {table['read'].sum():,} tokens and wrote {table['written'].sum():,}."
     )
     with picture(alt, 4.6) as figure:
-        draw_summaries(table, *figure.subplots(2, sharex=True, height_ratios=[3, 2]))
-        mark_gaps(figure, gap_turns([run]))
+        above, below = figure.subplots(2, sharex=True, height_ratios=[3, 2])
+        draw_summaries(table, above, below, step)
+        mark_gaps(figure, gap_turns([run]), step=step)
         figure.align_ylabels()
     return figure
 

@@ -1,5 +1,6 @@
 """Running the database's own queries on any source, so that each measure has one definition."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ from statelab.errors import StatelabError
 from statelab.readers.load import load_run
 from statelab.readers.recorded import read_run
 from statelab.run.changes import running_totals
-from statelab.run.model import Run, Thread
+from statelab.run.model import Item, Run, Thread
 
 Source = str | Run  # the name of a run in the database, or a run that was read from anywhere
 Rows = Iterator[tuple[str, dict[str, Any]]]
@@ -69,11 +70,16 @@ def _query_in_memory(sql: str, run: Run) -> pd.DataFrame:
         return db.execute(sql, ["run"]).df()
 
 
+def _field(item: Item) -> str:
+    """The name of the state field that this item is a piece of. Empty for a message."""
+    return item.body["field"] if item.kind == "field" else ""
+
+
 def _rows(run: Run, thread: Thread, number: int) -> Rows:
     """What the recorder would have written of this thread."""
     calls = [call for invocation in thread.invocations for call in invocation.calls if call.was_sent]
     states = [state for invocation in thread.invocations for state in invocation.states]
-    state_tokens = dict(running_totals(run, states, _kind))
+    state_tokens = dict(running_totals(run, states, _field))
     call_tokens = dict(running_totals(run, (call for call in calls if call.is_agents), _kind))
     call_tokens |= running_totals(run, (call for call in calls if not call.is_agents), _kind)
     for position, invocation in enumerate(thread.invocations):
@@ -88,8 +94,9 @@ def _rows(run: Run, thread: Thread, number: int) -> Rows:
         for gap in invocation.gaps:
             yield "gaps", key | gap._asdict()
         for step, state in enumerate(invocation.states):
-            sizes = {"state_tokens": state.tokens, "field_tokens": state_tokens[state]["field"]}
-            yield "snapshots", {**key, **sizes, "step": step}
+            fields = [(name, tokens) for name, tokens in state_tokens[state].items() if name]
+            sizes = {"state_tokens": state.tokens, "field_tokens": sum(tokens for _, tokens in fields)}
+            yield "snapshots", {**key, **sizes, "step": step, "tokens_by_field": json.dumps(fields)}
         for call in (call for call in invocation.calls if call.was_sent):
             row = {
                 f"{kind}_tokens": call_tokens[call][kind]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
@@ -18,6 +19,8 @@ from statelab.markup import template
 SENT, STATE, STORED, KEPT = "#0072B2", "#009E73", "#D55E00", "#56B4E9"
 FAULT = "#B2182B"
 SUMMARY, TOOL, LOST, INK, GREY = "#CC79A7", "#E69F00", "#F3E9DC", "#222222", "#8A8A8A"
+# For several runs, fields or agents in one plot. They are from Paul Tol's palettes, and none is a measure's colour.
+SERIES = ("#332288", "#DDAA33", "#AA3377", "#33BBEE", "#555555", "#999933")
 
 _RC: Any = {
     "font.size": 10,
@@ -87,19 +90,36 @@ def turn_axes(ax: Axes, title: str, unit: str) -> None:
     ax.yaxis.set_major_formatter(si_formatter())
 
 
-def mark_gaps(figure: Picture, turns: Sequence[int]) -> None:
+def mark_gaps(figure: Picture, turns: Sequence[int], axes: Sequence[Axes] = (), step: str = "turn") -> None:
     """Hatch the turns at which the recording has a gap, so that a missing value is not read as zero."""
     ranges = [(start - 0.5, stop - 0.5) for start, stop in spans(turns)]
-    for ax in figure.axes:
+    for ax in axes or figure.axes:
         for start, stop in ranges:
             ax.axvspan(start, stop, facecolor="none", edgecolor=GREY, hatch="//", linewidth=0, alpha=0.6)
         if turns:
             low, high = ax.get_xlim()
             ax.set_xlim(min(low, ranges[0][0]), max(high, ranges[-1][1]))
-    if turns:
-        note = f"Hatched: gaps in the recording, at {len(turns):,} of the turns. diagnose() gives the cause."
+    if turns and not figure.get_suptitle():
+        note = (
+            f"Hatched: gaps in the recording, at {len(turns):,} of the {step}s. diagnose() gives the cause."
+        )
         figure.suptitle(note, x=0.01, ha="left", fontsize=9, color=FAULT)
         figure.alt += f" {note}"
+
+
+def stack(ax: Axes, parts: pd.DataFrame, colours: Sequence[str]) -> None:
+    """Stack the columns, each labelled with its name. The index is the turn, and a missing turn is left empty."""
+    parts = parts.reindex(range(parts.index.min(), parts.index.max() + 1)).fillna(0)
+    turns = parts.index.to_numpy()
+    edges, below, ends = [*(turns - 0.5), turns[-1] + 0.5], 0.0 * turns, []
+    for (label, column), colour in zip(parts.items(), colours, strict=False):
+        if (part := column.to_numpy(dtype=float)).any():
+            ax.stairs(below + part, edges, baseline=below, fill=True, color=colour, linewidth=0)
+            last = part.nonzero()[0][-1]
+            ends.append((turns[last], below[last] + part[last] / 2, label, INK))
+            below = below + part
+    ax.set(xlim=(edges[0], edges[-1]), ylim=(0, 1.05 * below.max() or 1))
+    label_ends(ax, ends, gap=0.085)
 
 
 def label_ends(ax: Axes, ends: Sequence[tuple[float, float, str, Any]], gap: float = 0.105) -> None:

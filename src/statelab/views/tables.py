@@ -82,10 +82,31 @@ def trends(runs: Sequence[Source]) -> pd.DataFrame:
     sql = """
         SELECT *,
                CASE WHEN count(sent_tokens) OVER so_far = count(*) OVER so_far
-                    THEN sum(sent_tokens + summary_tokens) OVER so_far END AS total_tokens
+                    THEN sum(sent_tokens + summary_tokens) OVER so_far END AS total_tokens,
+               sum(schema_tokens) OVER so_far AS schema_total, schema_tokens / nullif(calls, 0) AS schema_peak
         FROM growth WHERE run_id = ? WINDOW so_far AS (PARTITION BY thread_id ORDER BY turn) ORDER BY thread_id, turn
     """
     return query(sql, runs)
+
+
+def state_fields(run: Source) -> pd.DataFrame:
+    """The tokens in each field (a column) after each turn (a row), added up over the threads."""
+    sql = "SELECT turn, coalesce(field, 'other fields') AS part, tokens AS size FROM state_fields WHERE run_id = ?"
+    return _by_turn_and_part(query(sql, [run]))
+
+
+def agent_bytes(run: Source) -> pd.DataFrame:
+    """The bytes that each agent (a column) has stored up to each turn (a row), added up over the threads."""
+    sql = """
+        SELECT turn, agent AS part, bytes AS size FROM growth JOIN agent_bytes USING (run_id, turn)
+        WHERE run_id = ? AND growth.thread_id IS NOT DISTINCT FROM agent_bytes.thread_id AND stored_bytes IS NOT NULL
+    """
+    table = _by_turn_and_part(query(sql, [run]))
+    return table if table.empty else table.reindex(range(1, table.index.max() + 1), fill_value=0).cumsum()
+
+
+def _by_turn_and_part(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.pivot_table("size", index="turn", columns="part", aggfunc="sum", fill_value=0)
 
 
 def tradeoffs(comparison: pd.DataFrame, cached: bool) -> pd.DataFrame:

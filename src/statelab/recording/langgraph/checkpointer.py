@@ -103,9 +103,10 @@ def _measuring(
     invocation, where = saver._statelab_invocation, config["configurable"]
     with invocation.guard("stored"):
         namespace, previous = where.get("checkpoint_ns", ""), where.get("checkpoint_id")
+        agent_name = config.get("metadata", {}).get("lc_agent_name")
         if checkpoint is None:
             size = meter.size or sum(len(saver.serde.dumps_typed(value)[1]) for _, value in writes)
-            invocation.save("writes", namespace, previous, None, size)
+            invocation.save("writes", namespace, previous, None, size, agent_name)
             return
         size = meter.size
         if not meter.saw_checkpoint and hasattr(saver, "UPSERT_CHECKPOINTS_SQL"):
@@ -117,7 +118,7 @@ def _measuring(
             size = len(saver.serde.dumps_typed(checkpoint)[1])
         if not meter.saw_metadata:
             size += _json_size(get_checkpoint_metadata(config, metadata))
-        invocation.save("checkpoint", namespace, checkpoint["id"], previous, size)
+        invocation.save("checkpoint", namespace, checkpoint["id"], previous, size, agent_name)
 
 
 def _json_size(value: Any) -> int:

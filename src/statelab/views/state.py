@@ -1,0 +1,35 @@
+"""Drawing what the state is made of, and which agent stored the bytes."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from statelab.views.style import GREY, SERIES, STATE, STORED, stack, turn_axes
+from statelab.words import short
+
+_MOST_PARTS = 5
+
+
+def largest_parts(table: pd.DataFrame, first: str) -> pd.DataFrame:
+    """A table with a column for each part: `first`, the largest few, and then the sum of the others."""
+    table = table.loc[:, table.any()]
+    names = sorted(table.columns, key=lambda name: (name != first, -table[name].max()))
+    if len(names) <= _MOST_PARTS + 1:
+        return table[names]
+    others = table[names[_MOST_PARTS:]].sum(axis="columns").rename(f"{len(names) - _MOST_PARTS} others")
+    return pd.concat([table[names[:_MOST_PARTS]], others], axis="columns")
+
+
+def _draw(table: pd.DataFrame, ax: Axes, first_colour: str) -> None:
+    last = table.iloc[-1]
+    labels = [f"{short(name, 22)}, {last[name] / (last.sum() or 1):.0%}" for name in table.columns]
+    stack(ax, table.set_axis(labels, axis="columns"), [first_colour, *SERIES[: _MOST_PARTS - 1], GREY])
+
+
+def draw_fields(table: pd.DataFrame, ax: Axes, step: str) -> None:
+    turn_axes(ax, f"State: its fields after each {step}, and their shares at the end", "tokens")
+    _draw(table, ax, STATE)
+
+
+def draw_agents(table: pd.DataFrame, ax: Axes) -> None:
+    turn_axes(ax, "Stored: all that each agent has saved, and their shares at the end", "bytes")
+    _draw(table, ax, STORED)
