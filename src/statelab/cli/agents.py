@@ -1,25 +1,50 @@
-"""The commands for your own agents and their transcripts: convert, diagnose, drill and serve."""
+"""The commands for your own agents and their transcripts: threads, convert, diagnose, drill and serve."""
 
 import json
 import sys
 import time
 from contextlib import redirect_stdout, suppress
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
 import statelab
-from statelab.cli.common import SOURCE, AsJson, check_port, printable, show_on_stderr, sigterm_as_interrupt
+from statelab.cli.common import (
+    SOURCE,
+    AsJson,
+    Encoding,
+    ThreadId,
+    check_port,
+    printable,
+    show_on_stderr,
+    sigterm_as_interrupt,
+)
 
 app = Typer()
 _WORKERS = "A command in quotes, a Python script, or one of the desk's workers. Default: all of the desk's."
+_FAIL_ON = "Exit 1 if a finding is at least this serious."
 _DRILLS = "recall, isolation, race, crash, approval or growth. Default: all."
 
 
 @app.command()
-def convert(file: Annotated[str, Argument(metavar="FILE", help=SOURCE)]) -> None:
+def threads(source: Annotated[str, Argument(metavar="SOURCE", help=SOURCE)], as_json: AsJson = False) -> None:
+    """List the threads of a database, or the conversations of a file."""
+    table = statelab.threads(source)
+    print(
+        table.to_json(orient="records", date_format="iso")
+        if as_json
+        else printable(table.to_string(index=False, na_rep="-"))
+    )
+
+
+@app.command()
+def convert(
+    file: Annotated[str, Argument(metavar="FILE", help=SOURCE)],
+    thread_id: ThreadId = None,
+    encoding: Encoding = None,
+) -> None:
     """Print a file's conversations as OpenAI-format JSON Lines."""
-    for conversation in statelab.load(file):
+    for conversation in statelab.load(file, thread_id=thread_id, encoding=encoding):
         line = json.dumps({"id": conversation.id, "messages": conversation.messages}, ensure_ascii=False)
         # Always UTF-8, whatever the terminal's encoding. A lone surrogate becomes its JSON escape.
         sys.stdout.buffer.write(line.encode("utf-8", "backslashreplace") + b"\n")
@@ -28,13 +53,22 @@ def convert(file: Annotated[str, Argument(metavar="FILE", help=SOURCE)]) -> None
 
 @app.command()
 def diagnose(
-    source: Annotated[str, Argument(metavar="FILE_OR_RUN", help=SOURCE)], as_json: AsJson = False
-) -> None:
-    """Find problems with state in a run or a transcript."""
-    table = statelab.diagnose(source)
+    source: Annotated[str, Argument(metavar="FILE_OR_RUN", help=SOURCE)],
+    thread_id: ThreadId = None,
+    encoding: Encoding = None,
+    fail_on: Annotated[Literal["error", "warning"] | None, Option(help=_FAIL_ON)] = None,
+    as_json: AsJson = False,
+) -> int:
+    """Find problems with state in a run, a database, a trace or a transcript."""
+    from statelab.diagnose.findings import SEVERITIES
+    from statelab.readers.load import load_run
+
+    table = statelab.diagnose(load_run(source, thread_id, encoding))
     print(table.to_json(orient="records") if as_json else printable(repr(table)))
     if as_json:
         show_on_stderr(table.attrs["examined"])
+    failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on else ()
+    return int(table["severity"].isin(failing).any())
 
 
 @app.command()

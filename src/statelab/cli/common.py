@@ -10,8 +10,14 @@ from typer import Option
 
 from statelab.errors import StatelabError
 
-SOURCE = "A transcript, or the name of a sample, a public data set or a recorded run."
+SOURCE = "A transcript, trace, log or database, or the name of a sample, a public data set or a recorded run."
 AsJson = Annotated[bool, Option("--json", help="Print one JSON array of rows.")]
+ThreadId = Annotated[
+    str | None, Option("--thread", metavar="ID", help="Read only this thread or conversation.")
+]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="For a file that is not Unicode, such as cp1252.")
+]
 
 
 def printable(text: str) -> str:

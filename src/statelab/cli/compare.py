@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option, Typer
 
 import statelab
-from statelab.cli.common import SOURCE, AsJson, printable, show_on_stderr
+from statelab.cli.common import SOURCE, AsJson, Encoding, ThreadId, printable, show_on_stderr
 from statelab.cli.compare_table import report
 from statelab.errors import StatelabError
 
@@ -41,6 +41,8 @@ def compare(
     per_conversation: Annotated[bool, Option("--per-conversation", help=_PER_CONVERSATION)] = False,
     baseline: Annotated[Path | None, Option(metavar="JSON", help=_BASELINE)] = None,
     lost: Annotated[bool, Option("--lost", help="List the lost facts instead of the table.")] = False,
+    thread_id: ThreadId = None,
+    encoding: Encoding = None,
     as_json: AsJson = False,
     plot: Annotated[Path | None, Option(metavar="PNG", help="Also draw cost against facts kept.")] = None,
 ) -> int:
@@ -71,7 +73,10 @@ def compare(
         "per_conversation": per_conversation,
     }
     with redirect_stdout(sys.stderr):  # a user's strategy may print
-        table = statelab.compare(files, **{key: value for key, value in options.items() if value is not None})
+        given = [
+            each for file in files for each in statelab.load(file, thread_id=thread_id, encoding=encoding)
+        ]
+        table = statelab.compare(given, **{key: value for key, value in options.items() if value is not None})
     shown = statelab.lost() if lost else table
     if as_json:
         print(shown.to_json(orient="records"))

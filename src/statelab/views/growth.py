@@ -75,9 +75,7 @@ def draw_growth(table: pd.DataFrame, measure: Measure, ax: Axes, step: str) -> N
                 size = 5.5 if events.mean() < 0.5 or len(x) <= 15 else 2.5  # many would hide the line
                 ax.plot(x[events], y[events], "v", color=SUMMARY, ms=size, zorder=3, label="summary written")
             label = f"{short(run, 18)}, {short(thread, 14)}" if len(threads) > 1 else short(run)
-            run_ends.append(
-                (x[end], y[end], f"{short(run)} ({len(threads)} threads)" if crowded else label, colour)
-            )
+            run_ends.append((x[end], y[end], f"{short(run)} ({len(threads)} threads)" if crowded else label))
         ends += [max(run_ends, key=lambda end: end[1])] if crowded else run_ends
     if not ends:
         ax.text(0.5, 0.5, "unknown", transform=ax.transAxes, ha="center", backgroundcolor="white")

@@ -1,5 +1,7 @@
 """Drawing what the state is made of, and which agent stored the bytes."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -19,17 +21,17 @@ def largest_parts(table: pd.DataFrame, first: str) -> pd.DataFrame:
     return pd.concat([table[names[:_MOST_PARTS]], others], axis="columns")
 
 
-def _draw(table: pd.DataFrame, ax: Axes, first_colour: str) -> None:
+def _draw(table: pd.DataFrame, ax: Axes, colours: Sequence[str]) -> None:
     last = table.iloc[-1]
     labels = [f"{short(name, 22)}, {last[name] / (last.sum() or 1):.0%}" for name in table.columns]
-    stack(ax, table.set_axis(labels, axis="columns"), [first_colour, *SERIES[: _MOST_PARTS - 1], GREY])
+    stack(ax, table.set_axis(labels, axis="columns"), [*colours[:_MOST_PARTS], GREY])
 
 
 def draw_fields(table: pd.DataFrame, ax: Axes, step: str) -> None:
     turn_axes(ax, f"State: its fields after each {step}, and their shares at the end", "tokens")
-    _draw(table, ax, STATE)
+    _draw(table, ax, [STATE, *SERIES[1:]])
 
 
 def draw_agents(table: pd.DataFrame, ax: Axes) -> None:
     turn_axes(ax, "Stored: all that each agent has saved, and their shares at the end", "bytes")
-    _draw(table, ax, STORED)
+    _draw(table, ax, [STORED, *reversed(SERIES[:4])])

@@ -116,23 +116,23 @@ def stack(ax: Axes, parts: pd.DataFrame, colours: Sequence[str]) -> None:
         if (part := column.to_numpy(dtype=float)).any():
             ax.stairs(below + part, edges, baseline=below, fill=True, color=colour, linewidth=0)
             last = part.nonzero()[0][-1]
-            ends.append((turns[last], below[last] + part[last] / 2, label, INK))
+            ends.append((turns[last] + 0.5, below[last] + part[last] / 2, label))
             below = below + part
     ax.set(xlim=(edges[0], edges[-1]), ylim=(0, 1.05 * below.max() or 1))
     label_ends(ax, ends, gap=0.085)
 
 
-def label_ends(ax: Axes, ends: Sequence[tuple[float, float, str, Any]], gap: float = 0.105) -> None:
+def label_ends(ax: Axes, ends: Sequence[tuple[float, float, str]], gap: float = 0.105) -> None:
     """Label lines in the right margin, and join each label to the end of its line.
 
-    Each of `ends` is (x, y, label, colour). `gap` is the least distance between labels, as a share of the height.
+    Each of `ends` is (x, y, label). `gap` is the least distance between labels, as a share of the height.
     """
     low, high = ax.get_ylim()
     ordered = sorted(ends, key=lambda end: end[1])
     heights: list[float] = []
-    for _, y, _, _ in ordered:
+    for _, y, _ in ordered:
         heights.append(max((y - low) / (high - low), heights[-1] + gap if heights else 0.04))
-    for rank, ((x, y, label, colour), height) in enumerate(zip(ordered, heights, strict=True)):
+    for rank, ((x, y, label), height) in enumerate(zip(ordered, heights, strict=True)):
         ax.annotate(
             label,
             (x, y),
@@ -141,11 +141,13 @@ def label_ends(ax: Axes, ends: Sequence[tuple[float, float, str, Any]], gap: flo
             va="center",
             fontsize=9,
             color=INK,
+            annotation_clip=False,
+            # Grey and finely dotted, so that it is not read as more of the data.
             arrowprops={
                 "arrowstyle": "-",
-                "color": colour,
+                "color": GREY,
                 "linewidth": 0.6,
+                "linestyle": ":",
                 "relpos": (0, 0.5),
-                "alpha": 0.6,
             },
         )
