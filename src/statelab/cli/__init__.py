@@ -9,14 +9,14 @@ from typing import Annotated
 
 import typer
 
-from statelab.cli import agents, compare, course, database
+from statelab.cli import agents, compare, course, database, report
 from statelab.cli.common import show_on_stderr
 from statelab.errors import StatelabError
 
 app = typer.Typer(
     add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for module in (course, compare, agents, database):
+for module in (course, compare, report, agents, database):
     app.add_typer(module.app)
 
 

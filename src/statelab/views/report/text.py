@@ -1,0 +1,107 @@
+"""Users' text, made fit to send to others: no secret, no path of this machine, and no more than fits."""
+
+import json
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from markupsafe import escape
+
+from statelab.database.secret_forms import PLACEHOLDER
+from statelab.database.secrets import REDACTED, Redactor
+from statelab.run.model import Item, Run
+from statelab.strategies.messages import Message, calls_of, content_of
+from statelab.words import short
+
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+
+
+class Cleaner:
+    """Cleans the text of one run. `source` is the file that it came from, if any."""
+
+    def __init__(self, source: Path | None) -> None:
+        # With a key, each secret has a placeholder of its own, so that the rules can still tell them apart.
+        self._redactor = Redactor(os.urandom(16))
+        self._paths = {str(Path.home()): "~"} if Path.home().name else {}
+        if source:
+            self._paths |= dict.fromkeys(map(str, (source.absolute(), source.resolve())), source.name)
+        longest_first = "|".join(map(re.escape, sorted(self._paths, key=len, reverse=True))) or "(?!)"
+        self._path = re.compile(rf"(?<![\w.-])(?:{longest_first})(?![\w-])")
+
+    def run(self, run: Run) -> Run:
+        """A redacted copy. Redacting comes first, because a secret that has been cut short is not recognised."""
+        settings = [(each.config, each.context) for each in run.invocations()]
+        bodies = [_named(item) for item in run.items.values()]
+        _, redacted = self._redactor.plain([settings, bodies])
+        items = {
+            id_: item if after == before else _with_body(item, after)
+            for (id_, item), before, after in zip(run.items.items(), bodies, redacted, strict=True)
+        }
+        threads = [replace(each, id=each.id and self._redacted(each.id)) for each in run.threads]
+        name = Path(run.name).name if Path(run.name).is_absolute() else run.name
+        return replace(run, name=self.line(name, 120), items=items, threads=threads)
+
+    def _redacted(self, text: str) -> str:
+        text = self._path.sub(lambda found: self._paths[found[0]], self._redactor.text(text))
+        return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+
+    def whole(self, text: object) -> str:
+        return PLACEHOLDER.sub(REDACTED, self._redacted(str(text)))
+
+    def line(self, text: object, most: int = 80) -> str:
+        """On one line, in at most this many characters."""
+        return short(self.whole(str(text)[: 2000 + most]), most)
+
+    def excerpt(self, text: str, most: int, around: int = 0) -> str:
+        """About `most` bytes of the page, from near the position `around`. It says how much it leaves out."""
+        start, length = max(0, around - most // 3), most
+        while (size := len(escape(text[start : start + length]).encode("utf-8", "replace"))) > most:
+            length = length * most // size
+        before = f"[{start:,} characters left out] …" if start else ""
+        rest = len(text) - start - length
+        after = f"… [{rest:,} more characters left out]" if rest > 0 else ""
+        return before + self.whole(text[start : start + length]) + after
+
+
+def _named(item: Item) -> dict[str, Any]:
+    """A piece of the state goes under its field's name, which may mark it as a secret."""
+    if item.kind != "field":
+        return item.body
+    return {item.body["field"]: next(value for key, value in item.body.items() if key != "field")}
+
+
+def _with_body(item: Item, body: dict[str, Any]) -> Item:
+    if item.kind == "field":
+        [(name, piece)] = body.items()
+        body = {key: name if key == "field" else piece for key in item.body}
+    return Item(item.kind, item.tokens, json.dumps(body, ensure_ascii=False))
+
+
+def readable(message: Message) -> str:
+    """A message's text, then the kind of each attachment, then its tool calls."""
+    parts = message["content"] if isinstance(message.get("content"), list) else []
+    kinds = [part.get("type") for part in parts if isinstance(part, dict) and "text" not in part]
+    attached = [f"[{str(kind).removesuffix('_url')}, not shown]" for kind in kinds]
+    calls = [f"{call['function']['name']}({call['function']['arguments']})" for call in calls_of(message)]
+    return "\n".join(filter(None, [content_of(message), *attached, *calls]))
+
+
+def speaker(item: Item) -> str:
+    return {"summary": "summary", "tool": "tool result"}.get(item.kind) or str(item.role)
+
+
+def dollars(amount: float) -> str:
+    """An amount that is more than nothing is never rounded down to nothing."""
+    if 0 < amount < 0.0001:
+        return "under $0.0001"
+    return f"${amount:,.{4 if 0 < amount < 0.1 else 2}f}"
+
+
+def percent(part: float, whole: float) -> str:
+    """Never rounded to 0% or to 100%. A dash means that there was nothing to measure."""
+    if not whole:
+        return "–"
+    share = part / whole
+    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"

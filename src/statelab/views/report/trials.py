@@ -1,0 +1,151 @@
+"""Simulating strategies on a sample of a run, with budgets taken from its own sizes. Nothing is saved."""
+
+import random
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from statelab.compare.bills import real_calls
+from statelab.compare.peers import resolve
+from statelab.compare.rows import Pricing, row_of
+from statelab.compare.simulate import Case, Simulation, Tally
+from statelab.compare.table import named
+from statelab.compare.untraced import untraced
+from statelab.conversation import Conversation
+from statelab.diagnose.advice import round_up
+from statelab.endpoint.backends import OFFLINE_MODEL
+from statelab.errors import StatelabError
+from statelab.readers.runs import conversations_of
+from statelab.run.model import Run, Thread
+from statelab.strategies.history import Strategy, Tools
+from statelab.strategies.summarizers import Summarizer
+from statelab.strategies.tokens import message_tokens, o200k
+
+# The sample stops at the first of these limits, which keeps a report to seconds.
+MOST_CALLS, _MOST_TOKENS = 1000, 600_000
+_MOST_CALLS_OF_LEDGER = 200  # it writes its note again at every call
+_SMALLEST_BUDGET, _LARGEST_BUDGET = 500, 100_000
+_SMALLEST_OFFLOAD = 2000  # the agent would have to read back too many of any smaller results
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One strategy on the sample."""
+
+    name: str
+    spec: str | None  # what middleware() and apply() take for it, if that is text
+    row: dict[str, Any]  # as in the table of compare()
+    losses: list[dict[str, Any]]
+    only_in_results: int  # the probes that only a tool result held
+    lost_from_results: int
+
+    @property
+    def lost(self) -> int:
+        """The probes that were neither sent, nor one call to read_result away."""
+        return int(self.row["probes"] - self.row["kept"] - self.row["offloaded"])
+
+
+@dataclass(frozen=True)
+class Trials:
+    full: Trial
+    others: list[Trial]
+    calls: dict[Thread, int]  # the threads of the sample, and how many of their first calls are in it
+    is_sample: bool  # whether any of the run was left out
+    facts: int  # the distinct facts among the probes
+
+
+def chosen(strategies: Any) -> list[Strategy]:
+    """The user's strategies. One that tries to call a real model raises before the call is sent."""
+
+    def refuse(model: str | None) -> None:
+        if model != OFFLINE_MODEL:
+            raise StatelabError(
+                "A report calls no model, but one of the strategies does.", "Give that one to compare()."
+            )
+
+    return named(strategies, refuse)
+
+
+def try_strategies(run: Run, given: list[Strategy] | None, model: str | None) -> Trials | None:
+    """None if the run has no reply to simulate."""
+    is_slow = any("ledger:" in each.name for each in given or ())
+    cases, is_sample = _sample(run, _MOST_CALLS_OF_LEDGER if is_slow else MOST_CALLS)
+    if not cases:
+        return None
+    priced = Pricing(model).apply(
+        [case.conversation for case in cases.values()], [real_calls(case, o200k) for case in cases.values()]
+    )
+    others = [each for each in given or map(resolve, _specs(list(cases.values()))) if each.name != "full"]
+    trials = []
+    for strategy in (resolve("full"), *others):
+        with untraced():
+            tallies, held, lost = zip(*(_simulate(case, strategy) for case in cases.values()), strict=True)
+        row = row_of(strategy.name, list(zip(priced, tallies, strict=True)))
+        name = re.sub(r"[^+]*[/\\](?=[^/\\]+\.py:)", "", strategy.name)  # a file's name, without its folder
+        losses = [loss for tally in tallies for loss in tally.losses]
+        trials.append(Trial(name, name if ":" in name else None, row, losses, sum(held), sum(lost)))
+    facts = sum(
+        len({need.fact for needs in case.transcript.needs.values() for need in needs})
+        for case in cases.values()
+    )
+    return Trials(trials[0], trials[1:], {t: len(case.calls) for t, case in cases.items()}, is_sample, facts)
+
+
+def _sample(run: Run, most_calls: int) -> tuple[dict[Thread, Case], bool]:
+    """Threads in a random order, until a limit is reached. The most costly ones would flatter every strategy."""
+    cases, calls, tokens = {}, 0, 0
+    for thread in random.Random(0).sample(run.threads, len(run.threads)):
+        for conversation in conversations_of(replace(run, threads=[thread])):
+            stop = replies = 0
+            is_cut = False
+            for at, message in enumerate(conversation.messages):
+                if message["role"] == "assistant":
+                    if is_cut := calls + replies >= most_calls or (
+                        tokens > _MOST_TOKENS and calls + replies > 0
+                    ):
+                        break
+                    stop, replies = at + 1, replies + 1
+                tokens += message_tokens(message)
+            if replies:
+                cases[thread] = Case(_first(conversation, stop), o200k)
+                calls += replies
+            if is_cut:
+                return cases, True
+    return cases, False
+
+
+def _first(conversation: Conversation, count: int) -> Conversation:
+    return replace(conversation, messages=conversation.messages[:count])
+
+
+def _specs(cases: Sequence[Case]) -> list[str]:
+    """Budgets of a half, a quarter and an eighth of a long history of this run."""
+    histories = sorted(sum(case.sizes[id(message)] for message in case.history) for case in cases)
+    half = min(histories[len(histories) * 9 // 10] / 2, _LARGEST_BUDGET)
+    budgets = [round_up(max(half / parts, _SMALLEST_BUDGET)) for parts in (1, 2, 4)]
+    specs = [*(f"compact:{each}" for each in budgets), f"summary:{budgets[1]}", f"trim:{budgets[1]}"]
+    results = sorted(case.sizes[id(m)] for case in cases for m in case.history if m["role"] == "tool")
+    if len(results) > 3:
+        specs.append("mask:3")
+    # Most results stay whole, so that only the few huge ones need reading back.
+    usual = results[(len(results) - 1) * 3 // 4] if results else 0
+    if results and results[-1] > 2 * (limit := round_up(max(usual, _SMALLEST_OFFLOAD))):
+        specs.append(f"offload:{limit}")
+    return list(dict.fromkeys(specs))
+
+
+def _simulate(case: Case, strategy: Strategy) -> tuple[Tally, int, int]:
+    """The tally, the number of probes that only a tool result held, and how many of those were lost."""
+    simulation, messages = (
+        Simulation(case, strategy, Tools(o200k, Summarizer(o200k))),
+        case.conversation.messages,
+    )
+    held = {
+        (need.position + 1, need.fact)
+        for _, _, scores in simulation.calls()
+        for need, _ in scores
+        if all(messages[at]["role"] == "tool" for at in need.holders)
+    }
+    lost = {(loss["message"], loss["fact"]) for loss in simulation.tally.losses}
+    return simulation.tally, len(held), len(held & lost)
