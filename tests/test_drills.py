@@ -153,6 +153,17 @@ def test_a_worker_that_does_nothing_passes_nothing(tmp_path, reply, outcome):
     assert not table["passed"].any()
 
 
+def test_a_drills_name_has_no_temporary_folder_and_two_workers_never_share_one(tmp_path):
+    folders = [tmp_path / "a", tmp_path / "my workers"]
+    for folder in folders:
+        folder.mkdir()
+    workers = [shell_worker(each, "read line; echo '{\"unsupported\": true}'; read more") for each in folders]
+    table = statelab.drill([*workers, ["sh", folders[0] / "worker.sh", tmp_path / "log", "-v"]], "approval")
+    names = ["sh 'worker.sh': approval", "sh 'worker.sh' (2): approval", "sh worker.sh log -v: approval"]
+    assert table["run"].tolist() == statelab.runs()["name"].tolist()[::-1] == names
+    assert "not offered" in statelab.plot_drill(names[0]).alt
+
+
 def test_bad_arguments(capsys):
     for arguments in (["no-such-worker"], ["'unclosed"], [sys.executable, "-d", "speed"], ["--timeout", "0"]):
         assert main(["drill", *arguments]) == 1

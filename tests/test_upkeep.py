@@ -20,6 +20,7 @@ from statelab.database.deleting import delete
 from statelab.database.deltas import patch
 from statelab.database.exporting import export
 from statelab.database.writer import append, now
+from statelab.readers.recorded import read_run
 from statelab.recording.calls import PendingCall, Stopwatch
 from statelab.recording.invocation import InvocationWriter
 from statelab.recording.run_writer import RunWriter
@@ -38,7 +39,7 @@ def record_everywhere(name, word, run_id=None):
         run.message({"role": "user", "content": text[place]}) for place in ("said", "replied", "result")
     )
     invocation.call(PendingCall([said], {"stop": text["option"]}, "m"), replied)
-    invocation.snapshot(1, None, [said], [run.item("field", 1, text["state"])])
+    invocation.snapshot(1, None, [said], [run.item("field", 1, {"field": "note", "value": text["state"]})])
     invocation.tool_start("c", "tool", {"x": text["argument"]})
     invocation.tool_call("c", "tool", {"x": text["argument"]}, Stopwatch(), result, None)
     invocation.store_op("put", ["notes"], "k", text["stored"])
@@ -90,10 +91,51 @@ def test_an_id_deletes_one_run_and_shared_text_stays_with_a_warning():
     say(old := RunWriter("x", "test"), "shared", "old")
     say(new := RunWriter("x", "test"), "shared", "ORD-1")
     compared("c", "c1", "ORD-1")
-    with pytest.warns(UserWarning, match="also hold 1 of the same messages.*comparison 'c'"):
+    with pytest.warns(UserWarning, match="may remain") as caught:
         assert delete(new.id) == [new.id]
+    assert str(caught[0].message).splitlines()[1:] == [
+        f"- The run {old.id!r} also has: 'shared'.",
+        "- The comparison 'c' lists as lost: 'ORD-1'.",
+    ]
     assert statelab.runs()["run_id"].tolist() == [old.id]
     assert contents("x") == [["shared", "old"]]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_there_is_no_warning_if_only_a_stock_reply_a_flag_or_a_table_without_text_stays(home):
+    for name in ("stays", "goes"):
+        invocation = InvocationWriter(run := RunWriter(name, "test"), "input")
+        said = run.message({"role": "user", "content": f"This {name}."})
+        invocation.call(PendingCall([said], {}, "m"), run.message({"role": "assistant", "content": "Noted."}))
+        fields = [run.item("field", 1, {"field": "f", "value": value}) for value in (False, None, [], 7)]
+        invocation.snapshot(1, None, [said], fields)
+    statelab.runs()
+    with duckdb.connect(home / "runs.duckdb") as db:
+        db.execute("create table numbers as select 7 as n; create table unused (note varchar)")
+    assert len(delete("goes")) == 1
+
+
+def test_the_warning_is_short_however_much_stays():
+    texts = [f"message {number} " + "word " * 100 for number in range(9)]
+    for name in ("goes", *"abcdefg"):
+        say(RunWriter(name, "test"), *texts)
+    with pytest.warns(UserWarning, match="may remain") as caught:
+        delete("goes")
+    _, *runs, rest = str(caught[0].message).splitlines()
+    assert len(runs) == 5 and all(len(line) < 220 and line.endswith("and 6 more.") for line in runs)
+    assert rest == "- Some of it is also in 2 other runs: 'f', 'g'."
+
+
+def test_drills_are_listed_after_the_users_runs():
+    say(RunWriter("mine", "test"), "one")
+    for number in range(13):
+        say(run := RunWriter(f"worker {number}: race", "drill"), "two")
+        run.write(("drills", {"run_id": run.id, "drill": "race"}))
+    assert statelab.runs()["name"].tolist()[:2] == ["mine", "worker 12: race"]
+    assert contents("worker 0: race") == [["two"]]
+    for reader in (statelab.load, read_run):
+        with pytest.raises(StatelabError, match="'mine', 'worker 12: race'"):
+            reader("typo")
 
 
 @pytest.mark.parametrize("names", [("x", "unknown"), (), (["x"],), ("",)])
@@ -206,8 +248,8 @@ def test_the_file_keeps_its_mode_its_link_and_the_users_own_tables(home, tmp_pat
     (home / "runs.duckdb").symlink_to(real)
     real.chmod(0o640)
     with duckdb.connect(real) as db:
-        db.execute("create table notes as select 7 as n; create view mine as from notes")
-    with pytest.warns(UserWarning, match=r"main\.notes"):
+        db.execute("create table notes as select 7 as n, 'a' as note; create view mine as from notes")
+    with pytest.warns(UserWarning, match=r"main\.notes .* its columns: note\."):
         delete("goes")
     assert (home / "runs.duckdb").is_symlink()
     assert stat.S_IMODE(real.stat().st_mode) == 0o640

@@ -15,8 +15,9 @@ from statelab.database import journal
 from statelab.database.answers import answer_filter
 from statelab.database.connection import Connection, connected, locked, quoted, tables_in
 from statelab.database.exporting import exports_holding
+from statelab.database.leftovers import leftovers_in
 from statelab.database.merging import log_of, merge_journals, merged_bytes
-from statelab.database.subset import among, find_keys, first_column, row_filter, select
+from statelab.database.subset import find_keys, first_column, row_filter, select
 from statelab.errors import StatelabError
 
 # Ranges of rows that hold about 32 MB each. DuckDB batches by the number of rows, but one may hold an image.
@@ -31,7 +32,7 @@ def delete(*names: str) -> list[str]:
     """Delete every run and comparison with these names or ids. Returns the ids deleted.
 
     Real models' cached answers about their conversations are deleted too.
-    A warning names any place where some of the text has to stay.
+    If some of the text has to stay, a warning says which text, and where.
     """
     if not names:
         raise StatelabError(
@@ -49,7 +50,7 @@ def delete(*names: str) -> list[str]:
                 staging.mkdir(mode=0o700)
                 _copy_selected(db, staging / database.name)
             if database.stat().st_nlink > 1:
-                leftovers.append(f"{database} has another hard link, which keeps the old contents")
+                leftovers.append(f"{database} has another hard link, which keeps all of it")
             _replace(database, staging / database.name)
         except OSError as error:
             problem = f"Nothing was deleted, because {database} could not be rewritten ({error})."
@@ -60,7 +61,8 @@ def delete(*names: str) -> list[str]:
         with suppress(StatelabError), connected(home):
             pass
     if leftovers := leftovers + exports_holding(ids, home):
-        warnings.warn(f"Deleted, but some of the text may remain: {'; '.join(leftovers)}.", stacklevel=2)
+        places = "".join(f"\n- {place}." for place in leftovers)
+        warnings.warn(f"Deleted, but some of the text may remain in these places:{places}", stacklevel=2)
     return ids
 
 
@@ -78,33 +80,16 @@ def _prepare(db: Connection, home: Path, names: tuple[str, ...]) -> tuple[list[s
     select(db, keys, "deleted")
     select(db, set(find_keys(db)) - set(keys))
     deleted_ids = first_column(db, "SELECT id FROM deleted WHERE kind <> 'item_id'")
-    leftovers = _shared_text(db)
+    leftovers = leftovers_in(db)
     for path in folder.glob("*.jsonl"):
         if journal.is_readable(path):
             journal.retire(path, deleted_ids)
             journal.erase(path, 0, merged_bytes(db, path))
         else:
-            leftovers.append(f"{path} is from a newer statelab, and was not read")
+            leftovers.append(f"{path} is from a newer statelab, and was not read. It may have any of it")
     for path in folder.glob("*.damaged"):  # we cannot read them, so they may hold any run's text
         path.unlink()
     return [id_ for _, id_ in keys], leftovers
-
-
-def _shared_text(db: Connection) -> list[str]:
-    """The places where the deleted runs' text is also part of something that stays."""
-    deleted_items = f"FROM raw.items WHERE {among('item_id', 'deleted')}"
-    [shared] = first_column(
-        db, f"SELECT count(*) {deleted_items} AND {among('item_id')} AND kind <> 'options'"
-    )
-    places = [f"other runs also hold {shared} of the same messages or values"] if shared else []
-    quoting = f"""SELECT DISTINCT comparison FROM (
-            SELECT DISTINCT comparison, fact FROM losses WHERE {among("comparison_id")} AND length(fact) > 3)
-        SEMI JOIN ({deleted_items}) ON contains(body::VARCHAR, fact) ORDER BY 1"""
-    places += [
-        f"the comparison {name!r} lists some of its facts as losses" for name in first_column(db, quoting)
-    ]
-    users_tables = [f"{schema}.{table}" for schema, table in tables_in(db) if schema != "raw"]
-    return places + [f"the table {name} is not statelab's, and was kept whole" for name in users_tables]
 
 
 def _copy_selected(db: Connection, path: Path) -> None:

@@ -10,6 +10,8 @@ from statelab import paths
 from statelab.database.connection import Connection, opened
 from statelab.errors import StatelabError
 
+_IS_DRILL = "framework IS NOT DISTINCT FROM 'drill'"  # one call of drill() can record 36 runs
+
 
 def sql(query: str, parameters: Sequence[Any] = ()) -> pd.DataFrame:
     """Run one read-only query on the database. `parameters` fill its `?` marks."""
@@ -29,9 +31,12 @@ def sql(query: str, parameters: Sequence[Any] = ()) -> pd.DataFrame:
 
 
 def runs() -> pd.DataFrame:
-    """A row for each recorded run, newest first. A total is unknown if a gap in the recording affects it."""
+    """A row for each recorded run, newest first, and then one for each drill.
+
+    A total is unknown if a gap in the recording affects it.
+    """
     return sql(
-        """
+        f"""
         SELECT r.run, name, framework, started_at,
                count(DISTINCT coalesce(thread_id, '')) FILTER (turn IS NOT NULL) AS threads,
                count(turn) AS turns,
@@ -40,7 +45,7 @@ def runs() -> pd.DataFrame:
                    AS sent_tokens,
                run_id
         FROM runs r LEFT JOIN growth USING (run_id)
-        GROUP BY r.run, name, framework, started_at, run_id ORDER BY started_at DESC
+        GROUP BY r.run, name, framework, started_at, run_id ORDER BY {_IS_DRILL}, started_at DESC
         """
     )
 
@@ -56,8 +61,8 @@ def run_exists(name: Any) -> bool:
 
 
 def run_names() -> list[str]:
-    """Newest first."""
-    query = "SELECT name FROM runs GROUP BY name ORDER BY max(started_at) DESC"
+    """Newest first, with the drills last."""
+    query = f"SELECT name FROM runs GROUP BY name ORDER BY bool_and({_IS_DRILL}), max(started_at) DESC"
     return list(sql(query)["name"]) if _has_database() else []
 
 
@@ -68,12 +73,13 @@ def resolve(db: Connection, run: str) -> str:
     """
     under_way = "framework = 'drill' AND run_id NOT IN (SELECT run_id FROM raw.drills)"
     known = db.execute(
-        f"SELECT run_id, name FROM runs ORDER BY {under_way}, started_at DESC, run_id"
+        f"SELECT run_id, name, {_IS_DRILL} FROM runs ORDER BY {under_way}, started_at DESC, run_id"
     ).fetchall()
-    for run_id, name in known:
+    for run_id, name, _ in known:
         if isinstance(run, str) and run in (name, run_id):
             return str(run_id)
-    names = ", ".join(map(repr, list(dict.fromkeys(name for *_, name in known))[:12])) or "none yet"
+    drills_last = sorted(known, key=lambda row: row[2])
+    names = ", ".join(map(repr, list(dict.fromkeys(name for _, name, _ in drills_last))[:12])) or "none yet"
     raise StatelabError(
         f"There is no run named {run!r} in {paths.home() / 'runs.duckdb'}. Its runs: {names}."
     )

@@ -16,6 +16,7 @@ from statelab.recording.endpoint import recorded
 from statelab.recording.run_writer import RunWriter
 from statelab.services.servers import postgres
 from statelab.strategies.tokens import count
+from statelab.words import counted
 
 
 class NotOffered(Exception):
@@ -75,7 +76,8 @@ class Rig:
 
     def _model_call(self, client: Client, request: Json) -> Iterator[Json]:
         messages = request["messages"]
-        self.log(client, "model", f"calls the model: {len(messages)} messages, {count(messages)} tokens")
+        size = f"{counted(len(messages), 'message')}, {counted(count(messages), 'token')}"
+        self.log(client, "model", f"calls the model: {size}")
 
         def answer(request: Json) -> Iterator[Json]:
             """This runs inside the recording, so a call that is held is recorded as overlapping another."""

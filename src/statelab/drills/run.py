@@ -1,10 +1,14 @@
 """Running the drills on workers, and reading back a drill's events."""
 
 import os
+import re
 import secrets
 import shlex
+import tempfile
 import threading
+from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -44,11 +48,23 @@ def drill(
     if not listed:
         raise StatelabError(f"Name at least one worker, such as {next(iter(DESK_WORKERS))!r}.")
     rows = []
+    names: Counter[str] = Counter()
     for worker, command in [(worker, command_for(worker)) for worker in listed]:
-        name = Redactor().text(str(worker) if isinstance(worker, str | os.PathLike) else shlex.join(command))
+        names[name := _name_of(worker)] += 1
+        name += f" ({names[name]})" if names[name] > 1 else ""
         with Rig(command, name, timeout) as rig:
             rows += [_run_drill(rig, name, each) for each in chosen]
     return pd.DataFrame(rows)
+
+
+def _name_of(worker: Command) -> str:
+    """The worker as it was given, without secrets. A temporary file is named without its folders."""
+    name = str(worker) if isinstance(worker, str | os.PathLike) else shlex.join(map(str, worker))
+    temporary = Path(tempfile.gettempdir())
+    roots = "|".join(re.escape(str(each)) for each in (temporary.resolve(), temporary))
+    # A folder's name can have spaces, but a space before a quote, a dash or a root starts the next argument.
+    folders = rf"(?<![^\s'\"=])(?:{roots})(?:[/\\](?:[^/\\\s'\"]| (?![-'\"/\\]|\w:))+)*[/\\]"
+    return Redactor().text(re.sub(folders, "", name))
 
 
 def _run_drill(rig: Rig, worker: str, name: str) -> dict[str, Any]:

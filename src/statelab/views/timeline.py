@@ -38,7 +38,7 @@ def draw_timeline(table: pd.DataFrame, ax: Axes) -> None:
     elapsed = (table["happened_at"] - table["happened_at"].iloc[0]).dt.total_seconds()
     ax.set_yticks(table.index, [f"{seconds:.2f}" for seconds in elapsed], fontsize=8, color=GREY)
     ax.set_xticks(range(len(workers)), [f"worker {name}" for name in workers], ha="left")
-    ax.set(xlim=(-0.03 * width, width), ylim=(len(table) - 0.5, -0.7), ylabel="seconds")
+    ax.set(xlim=(-0.03 * width, width), ylim=(len(table) - 0.5, -0.7), ylabel="seconds from the first event")
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)
 
