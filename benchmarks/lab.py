@@ -19,6 +19,7 @@ from tickets import ticket
 import statelab
 from statelab.conversation import Conversation
 from statelab.strategies import retrieve
+from statelab.views.lab.widget import BUDGETS
 
 
 def seconds(action: Callable[[], Any], repeats: int = 3) -> float:
@@ -118,9 +119,9 @@ with tempfile.TemporaryDirectory() as os.environ["STATELAB_HOME"]:
 
     lab = statelab.strategy_lab("long-ticket")
     table = statelab.compare(
-        "long-ticket", ["full", *(f"{s}:{b}" for s in lab.strategies.value[1:] for b in lab.budget.options)]
+        "long-ticket", ["full", *(f"{s}:{b}" for s in lab.strategies.value[1:] for b in BUDGETS)]
     )
-    budgets = iter(lab.budget.options * 2)
+    budgets = iter(BUDGETS * 2)
     drawing = seconds(lambda: statelab.plot_tradeoff(table).png(), 6)
     print_ratio(
         "drawing the figure",

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import httpx2
+import nbformat
 from playwright.sync_api import expect, sync_playwright
 
 
@@ -76,3 +77,32 @@ def run_all(page, url, lesson):
     prompts = page.locator(".jp-CodeCell .jp-InputPrompt")
     expect(prompts.last).to_have_text(re.compile(r"\[\d+\]"), timeout=900_000)
     expect(prompts.filter(has_text="*")).to_have_count(0)
+
+
+def write_notebook(folder, *cells):
+    """Write mine.ipynb, with these code cells."""
+    folder.mkdir(exist_ok=True)
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)), metadata=kernel)
+    nbformat.write(notebook, folder / "mine.ipynb")
+
+
+def use_dark_theme(page):
+    page.get_by_role("menuitem", name="Settings", exact=True).click()
+    page.locator(".lm-Menu-itemLabel", has_text=re.compile("^Theme$")).click()
+    page.locator("[data-command='apputils:change-theme']", has_text=re.compile("Dark$")).click()
+
+
+def save_and_reopen(page, url):
+    """Save the notebook, end its kernel, and load the page again. It waits until a widget's model is missed."""
+    with page.expect_response(
+        lambda response: response.request.method == "PUT" and "/contents/" in response.url
+    ):
+        page.locator(".jp-Toolbar [data-command='docmanager:save']").first.click()
+    address, opened = urlsplit(url), page.url
+    page.goto("about:blank")
+    sessions = f"http://{address.netloc}/api/sessions"
+    for session in httpx2.get(f"{sessions}?{address.query}", timeout=60).json():
+        httpx2.delete(f"{sessions}/{session['id']}?{address.query}", timeout=60)
+    page.goto(opened)
+    expect(page.get_by_text("model not found").first).to_be_attached()

@@ -1,6 +1,7 @@
 """The inspector, driven through its controls in the kernel."""
 
 import html
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -24,7 +25,9 @@ from langgraph.types import Command
 import statelab
 from statelab import StatelabError
 from statelab.run.alignment import aligned_request
-from statelab.strategies.messages import content_of
+from statelab.run.builder import RunBuilder
+from statelab.run.model import Contents
+from statelab.strategies.messages import content_of, tool_call
 from statelab.views.inspector.request import ROWS_PER_PAGE
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -39,7 +42,7 @@ def lookup() -> str:
 
 def shown_text(widget):
     """The text that the inspector shows."""
-    page = widget._repr_mimebundle_()["text/html"].partition("</style>")[2]
+    page = widget.still().partition("</style>")[2]
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", re.sub("</?mark>|<wbr>", "", page))).split())
 
 
@@ -208,6 +211,111 @@ def test_threads_and_forks():
     widget.thread.index = 1
     assert "fork It ran at the same time as turn 1" in shown_text(widget)
     assert shown_text(statelab.inspect("run", thread_id="t")) == shown_text(widget)
+    assert max(map(ord, widget._curve.value)) < 128  # the marks are drawn, and need no font
+
+
+def test_a_search_opens_the_thread_that_has_the_value_and_names_the_others():
+    trim = [statelab.middleware("last:3")]
+    agent = statelab.record(
+        create_agent(statelab.chat_model(), middleware=trim, checkpointer=InMemorySaver())
+    )
+    threads = {"a": ["Hello."], "b": ["I have ORD-1.", "And ORD-2."], "c": ["I have ORD-1.", "Yes.", "No."]}
+    for name, texts in threads.items():
+        for text in texts:
+            agent.invoke({"messages": text}, {"configurable": {"thread_id": name, "shop": f"shop-{name}"}})
+    for options, opened in [
+        ({"search": "ord-2"}, "b"),
+        ({"search": "ORD-1"}, "c"),  # where it was lost
+        ({"search": "I have", "turn": 3}, "c"),
+        ({"search": "shop-b"}, "b"),
+        ({"search": "nowhere"}, "a"),
+    ]:
+        assert statelab.inspect("run", **options).thread.value.id == opened
+    widget = statelab.inspect("run", thread_id="a", search="ORD-2")
+    assert "ORD-2 is not in this thread. It is in 1 other thread: b." in shown_text(widget)
+    widget.search.value = "ORD-1"
+    assert "It is in 2 other threads: b, c." in shown_text(widget) and "never saw" not in shown_text(widget)
+    widget.next_thread.click()
+    assert "in every call since. It is also in 1 other thread: c." in shown_text(widget)
+
+
+def test_a_value_in_a_tool_definition_is_not_said_to_be_unseen():
+    chat("run", turns=1)
+    shown = shown_text(statelab.inspect("run", search="Look the order up"))
+    assert "is only in a request's settings or tool definitions" in shown and "never saw" not in shown
+
+
+def test_a_list_that_was_cut_short_can_be_opened():
+    chat("run", [statelab.middleware("last:1")], turns=17)
+    widget = statelab.inspect("run")
+    assert "And 24 more messages: press “List everything”" in shown_text(widget)
+    assert "Gate code 000" not in shown_text(widget) and widget.list_all.layout.display is None
+    widget.list_all.click()
+    assert shown_text(widget).count("Gate code 000") == 2  # in the state, and missing from the request
+    assert "List everything" not in shown_text(widget) and widget.list_all.layout.display == "none"
+
+
+def counting(history, memo, tools):
+    return history, {"calls": memo.get("calls", 0) + 1}, 0
+
+
+@pytest.mark.parametrize(
+    ("specs", "words"),
+    [
+        (["summary:100"], r"summary:100 saves between calls. It covers the first \d+ messages. Its summary"),
+        (["compact:150+mask:1"], r"mask:1 saves between calls. It covers the first \d+ messages."),
+        (["compact:100", counting], r'counting saves between calls. The strategy.s own data: {"calls": 7}'),
+    ],
+)
+def test_the_memo_is_described_in_words(specs, words):
+    chat("run", [statelab.middleware(spec) for spec in specs])
+    widget = statelab.inspect("run")
+    widget.step.value = widget.step.max
+    assert re.search(words, shown_text(widget))
+    assert not re.search("checksums|upto|places|quoted", shown_text(widget))
+
+
+def test_a_transcripts_requests_are_labelled_as_assumed_and_its_end_as_never_sent():
+    messages = [{"role": "user", "content": "Fix the bug."}]
+    for number in range(100):
+        call = tool_call(f"c{number}", "open", json.dumps({"path": f"file-{number}.py"}))
+        messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
+        messages.append({"role": "tool", "tool_call_id": call["id"], "content": f"Result {number}."})
+    widget = statelab.inspect(messages)
+    for words in (
+        "model call 100 of 100 in this turn",
+        "request, assumed: 199 messages",
+        "sent (assumed)",
+        "From Message Tokens",
+        "a transcript or a log has only",
+    ):
+        assert words in shown_text(widget)
+    widget.step.value = widget.step.max
+    assert "the end of the conversation" in shown_text(widget) and "Never sent." in shown_text(widget)
+    assert "model's request" not in shown_text(widget)
+    widget.search.value = "file-41.py"
+    assert "first appears at turn 1 (step 42). This source lacks the real requests" in shown_text(widget)
+    assert widget.step.value == 42 and "first saw" not in shown_text(widget)
+
+
+KEY, PASSWORD = "sk-proj-" + "a1B2" * 10, "hunter2-hunter2"
+
+
+def test_secrets_in_a_source_that_was_not_recorded_are_hidden():
+    builder = RunBuilder("file", Contents(requests=True, states=True))
+    builder.start_thread("t")
+    builder.start_invocation(status="error", error=f"Bad key {KEY}", config={"token": "t0ken-t0ken"})
+    texts = [f"Try {PASSWORD} first.", "word " * 29 + KEY]  # a preview would cut the key in two
+    ids = [builder.message_id({"role": "user", "content": text}) for text in texts]
+    builder.add_state(ids, {"api_key": "k3y-k3y-k3y", "login": {"password": PASSWORD, "name": "ana"}})
+    builder.add_call(ids, error=f"Refused {KEY}")
+    widget = statelab.inspect(run := builder.run())
+    assert not re.search("a1B2|hunter2|k3y|t0ken", widget.still())
+    assert "Try [redacted] first." in shown_text(widget) and "login.name ana" in shown_text(widget)
+    assert shown_text(widget).count("Unknown: this source does not have it.") == 2
+    widget.search.value = KEY
+    assert "looks like a secret" in shown_text(widget) and "a1B2" not in widget.still()
+    assert KEY in run.items[ids[1]].text  # the caller's run is not changed
 
 
 def test_two_runs_are_shown_side_by_side_at_the_same_turn():
@@ -314,7 +422,7 @@ def test_no_text_from_a_run_becomes_markup():
         widget = statelab.inspect(markup, markup, search=search)
         for step in range(1, widget.step.max + 1):
             widget.step.value = step
-            assert not re.search('<i\\b|x="1"', widget._repr_mimebundle_()["text/html"])
+            assert not re.search('<i\\b|x="1"', widget.still())
         assert f"RuntimeError: {markup}" in shown_text(widget)
 
 

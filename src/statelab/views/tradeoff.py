@@ -55,7 +55,7 @@ def draw_tradeoff(
             "x",
             ms=11,
             color=FAULT,
-            label="invalid, or drops\nthe user's message",
+            label="a provider would refuse it,\nor the user's message is lost",
         )
     best = table[table["best"]].drop_duplicates(["cost", "share"]).sort_values("cost")
     ax.plot(best["cost"], best["share"], "o", ms=12, mfc="none", color=INK, mew=1, label="best trade-offs")
@@ -73,7 +73,7 @@ def draw_tradeoff(
     ax.set_yticks([0, 0.25, 0.5, 0.75, 1])
     narrow = table["cost"].max() < 3 * table["cost"].min()
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 4, 5, 7) if narrow else (1, 2, 5)))
-    ax.xaxis.set_major_formatter("{x:g}" if cached else si_formatter())
+    ax.xaxis.set_major_formatter("${x:,g}" if cached else si_formatter())
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     ax.grid()

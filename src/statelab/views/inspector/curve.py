@@ -10,7 +10,17 @@ from statelab.markup import template
 from statelab.views.inspector.thread import IndexedThread, longest
 
 _WIDTH, _HEIGHT, _MAX_POINTS = 1000, 100, 500
-_SYMBOLS = {"summary": "▼", "pause": "‖", "fork": "⑂", "error": "✕", "gap": "?"}
+# Each event's mark is drawn, because a font may lack the symbol.
+_MARK = template(
+    '<svg class="sl-mark" width="12" height="12" aria-hidden="true"><path d="{{ path }}"/></svg>'
+)
+_SYMBOLS = {
+    "summary": _MARK(path="M2 3H10L6 10Z"),
+    "pause": _MARK(path="M4 2V10M8 2V10"),
+    "fork": _MARK(path="M6 11V7L2 1M6 7L10 1"),
+    "error": _MARK(path="M2 2L10 10M10 2L2 10"),
+    "gap": _MARK(path="M4 2H1V10H4M8 2H11V10H8"),
+}
 
 _LEGEND = template("""
 {% for line in lines %}
@@ -26,12 +36,12 @@ _EVENTS = template("""
 {% endfor %}
 """)
 _CURVE = template("""
-{% set title = "Tokens at each step, up to " ~ data.max_tokens | commas %}
+{% set title = "Size at each step, up to " ~ data.max_tokens | counted("token") %}
 <div class="sl-key">
   <span class="sl-quiet">{{ title }}</span>
   {{ data.legend }}
   {% if bands %}
-  <span><span class="sl-band"></span> the model saw it</span>
+  <span><span class="sl-band"></span> {{ data.band_name }}</span>
   {% endif %}
 </div>
 <div class="sl-curve">
@@ -65,10 +75,12 @@ class CurveData(NamedTuple):
     paths: list[tuple[str, str]]  # a CSS class, and an SVG path
     events: Markup
     legend: Markup
+    band_name: str
 
 
 def curve_data(threads: list[IndexedThread]) -> CurveData:
     main = longest(threads)
+    has = main.run.has
     last_step = max(1, len(main.steps) - 1)
     lines = [line for line in _lines(threads, main) if line.points]
     max_tokens = max((tokens for line in lines for _, tokens in line.points), default=0) or 1
@@ -80,6 +92,7 @@ def curve_data(threads: list[IndexedThread]) -> CurveData:
         [(line.css_class, _path(line.points, last_step, max_tokens)) for line in lines],
         _EVENTS(events=events, symbols=_SYMBOLS),
         _LEGEND(lines=lines, events={event for _, event in events}, symbols=_SYMBOLS),
+        "the model saw it" if has.requests else "in the state" if has.states else "in the conversation",
     )
 
 
@@ -96,11 +109,12 @@ def _lines(threads: list[IndexedThread], main: IndexedThread) -> Iterator[_Line]
         matches = [(index, thread.matching_step(main, index)) for index in range(len(main.steps))]
         steps = [(index, thread.steps[at]) for index, at in matches if at is not None]
         state = [(index, step.state.tokens) for index, step in steps if step.state]
-        sent = [(index, call.tokens) for index, step in steps if (call := step.agents_call)]
+        sent = [(index, call.tokens) for index, step in steps if (call := step.agents_call) and call.was_sent]
         run_name = f", {thread.run.name}" if len(threads) > 1 else ""
         dashed = "" if thread is threads[0] else " sl-second"
         yield _Line(f"state{run_name}", f"sl-state{dashed}", state)
-        yield _Line(f"sent{run_name}", f"sl-sent{dashed}", sent)
+        assumed = "" if thread.run.has.requests else " (assumed)"
+        yield _Line(f"sent{assumed}{run_name}", f"sl-sent{dashed}", sent)
 
 
 def _x(step: int, last_step: int) -> float:

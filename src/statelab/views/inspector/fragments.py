@@ -1,4 +1,4 @@
-"""Small pieces of HTML that the inspector's parts share.
+"""Small pieces of HTML that the inspector and the lab share.
 
 A plain `str` is text, which a template escapes. `Markup` is HTML that a template has made.
 The CSS keeps line breaks in messages, so these templates must not add any.
@@ -11,18 +11,22 @@ from markupsafe import Markup
 
 from statelab.markup import template
 from statelab.run.model import Call, Item, State
-from statelab.strategies.messages import calls_of, content_of
+from statelab.strategies.messages import Message, calls_of, content_of
 from statelab.words import counted
 
 MAX_CHARACTERS = 20_000  # of one text, when it is expanded
+LIST_ALL = "List everything"
 
 _HIGHLIGHTED = template(
     "{% for part in parts %}{% if loop.index is even %}<mark>{{ part }}</mark>"
     "{% else %}{{ part }}{% endif %}{% endfor %}"
 )
-_COLLAPSED = template("<details><summary>{{ summary }}</summary><div>{{ content | join }}</div></details>")
+_COLLAPSED = template(
+    '<details{{ " open" if is_open }}><summary>{{ summary }}</summary><div>{{ content | join }}</div></details>'
+)
 _LABEL = template('<span class="sl-label sl-{{ style }}">{{ words }}</span>')
 _NOTE = template('<p class="sl-quiet">{{ words }}</p>')
+_MORE = template('<p class="sl-quiet sl-more">And {{ words }}: press “{{ button }}”, below.</p>')
 _LIST = template("<ul>{% for row in rows %}<li>{{ row }}</li>{% endfor %}</ul>")
 _ENTRY = template("{% if label %}{{ label }} {% endif %}<b>{{ name }}</b> {{ value }}")
 
@@ -33,28 +37,37 @@ def highlighted(text: str, search: str) -> str:
     return _HIGHLIGHTED(parts=parts) if len(parts) > 1 else text
 
 
-def expandable(text: str, search: str = "", preview_length: int = 160) -> str:
+def expandable(text: str, search: str = "", preview_length: int = 160, most: int = MAX_CHARACTERS) -> str:
     """A long text as a preview that expands on a click. The preview includes the first match of `search`."""
     if len(text) <= preview_length:
         return highlighted(text, search)
     match = text.lower().find(search.lower())
     start = match - preview_length // 3 if match + len(search) > preview_length else 0
     preview = ("…" if start else "") + text[start : start + preview_length] + "…"
-    rest = f" … and {len(text) - MAX_CHARACTERS:,} more characters." if len(text) > MAX_CHARACTERS else ""
-    return collapsed(highlighted(preview, search), highlighted(text[:MAX_CHARACTERS], search), rest)
+    rest = f" … and {len(text) - most:,} more characters." if len(text) > most else ""
+    return collapsed(highlighted(preview, search), highlighted(text[:most], search), rest)
 
 
-def collapsed(summary: str, *content: str) -> Markup:
-    return _COLLAPSED(summary=summary, content=content)
+def collapsed(summary: str, *content: str, is_open: bool = False) -> Markup:
+    return _COLLAPSED(summary=summary, content=content, is_open=is_open)
 
 
 def label(words: str, style: str | None = None) -> Markup:
-    """A coloured badge. `style` names its colour in inspector.css, and defaults to the words."""
+    """A coloured badge. `style` names its colour in widgets.css, and defaults to the words."""
     return _LABEL(words=words, style=style or words)
 
 
 def note(words: str) -> Markup:
     return _NOTE(words=words)
+
+
+def more(number: int, noun: str) -> Markup:
+    """A note at the end of a list that was cut short. While there is one, the inspector offers `LIST_ALL`."""
+    return _MORE(words=counted(number, f"more {noun}"), button=LIST_ALL)
+
+
+def is_cut_short(html: str) -> bool:
+    return 'class="sl-quiet sl-more"' in html  # a user's text cannot match, because its quotes are escaped
 
 
 def plain_list(rows: Iterable[str]) -> Markup:
@@ -67,12 +80,16 @@ def entry(name: str | None, value: str, label: str = "") -> Markup:
 
 
 def message_text(item: Item) -> str:
+    return text_and_calls(item.body)
+
+
+def text_and_calls(message: Message) -> str:
     """A message's text, then the type of each part that is not text, then its tool calls."""
-    content = item.body.get("content")
+    content = message.get("content")
     parts = content if isinstance(content, list) else []
     others = [f"[{part.get('type')}]" for part in parts if isinstance(part, dict) and "text" not in part]
-    calls = [f"→ {call['function']['name']}({call['function']['arguments']})" for call in calls_of(item.body)]
-    return "\n".join(filter(None, [content_of(item.body), *others, *calls]))
+    calls = [f"→ {call['function']['name']}({call['function']['arguments']})" for call in calls_of(message)]
+    return "\n".join(filter(None, [content_of(message), *others, *calls]))
 
 
 def size_of(messages: Call | State) -> str:

@@ -1,6 +1,7 @@
 """The heading of a step: where in the thread it is, and any gap, fork, pause or error."""
 
 import json
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from markupsafe import Markup
@@ -39,15 +40,22 @@ def heading(thread: IndexedThread, index: int, search: str = "") -> Markup:
         steps=len(thread.steps),
         what=_step_name(thread, index),
         user_id=invocation.user_id,
-        stored=thread.stored_after.get(invocation) if invocation.checkpointed else None,
+        stored=thread.stored_after.get(invocation)
+        if invocation.checkpointed and thread.run.has.stored_bytes
+        else None,
         notices=_notices(thread, index, search),
     )
 
 
 def _step_name(thread: IndexedThread, index: int) -> str:
     step = thread.steps[index]
+    if step.call and not step.call.was_sent:
+        return "the end of the conversation"
     if step.call:
-        return "a model call" if step.call.node in (None, "model") else f"a model call by {step.call.node}"
+        calls = thread.agents_calls[step.turn] if step.agents_call else []
+        number = f"model call {bisect_left(calls, index) + 1:,} of {len(calls):,} in this turn"
+        name = number if len(calls) > 1 else "a model call"
+        return name if step.call.node in (None, "model") else f"{name}, by {step.call.node}"
     if step.state and step.state.next_node:
         return f"before the node {step.state.next_node}"
     return "the invocation's end" if thread.ends_invocation(index) else "the invocation's start"

@@ -15,16 +15,22 @@ from statelab.views.inspector.fragments import (
     highlighted,
     label,
     message_text,
+    more,
     note,
     plain_list,
     size_of,
 )
-from statelab.words import counted, serialized
+from statelab.views.inspector.memo import MEMO_FIELD, described
+from statelab.words import serialized
 
 _MAX_CHANGES, _MAX_MESSAGES, _MAX_VALUES = 4, 30, 40
 _TITLES = ("State", "Config", "Context", "Store")
 _TITLES_BY_FRAMEWORK: dict[str | None, tuple[str, ...]] = {
     "agno": ("State: the session", "Config", "Context: dependencies", "Store: user memories"),
+}
+_NO_STATE = {  # by whether the run has the real requests
+    True: "a trace, or a run recorded at the model's endpoint, has only the model calls",
+    False: "a transcript or a log has only the messages",
 }
 _WRITE_LABELS = {"put": label("written", "added"), "delete": label("deleted", "removed")}
 
@@ -44,25 +50,29 @@ _PATH = template(
 )
 
 
-def panels(history: MessageHistory, index: int, search: str = "") -> Markup:
-    if not history.run.has.states:
-        return note(
-            "State, config, context and store are not visible: this run was recorded at the model's endpoint."
-        )
+def panels(history: MessageHistory, index: int, search: str = "", whole: bool = False) -> Markup:
+    """With `whole`, no list is cut short."""
+    has = history.run.has
+    if not has.states:
+        return note(f"State, config, context and store cannot be shown: {_NO_STATE[has.requests]}.")
     step = history.steps[index]
     before = history.steps[index - 1] if index else None
     now, previous = step.invocation, (before or step).invocation
     contents = [
-        _state(history, index, search),
+        _state(history, index, search, whole),
         _arguments(now.config, previous.config, search),
         _arguments(now.context, previous.context, search),
-        _store(history, step, before, search),
+        _store(history, step, before, search, whole),
     ]
+    if not has.context:
+        unknown = note("Unknown: this source does not have it.")
+        part = note("Only what was saved with the state:") + contents[1]
+        contents[1:] = part if now.config else unknown, unknown, unknown
     titles = _TITLES_BY_FRAMEWORK.get(history.run.framework, _TITLES)
     return _PANELS(panels=zip(titles, contents, strict=True))
 
 
-def _state(history: MessageHistory, index: int, search: str) -> Markup:
+def _state(history: MessageHistory, index: int, search: str, whole: bool) -> Markup:
     run, steps = history.run, history.steps
     if not (state := steps[index].state):
         return note("No state was recorded at this step.")
@@ -72,13 +82,23 @@ def _state(history: MessageHistory, index: int, search: str) -> Markup:
         change = run.lists.change(before.id if before else None, state.id)
         for word, ids in (("removed", change.removed), ("added", change.inserted + change.appended)):
             changed = [run.items[id_] for id_ in ids if run.items[id_].kind != "field"]
-            rows += [_message(item, search, label(word)) for item in changed[:_MAX_CHANGES]]
-            if (more := len(changed) - _MAX_CHANGES) > 0:
-                rows.append(label(word) + f" and {counted(more, 'more message')}")
-    rows += _value_rows(run.fields(state), run.fields(before) if before else {}, search)
-    newest = [_message(run.items[id_], search) for id_ in run.message_ids(state)[-_MAX_MESSAGES:]]
-    limit = note(f"The newest {_MAX_MESSAGES}:") if state.message_count > _MAX_MESSAGES else ""
-    return collapsed(size_of(state), limit, plain_list(newest)) + plain_list(rows)
+            # The message with the value comes first, so that a long list is not cut before it.
+            changed.sort(key=lambda item: search.lower() not in item.text.lower())
+            shown = changed if whole else changed[:_MAX_CHANGES]
+            rows += [_message(item, search, label(word)) for item in shown]
+            if len(shown) < len(changed):
+                rows.append(more(len(changed) - len(shown), f"{word} message"))
+    fields, earlier = run.fields(state), run.fields(before) if before else {}
+    memo_rows = []
+    if isinstance(fields.get(MEMO_FIELD), dict):
+        memo, old = fields.pop(MEMO_FIELD), earlier.pop(MEMO_FIELD, None)
+        mark = "" if memo == old else label("changed" if old else "added")
+        memo_rows.append(entry(MEMO_FIELD, described(memo, search), mark))
+    rows += _value_rows(fields, earlier, search) + memo_rows
+    ids = run.message_ids(state)
+    newest = [_message(run.items[id_], search) for id_ in (ids if whole else ids[-_MAX_MESSAGES:])]
+    rest = more(len(ids) - len(newest), "earlier message") if len(newest) < len(ids) else ""
+    return collapsed(size_of(state), plain_list(newest), rest, is_open=whole) + plain_list(rows)
 
 
 def _message(item: Item, search: str, change: str = "") -> Markup:
@@ -122,7 +142,7 @@ def _arguments(now: Any, before: Any, search: str) -> Markup:
     return plain_list(rows) if rows else note("None was given.")
 
 
-def _store(history: MessageHistory, step: Step, before: Step | None, search: str) -> Markup:
+def _store(history: MessageHistory, step: Step, before: Step | None, search: str, whole: bool) -> Markup:
     """The items that the run has read or written so far, in the namespaces that this thread uses."""
     namespaces = {op.namespace for each in history.thread.invocations for op in each.store_ops}
     first_new = before.store_ops_done if before and before.invocation is step.invocation else 0
@@ -142,8 +162,7 @@ def _store(history: MessageHistory, step: Step, before: Step | None, search: str
     if not items:
         return note("Nothing read or written yet.")
     rows = []
-    for path, (change, value) in reversed(list(items.items())[-_MAX_VALUES:]):
+    for path, (change, value) in reversed(list(items.items())[0 if whole else -_MAX_VALUES :]):
         name = _PATH(parts=[highlighted(part, search) for part in path], separator="/")
         rows.append(entry(name, "" if value is None else expandable(serialized(value), search, 80), change))
-    more = len(items) - len(rows)
-    return plain_list(rows) + (note(f"And {more:,} more.") if more else "")
+    return plain_list(rows) + (more(len(items) - len(rows), "item") if len(rows) < len(items) else "")

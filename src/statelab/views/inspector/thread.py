@@ -1,5 +1,6 @@
 """One thread of a run, with the lookups that the inspector needs at every step."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate, takewhile
@@ -21,7 +22,11 @@ class IndexedThread:
         self.turns: dict[int, list[int]] = defaultdict(list)  # the indexes of each turn's steps
         for index, step in enumerate(self.steps):
             self.turns[step.turn].append(index)
-        self.calls = [index for index, step in enumerate(self.steps) if step.call]
+        self.calls = [index for index, step in enumerate(self.steps) if step.call and step.call.was_sent]
+        self.agents_calls: dict[int, list[int]] = defaultdict(list)  # by turn. No summarizer's call is one
+        for index in self.calls:
+            if self.steps[index].agents_call:
+                self.agents_calls[self.steps[index].turn].append(index)
 
     def ends_invocation(self, index: int) -> bool:
         is_last = index + 1 == len(self.steps)
@@ -49,10 +54,9 @@ class IndexedThread:
         mine, theirs = self.turns.get(step.turn), other.turns[step.turn]
         if not mine:
             return None
-        if step.agents_call:
-            theirs = [at for at in theirs if other.steps[at].agents_call]
-            mine = [at for at in mine if self.steps[at].agents_call] or mine
-        return mine[-1] if index == theirs[-1] else mine[min(theirs.index(index), len(mine) - 1)]
+        if step.agents_call and step.agents_call.was_sent:
+            theirs, mine = other.agents_calls[step.turn], self.agents_calls[step.turn] or mine
+        return mine[-1] if index == theirs[-1] else mine[min(bisect_left(theirs, index), len(mine) - 1)]
 
 
 def longest(threads: list[IndexedThread]) -> IndexedThread:
