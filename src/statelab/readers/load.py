@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,12 @@ from statelab.conversation import Conversation
 from statelab.database.queries import run_exists, run_names
 from statelab.errors import StatelabError, without_passwords
 from statelab.readers.builder import located
-from statelab.readers.checkpointers import read_threads
+from statelab.readers.databases.agno_history import run_of_sessions
+from statelab.readers.databases.opening import is_database, names_of, opened
+from statelab.readers.databases.store import read_threads
 from statelab.readers.documents import Loaded, read_document
 from statelab.readers.files import read_file
+from statelab.readers.formats.agno import Session
 from statelab.readers.public import DATA_SETS, fetch
 from statelab.readers.recorded import read_run
 from statelab.readers.runs import conversations_of
@@ -37,7 +41,7 @@ def load(source: Any, *, thread_id: str | None = None, encoding: str | None = No
     A source is one of these:
     - the path of a transcript, a trace, an agent's log or a database
     - the name of a sample, a public data set or a recorded run
-    - a checkpointer, an agent that has one, or an Agno session
+    - a Postgres URL, a checkpointer, an Agno db, an agent that has one of those, or an Agno session
     - a list of messages
 
     `thread_id` picks one conversation. `encoding` is for a text file that is not Unicode, such as "cp1252".
@@ -45,8 +49,11 @@ def load(source: Any, *, thread_id: str | None = None, encoding: str | None = No
     """
     label, loaded = _read(source, thread_id, encoding)
     if isinstance(loaded, Run):
-        return _checked(label, conversations_of(loaded), thread_id, loaded.skipped)
-    return _checked(label, loaded, thread_id, Counter())
+        with located(label):
+            found = conversations_of(loaded)
+        return _checked(label, found, thread_id, loaded.skipped)
+    found = [each.conversation() if isinstance(each, Session) else each for each in loaded]
+    return _checked(label, found, thread_id, Counter())
 
 
 def load_run(source: Any, thread_id: str | None = None, encoding: str | None = None) -> Run:
@@ -56,20 +63,37 @@ def load_run(source: Any, thread_id: str | None = None, encoding: str | None = N
     if run_exists(source) and not os.path.isfile(source):  # here a run comes before a sample of the same name
         return read_run(source).only(thread_id)
     label, loaded = _read(source, thread_id, encoding)
+    if not isinstance(loaded, Run) and loaded and all(isinstance(each, Session) for each in loaded):
+        wanted = [each for each in loaded if isinstance(each, Session) and _is_wanted(each, thread_id)]
+        with located(label):
+            run = run_of_sessions(_run_name(source, wanted), wanted)
+        if run.threads:
+            _warn(label, run.skipped)
+            return run
     if isinstance(loaded, Run):
         _warn(label, loaded.skipped)
         return loaded.only(thread_id)
     found = _checked(label, loaded, thread_id, Counter())
+    return run_of(_run_name(source, found), found)
+
+
+def _run_name(source: Any, found: Sequence[Conversation]) -> str:
+    if is_database(source):
+        return names_of(source).name
     if isinstance(source, str | os.PathLike):
-        return run_of(Path(source).name, found)
-    return run_of(found[0].id if len(found) == 1 else "conversations", found)
+        return Path(source).name
+    return found[0].id if len(found) == 1 else "conversations"
+
+
+def _is_wanted(conversation: Conversation, thread_id: str | None) -> bool:
+    return thread_id is None or conversation.id == str(thread_id)
 
 
 def _checked(
     label: str, found: list[Conversation], thread_id: str | None, skipped: Counter[str]
 ) -> list[Conversation]:
     """The wanted conversations that are not empty, each with an id of its own."""
-    found = [each for each in found if thread_id is None or each.id == str(thread_id)]
+    found = [each for each in found if _is_wanted(each, thread_id)]
     kept = [each for each in found if any(message["role"] not in SYSTEM_ROLES for message in each.messages)]
     if not kept:
         missing = (
@@ -96,10 +120,12 @@ def _warn(label: str, skipped: Counter[str]) -> None:
 
 def _read(source: Any, thread_id: str | None, encoding: str | None) -> tuple[str, Loaded]:
     """What is in the source, and the source's name for errors and warnings."""
+    if is_database(source):
+        label, name = names_of(source)
+        with located(label), opened(source) as stores:
+            return label, read_threads(stores, thread_id, name)
     if isinstance(source, str | os.PathLike):
         return str(source), _read_named(source, thread_id, encoding)
-    if hasattr(source, "checkpointer") or hasattr(source, "get_tuple"):  # a LangGraph agent or checkpointer
-        return "The checkpointer", read_threads(source, thread_id)
     items = [source] if isinstance(source, Conversation) or hasattr(source, "session_id") else source
     if isinstance(items, list | tuple):
         if items and all(isinstance(item, Conversation) for item in items):
@@ -107,7 +133,7 @@ def _read(source: Any, thread_id: str | None, encoding: str | None) -> tuple[str
         items = [item.to_dict() if hasattr(item, "to_dict") else item for item in items]  # Agno's objects
     elif not isinstance(items, dict):
         raise StatelabError(
-            f"load() takes a path, a name, a checkpointer, an Agno session or messages, not {type(source).__name__}."
+            f"load() takes a path, a name, a checkpointer, a db, a session or messages, not {type(source).__name__}."
         )
     return "The messages", read_document(items, "messages")
 

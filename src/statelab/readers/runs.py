@@ -5,6 +5,7 @@ from datetime import UTC
 from statelab.conversation import Conversation
 from statelab.readers.builder import Builder
 from statelab.readers.chat import read_messages
+from statelab.run.forks import forks
 from statelab.run.model import Run
 from statelab.run.transcripts import transcript_of
 
@@ -24,6 +25,7 @@ def conversations_of(run: Run) -> list[Conversation]:
                 out.add_details(start, call.model, call.usage, time)
         gaps = {invocation.turn for invocation in thread.invocations if invocation.gaps}
         out.skipped.update(["turn with a gap in its recording"] * len(gaps))
+        out.skipped.update(["earlier branch of a forked thread"] * len(forks(thread)))
         if out.messages:
             found.append(out.conversation(run.name if thread.id is None else thread.id, tools=tools))
     return found

@@ -22,11 +22,16 @@ class RunBuilder:
         self._items: dict[str, Item] = {}
         self._ids: dict[tuple[str, str], str] = {}
         self._lists: list[dict[str, Any]] = []
-        self._last: dict[str, tuple[str, list[str], int]] = {}  # of each series: its id, items and tokens
+        # The last list of each series: its id, its fields' pieces, its messages and their tokens.
+        self._last: dict[str, tuple[str, list[str], list[str], int]] = {}
 
     def start_thread(self, thread_id: str | None) -> None:
         self._threads.append(Thread(thread_id))
         self._last = {}
+
+    def drop_thread(self) -> None:
+        """Leave out the thread that was started last, because the rest of it cannot be read."""
+        self._threads.pop()
 
     def start_invocation(self, kind: str = "input", **details: Any) -> Invocation:
         """An input starts the next turn. A resume or an update belongs to the last one."""
@@ -37,6 +42,9 @@ class RunBuilder:
 
     def message_id(self, message: Message, is_summary: bool = False) -> str:
         return self._id("summary" if is_summary else kind_of(message), message)
+
+    def role_of(self, message_id: str) -> str | None:
+        return self._items[message_id].role
 
     def options_id(self, options: dict[str, Any]) -> str:
         """For a request's settings, with its tool definitions under "tools"."""
@@ -58,30 +66,43 @@ class RunBuilder:
         thread.invocations[-1].calls.append(call)
         thread.add_step(thread.invocations[-1], call)
 
-    def add_state(self, ids: Sequence[str], fields: Mapping[str, Any], next_node: str | None = None) -> None:
-        """`ids` are the state's messages, and `fields` the rest of it, as plain JSON values."""
-        pieces = [
+    def field_ids(self, fields: Mapping[str, Any]) -> list[str]:
+        """For a state's fields other than its messages, as plain JSON values."""
+        return [
             self._id("field", {"field": name, shape: piece})
             for name, value in fields.items()
             for shape, piece in field_pieces(value)
         ]
-        id_, _, tokens = self._add_list("state", [*pieces, *ids], extends_last=False)
-        tokens -= sum(self._items[each].tokens for each in pieces)
-        thread, state = self._threads[-1], State(id_, len(ids), tokens, next_node)
+
+    def add_state(
+        self, ids: Sequence[str], fields: Mapping[str, Any] | list[str], next_node: str | None = None
+    ) -> None:
+        """`ids` are the state's messages. `fields` is the rest of it, as field_ids() takes it or returns it."""
+        pieces = fields if isinstance(fields, list) else self.field_ids(fields)
+        id_, length, tokens = self._add_list("state", ids, extends_last=False, pieces=pieces)
+        thread, state = self._threads[-1], State(id_, length, tokens, next_node)
         thread.invocations[-1].states.append(state)
         thread.add_step(thread.invocations[-1], state)
 
-    def _add_list(self, series: str, ids: Sequence[str], extends_last: bool) -> tuple[str, int, int]:
-        parent_id, whole, tokens = self._last.get(series, (None, [], 0))
+    def _add_list(
+        self, series: str, ids: Sequence[str], extends_last: bool, pieces: Sequence[str] = ()
+    ) -> tuple[str, int, int]:
+        """A list is the pieces of a state's fields, then messages. The length and tokens are the messages'."""
+        parent_id, old_pieces, whole, tokens = self._last.get(series, (None, [], [], 0))
         ops: Ops
-        if extends_last and whole:
-            ops = [[0, len(whole)], *ids]
-            whole += ids
+        if whole and (extends_last or ids[: len(whole)] == whole):
+            new = ids if extends_last else ids[len(whole) :]
+            ops = [[0, len(whole)], *new]
+            whole += new
         else:
-            ops, whole, tokens = diff(whole, list(ids)), list(ids), 0
-        tokens += sum(self._items[each].tokens for each in ids)
+            ops, whole, tokens, new = diff(whole, list(ids)), list(ids), 0, ids
+        tokens += sum(self._items[each].tokens for each in new)
+        # The two parts are compared apart, so that a field which changes does not make the messages slow.
+        shift = len(old_pieces)
+        ops = [op if isinstance(op, str) else [op[0] + shift, op[1] + shift] for op in ops]
+        ops = diff(old_pieces, list(pieces)) + ops
         self._lists.append({"id": (id_ := f"list-{len(self._lists)}"), "parent_id": parent_id, "ops": ops})
-        self._last[series] = id_, whole, tokens
+        self._last[series] = id_, list(pieces), whole, tokens
         return id_, len(whole), tokens
 
     def run(self) -> Run:

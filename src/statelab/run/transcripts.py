@@ -7,8 +7,9 @@ from datetime import datetime, timedelta
 from statelab.conversation import Conversation
 from statelab.run.builder import RunBuilder
 from statelab.run.changes import added_to_state
+from statelab.run.forks import forks
 from statelab.run.history import MessageHistory
-from statelab.run.model import Call, Contents, Run, Thread
+from statelab.run.model import Call, Contents, Invocation, Run, State, Thread
 from statelab.strategies.messages import Message
 from statelab.strategies.turns import turn_numbers
 
@@ -44,7 +45,11 @@ def run_of(name: str, conversations: Sequence[Conversation]) -> Run:
 
 
 def transcript_of(run: Run, thread: Thread) -> Iterator[tuple[Message, Call | None]]:
-    """All that was said on the thread, even if it later left the state. A reply comes with its model call."""
+    """All that was said on the thread, even if it later left the state. A reply comes with its model call.
+
+    Of a thread that forked, it is the branch that leads to the current state.
+    """
+    thread = _current_branch(run, thread)
     history, items = MessageHistory(run, thread), run.items
     in_state = (id_ for _, id_ in added_to_state(run, thread, history.state_changes))
     ids = [id_ for id_ in in_state if items[id_].kind not in ("field", "summary")] or history.said
@@ -58,3 +63,39 @@ def transcript_of(run: Run, thread: Thread) -> Iterator[tuple[Message, Call | No
     for item in map(items.__getitem__, ids):
         calls = calls_by_reply[item.text] if item.role == "assistant" else None
         yield item.body, calls.pop() if calls else None
+
+
+def _current_branch(run: Run, thread: Thread) -> Thread:
+    """The thread with only the steps that led to its newest checkpoint."""
+    if not forks(thread):
+        return thread
+    steps, earlier = thread.steps, list(range(-1, len(thread.steps) - 1))  # the step that each follows
+    for at in range(1, len(steps)):
+        before, now, state = steps[at - 1].invocation, steps[at].invocation, steps[at].state
+        if state and now is not before and _goes_back(before, now):
+            # It begins with a state that the thread had before, and takes the place of that state's steps.
+            same = [n for n in range(at) if _same_messages(run, steps[n].state, state)]
+            first = same[-1] if same else at
+            while first in same and earlier[first] in same:
+                first = earlier[first]
+            earlier[at] = earlier[first]
+    newest = max(thread.invocations, key=lambda each: each.checkpoints[-1].id if each.checkpoints else "")
+    at, branch = max(n for n, step in enumerate(steps) if step.invocation is newest), []
+    while at >= 0:
+        branch.append(steps[at])
+        at = earlier[at]
+    return Thread(thread.id, thread.invocations, branch[::-1])
+
+
+def _goes_back(before: Invocation, now: Invocation) -> bool:
+    """Whether an invocation went on from some other checkpoint than the last of the one before it."""
+    if not (before.checkpoints and now.checkpoints):
+        return False
+    parent_id = now.checkpoints[0].parent_id
+    return parent_id != before.checkpoints[-1].id and (parent_id is not None or now.overlaps(before))
+
+
+def _same_messages(run: Run, one: State | None, other: State) -> bool:
+    if one is None or (one.message_count, one.tokens) != (other.message_count, other.tokens):
+        return False
+    return run.message_ids(one) == run.message_ids(other)

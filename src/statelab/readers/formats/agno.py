@@ -1,37 +1,102 @@
-"""An Agno session."""
+"""An Agno session: an agent's, a team's or a workflow's, as Agno 1, 2 or 3 saves it."""
 
-from copy import deepcopy
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from statelab.conversation import Conversation
-from statelab.readers.builder import Builder
 from statelab.readers.chat import read_messages
 from statelab.readers.labels import builder_for, labelled
+from statelab.strategies.messages import SYSTEM_ROLES
+from statelab.words import serialized
+
+Fields = dict[str, Any]
+
+NOT_IN_HISTORY = (
+    "PAUSED",
+    "CANCELLED",
+    "ERROR",
+    "REGENERATED",
+)  # Agno sends no later run these runs' messages
 
 
-def recognises(entry: dict[str, Any]) -> bool:
-    return "session_id" in entry and isinstance(entry.get("runs", False), list | None)
+@dataclass(frozen=True, repr=False)
+class Session(Conversation):
+    """A session's conversation, with the session itself, which also shows its runs' users, endings and sizes."""
+
+    saved: Fields = field(default_factory=dict)
+
+    def conversation(self) -> Conversation:
+        return Conversation(**{each.name: getattr(self, each.name) for each in fields(Conversation)})
 
 
-def read(entry: dict[str, Any], name: str) -> Conversation:
-    out = builder_for(entry)
-    read_messages(out, _messages(entry, out))
-    return labelled(out, entry, name)
+def recognises(entry: Fields) -> bool:
+    is_agno_1 = isinstance(entry.get("memory"), dict) and "runs" in entry["memory"]
+    return "session_id" in entry and (is_agno_1 or isinstance(entry.get("runs", False), list | None))
 
 
-def _messages(session: dict[str, Any], out: Builder) -> list[dict[str, Any]]:
-    """A session's messages, once each, as Agno itself would give them as history."""
-    from agno.session import AgentSession
+def read(entry: Fields, name: str) -> Session:
+    """The messages, once each, as Agno itself would give them as history."""
+    out, messages, has_prompt = builder_for(entry), [], False
+    for run in runs_of(entry):
+        own = [message for message in messages_of(run) if not message.get("from_history")]
+        said = [message for message in own if message["role"] not in SYSTEM_ROLES]
+        if run.get("parent_run_id"):
+            continue
+        if status_of(run) in NOT_IN_HISTORY:
+            out.skipped["message of a run that did not complete"] += len(said)
+            continue
+        messages += said if has_prompt else own
+        has_prompt = has_prompt or len(own) > len(said)
+        out.model = run["model"] if isinstance(run.get("model"), str) else out.model
+    if inner := inner_runs(entry):
+        out.skipped["run of a team's member or a workflow's step"] += inner
+    read_messages(out, messages)
+    return Session(**vars(labelled(out, entry, name)), saved=entry)
 
-    runs = [run for run in session["runs"] or () if not run.get("parent_run_id")]
-    saved = sum(
-        m.get("role") != "system" and not m.get("from_history") for r in runs for m in r.get("messages") or ()
-    )
-    # Agno takes only the runs that say whose they are, and an export may not.
-    owned = [deepcopy(run) if "team_id" in run else {"agent_id": "agent", **deepcopy(run)} for run in runs]
-    loaded = AgentSession.from_dict({"session_id": session["session_id"], "runs": owned})
-    messages = [message.to_dict() for message in loaded.get_messages()] if loaded else []
-    out.model = next((run["model"] for run in reversed(runs) if isinstance(run.get("model"), str)), None)
-    if missing := saved - sum(message["role"] != "system" for message in messages):
-        out.skipped["message of a run that did not complete"] += missing
-    return messages
+
+def runs_of(session: Fields) -> list[Fields]:
+    """Agno 1 keeps them in `memory`, and at first wrapped each one's output in `response`."""
+    runs = session.get("runs") or (session.get("memory") or {}).get("runs") or ()
+    return [run | run["response"] if isinstance(run.get("response"), dict) else run for run in runs]
+
+
+def inner_runs(session: Fields) -> int:
+    """How many runs a team's members or a workflow's steps made. Each has a conversation of its own."""
+    found = set()
+    for run in runs_of(session):
+        inner = [*(run.get("member_responses") or ()), *(run.get("step_executor_runs") or ())]
+        found |= {each.get("run_id") or id(each) for each in inner + [run] * bool(run.get("parent_run_id"))}
+    return len(found)
+
+
+def status_of(run: Fields) -> str:
+    status = run.get("status") or "COMPLETED"
+    return str(getattr(status, "value", status)).upper()
+
+
+def messages_of(run: Fields) -> list[Fields]:
+    """The run's messages, with any copies of its history. A workflow's run has only its input and its output."""
+    if run.get("workflow_id") and not (run.get("messages") or run.get("agent_id") or run.get("team_id")):
+        ends = ("user", run.get("input")), ("assistant", run.get("content"))
+        time = run.get("created_at")
+        return [
+            {"role": role, "content": serialized(text), "created_at": time} for role, text in ends if text
+        ]
+    messages = run.get("messages") or []
+    if "response" in run and not any("from_history" in message for message in messages):
+        # Early releases did not mark the copies. They come before the run's own user message.
+        start = max((at for at, message in enumerate(messages) if message["role"] == "user"), default=0)
+        messages = [
+            message | {"from_history": at < start and message["role"] not in SYSTEM_ROLES}
+            for at, message in enumerate(messages)
+        ]
+    # The Responses API gives a call two ids. Agno 2 answers its `call_id`, and Agno 3 its `id`.
+    answered = {message.get("tool_call_id") for message in messages} - {None}
+    return [_with_answered_ids(message, answered) for message in messages]
+
+
+def _with_answered_ids(message: Fields, answered: set[str]) -> Fields:
+    if not (calls := message.get("tool_calls")):
+        return message
+    calls = [call | {"id": call["call_id"]} if call.get("call_id") in answered else call for call in calls]
+    return message | {"tool_calls": calls}
