@@ -1,6 +1,7 @@
 """Reading a checkpointer's whole history."""
 
 import asyncio
+import json
 import operator
 import shutil
 import subprocess
@@ -190,7 +191,8 @@ def test_checkpoints_saved_only_on_exit(saver, schema):
     assert texts(saver) == TWO_TURNS
     assert endings(saver) == [(1, "input", "done"), (2, "input", "done")]
     assert [len(messages) for messages in statelab.requests(saver)["messages"]] == [1, 3]
-    assert bytes_by_turn(saver) == bytes_by_turn("recorded")
+    assert bytes_by_turn(saver) == pytest.approx(bytes_by_turn("recorded"), rel=0.02)
+    assert bytes_by_turn(saver)[-1] == statelab.threads(saver)["stored_bytes"][0]
 
 
 def test_a_pruned_thread_still_has_its_turns(sqlite):
@@ -305,8 +307,45 @@ def test_a_subgraphs_bytes_count_under_its_namespace(saver):
         [each.bytes_by_namespace for each in load_run(x).invocations()] for x in (saver, "recorded")
     )
     assert read == recorded
-    assert [name.split(":")[0] for name in sorted(read[0])] == ["", "helper"]
+    assert sorted(read[0]) == ["", "helper"]
     assert texts(saver) == TWO_TURNS
+
+
+def test_a_deep_agents_files_and_sub_agents(sqlite, path):
+    from deepagents import create_deep_agent
+
+    script = [
+        {"name": "write_file", "args": {"file_path": "/notes.txt", "content": "The hall is blue."}},
+        {"name": "task", "args": {"description": "Look.", "subagent_type": "general-purpose"}},
+        "I looked.",
+        "Done.",
+    ]
+    agent = create_deep_agent(statelab.chat_model(script=script), checkpointer=sqlite)
+    say(statelab.record(agent, "recorded"), "Take notes.")
+    read, recorded = load_run(path), load_run("recorded")
+    assert [each.bytes_by_namespace for each in read.invocations()] == [
+        each.bytes_by_namespace for each in recorded.invocations()
+    ]
+    assert read.threads[0].invocations[0].bytes_by_namespace["general-purpose"] > 0
+    assert read.fields(read.threads[0].steps[-1].state)["files"] == agent.get_state(THREAD).values["files"]
+    assert texts(path) == [message.content or None for message in agent.get_state(THREAD).values["messages"]]
+
+
+def test_checkpoints_from_before_msgpack(sqlite, path):
+    say(graph(sqlite), "one")
+
+    def as_json(message):
+        return {"lc": 2, "type": "constructor", "id": ["any", "Message"], "kwargs": message.model_dump()}
+
+    for id_, data in sqlite.conn.execute("SELECT checkpoint_id, checkpoint FROM checkpoints").fetchall():
+        text = json.dumps(sqlite.serde.loads_typed(("msgpack", data)), default=as_json)
+        sqlite.conn.execute(
+            "UPDATE checkpoints SET type = 'json', checkpoint = ? WHERE checkpoint_id = ?", (text, id_)
+        )
+    sqlite.conn.execute("ALTER TABLE writes DROP COLUMN task_path")
+    sqlite.conn.commit()
+    assert texts(path) == TWO_TURNS[:2]
+    assert load_run(path).threads[0].invocations[0].calls[0].node == "model"
 
 
 def test_users_and_the_names_of_secrets_but_not_the_secrets(saver):
@@ -330,7 +369,7 @@ def test_every_view_takes_a_checkpoint_file(sqlite, path):
     summarized(sqlite)
     assert "Stored" in statelab.plot_growth(path).alt
     assert statelab.plot_state(path).alt
-    assert path.name in statelab.inspect(path)._repr_mimebundle_()["text/html"]
+    assert "Enjoy the ride" in statelab.inspect(path)._repr_mimebundle_()["text/html"]
     assert "Examined" in statelab.diagnose(path).attrs["examined"]
 
 

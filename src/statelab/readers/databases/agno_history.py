@@ -128,7 +128,10 @@ class _SessionWriter:
                 continue
             said.append(ids[at])
             if message["role"] == "assistant":
-                details: Fields = {"usage": usage_in(message), "started_at": utc_time(message.get("created_at"))}
+                details: Fields = {
+                    "usage": usage_in(message),
+                    "started_at": utc_time(message.get("created_at")),
+                }
                 self._builder.add_call(opening + ids[prompt:at], reply_id=ids[at], model=model, **details)
         if invocation.error and said and messages[-1]["role"] != "assistant":
             self._builder.add_call(opening + ids[prompt:], model=model, error=invocation.error)

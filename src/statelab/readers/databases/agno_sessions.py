@@ -32,13 +32,19 @@ def session_tables(db: Database) -> dict[str, list[str]]:
     usual = {
         name: name.replace('"agno_sessions"', '"agno"')[:-1] + '_runs"'
         for name, columns in db.tables.items()
-        if "session_id" in columns and "run_id" not in columns and columns & {"session_type", "memory"}
+        if _holds_sessions(columns)
     }
     others = [name for name in runs if name not in usual.values()]
     return {
         name: [] if "memory" in db.tables[name] else [own] if own in runs else others
         for name, own in usual.items()
     }
+
+
+def _holds_sessions(columns: set[str]) -> bool:
+    is_agno_1 = "memory" in columns and columns & {"agent_id", "team_id", "workflow_id"}
+    is_later = "session_type" in columns and columns & {"session_data", "runs"}
+    return "session_id" in columns and "run_id" not in columns and bool(is_agno_1 or is_later)
 
 
 @contextmanager

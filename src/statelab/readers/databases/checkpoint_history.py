@@ -4,12 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
+from statelab.database.secrets import Redactor
 from statelab.readers.databases.checkpoint_states import START, Moment, MomentReader
 from statelab.readers.databases.saved import Saved
 from statelab.run.builder import RunBuilder
 from statelab.run.model import Checkpoint, Invocation
 
+_AGENT_NAME = "lc_agent_name"
 _UNKNOWN_NODE = "(not saved)"
 _PROVIDER_ERROR = re.compile(r"Error code: \d{3}|^\w*(ContextOverflow|BadRequest|RateLimit)\w*\(")
 
@@ -27,19 +30,28 @@ class _Chain:
 
 def add_thread(builder: RunBuilder, thread_id: str, checkpoints: Iterable[Saved]) -> None:
     """Everything is decoded before the thread is added, so a damaged one adds nothing."""
-    reader, moments, early = MomentReader(builder), list[Moment](), Counter[str]()
+    reader, moments, others = MomentReader(builder), list[Moment](), []
     for saved in checkpoints:
-        if saved.checkpoint is not None:
-            moments.append(reader.read(saved))
+        if saved.checkpoint is None:
+            others.append((max(len(moments) - 1, 0), saved))
         else:
-            (moments[-1].later_bytes if moments else early)[saved.namespace] += saved.size
-    if not (chains := _chains(moments)):
+            moments.append(reader.read(saved))
+    if not moments:
         builder.skipped["thread with only a subgraph's checkpoints"] += 1
         return
-    chains[0].bytes += early
+    for at, saved in others:
+        moments[at].later_bytes[_agent(saved, moments[at].settings.get(_AGENT_NAME))] += saved.size
+    chains = _chains(moments)
     builder.start_thread(thread_id)
     for chain in chains:
         _Writer(builder, chain).write()
+
+
+def _agent(saved: Saved, outer_name: Any) -> str:
+    """A subgraph's own name, or else the path of its nodes, as the `saves` view has it. "" is the outer graph."""
+    if saved.namespace and (name := saved.metadata.get(_AGENT_NAME)) not in (None, outer_name):
+        return Redactor().text(str(name))
+    return "/".join(part.partition(":")[0] for part in saved.namespace.split("|") if not part.isdigit())
 
 
 def _skips_steps(parent: Moment | None, moment: Moment) -> bool:
@@ -68,14 +80,12 @@ def _chains(moments: list[Moment]) -> list[_Chain]:
         parent, chain = known.get(moment.parent_id, (None, None))
         kind = _kind_started(parent, moment)
         if kind or chain is None or chain.moments[-1] is not parent:
-            chains.append(
-                chain := _Chain(kind or "resume", parent, rival=continued_by.get(parent))
-            )
+            chains.append(chain := _Chain(kind or "resume", parent, rival=continued_by.get(parent)))
         chain.moments.append(moment)
         chain.bytes[""] += moment.size
         known[moment.id] = moment, chain
         # What is written after a checkpoint belongs to the invocation that goes on from it.
-        if parent and not (kind == "input" and parent.next_nodes):
+        if parent and not (kind == "input" and parent.has_work_left):
             continued_by.setdefault(parent, chain)
     for moment, chain in known.values():
         continued_by.get(moment, chain).bytes.update(moment.later_bytes)
@@ -163,7 +173,7 @@ class _Writer:
                 )
         elif last.waiting is not None:
             invocation.status, invocation.waiting = "interrupted", last.waiting or None
-        elif last.next_nodes:
+        elif last.has_work_left:
             invocation.status = "unfinished"
 
 

@@ -44,13 +44,14 @@ class Moment:
     message_count: int
     field_ids: list[str]
     replies: list[Reply]  # those that no earlier checkpoint has
-    next_nodes: list[str]
+    next_nodes: list[str]  # first those that then changed the messages
+    has_work_left: bool
     input_version: Any  # changes with each input
     resume_versions: dict[str, Any]  # change with each resume
     waiting: list[Any] | None  # what a pause here asks for
     error: str | None
     size: int
-    later_bytes: Counter[str] = field(default_factory=Counter)  # saved in the step that follows, by namespace
+    later_bytes: Counter[str] = field(default_factory=Counter)  # saved in the step that follows, by agent
 
     @property
     def message_ids(self) -> list[str]:
@@ -105,7 +106,8 @@ class MomentReader:
             len(self._ids),
             self._items.fields({name: _plain(value) for name, value in state.items()}),
             replies,
-            self._next_nodes(saved, values),
+            self._writers(saved) + (due := _due_nodes(values)),
+            bool(due),
             checkpoint["channel_versions"].get(START),
             {name: version for name, version in resumed.items() if _is_internal(name)},
             redactor.plain(waiting) if len(stops) > len(errors) else None,
@@ -146,13 +148,17 @@ class MomentReader:
                     replies.append(Reply(len(ids) - 1, usage, model_in(message.response_metadata)))
         return replies
 
-    def _next_nodes(self, saved: Saved, values: dict[str, Any]) -> list[str]:
-        """The nodes that run from this checkpoint, starting with any that then changed the messages."""
-        changed = [write.task_path for write in saved.writes if write.channel in (self._field, _PREVIOUS)]
-        names = [path.removeprefix(_NODE_TASK) for path in changed if path.startswith(_NODE_TASK)]
-        names += [name.removeprefix(_TRIGGER) for name in values if name.startswith(_TRIGGER)]
-        names += [str(send[0]) for send in values.get(_SENDS) or () if isinstance(send, list)]
-        return names + [START] * (START in values)
+    def _writers(self, saved: Saved) -> list[str]:
+        """The nodes that changed the messages in the step after this checkpoint."""
+        paths = (write.task_path for write in saved.writes if write.channel in (self._field, _PREVIOUS))
+        return [path.removeprefix(_NODE_TASK) for path in paths if path.startswith(_NODE_TASK)]
+
+
+def _due_nodes(values: dict[str, Any]) -> list[str]:
+    """The nodes that a checkpoint's values will start."""
+    names = [name.removeprefix(_TRIGGER) for name in values if name.startswith(_TRIGGER)]
+    names += [str(send[0]) for send in values.get(_SENDS) or () if isinstance(send, list)]
+    return names + [START] * (START in values)
 
 
 def _as_list(value: Any) -> list[Any]:

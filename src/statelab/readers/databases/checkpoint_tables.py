@@ -50,7 +50,7 @@ class CheckpointTables(CheckpointStore):
         from statelab.readers.databases.decoding import Decoder
 
         db, decoder = self._db, Decoder(self._serde)
-        query = f"""SELECT checkpoint_ns, checkpoint_id, parent_checkpoint_id, {self._size}
+        query = f"""SELECT checkpoint_ns, checkpoint_id, parent_checkpoint_id, {self._size}, metadata
             FROM checkpoints WHERE thread_id = $1"""
         heads = sorted(db.rows(query, thread_id), key=lambda head: head[1])
         query = f"""SELECT checkpoint_ns, checkpoint_id, coalesce(sum(length({self._value})), 0)
@@ -63,27 +63,25 @@ class CheckpointTables(CheckpointStore):
             contents = self._contents(thread_id, outer, decoder) if outer else {}
             writes = self._writes_after(thread_id, outer, decoder) if outer else {}
             if blobs:
-                blobs.fill([checkpoint for checkpoint, _ in contents.values()])
-            for namespace, id_, parent_id, size in batch:
+                blobs.fill(list(contents.values()))
+            for namespace, id_, parent_id, size, metadata in batch:
+                metadata = metadata if db.is_postgres else json.loads(metadata or "{}")
                 size += blobs.sizes.pop((namespace, id_), 0) if blobs else 0
                 size_of_writes = written.pop((namespace, id_), 0)
                 if namespace:
-                    yield Saved(namespace, size + size_of_writes)
+                    yield Saved(namespace, size + size_of_writes, metadata=metadata)
                 else:
-                    yield Saved("", size, id_, parent_id, *contents[id_], writes.get(id_, ()))
+                    yield Saved("", size, id_, parent_id, contents[id_], metadata, writes.get(id_, ()))
         for (namespace, _), size in (written | (blobs.sizes if blobs else {})).items():
             yield Saved(namespace, size)  # their checkpoint is gone
 
     def _among(self, ids: list[str]) -> str:
         return f"{_OUTER} AND checkpoint_id IN ({', '.join(f'${n + 2}' for n in range(len(ids)))})"
 
-    def _contents(self, thread_id: str, ids: list[str], decoder: "Decoder") -> dict[str, tuple[Any, Any]]:
-        """Each checkpoint and its metadata."""
-        query = f"SELECT checkpoint_id, type, checkpoint, metadata FROM checkpoints WHERE {self._among(ids)}"
+    def _contents(self, thread_id: str, ids: list[str], decoder: "Decoder") -> dict[str, Any]:
+        query = f"SELECT checkpoint_id, type, checkpoint FROM checkpoints WHERE {self._among(ids)}"
         rows = self._db.rows(query, thread_id, *ids)
-        if self._db.is_postgres:
-            return {id_: (checkpoint, metadata) for id_, _, checkpoint, metadata in rows}
-        return {id_: (decoder.decode(kind, data), json.loads(meta or "{}")) for id_, kind, data, meta in rows}
+        return {id_: data if self._db.is_postgres else decoder.decode(kind, data) for id_, kind, data in rows}
 
     def _writes_after(self, thread_id: str, ids: list[str], decoder: "Decoder") -> dict[str, list[Write]]:
         path = "task_path" if self._db.has(self._writes, "task_path") else "''"

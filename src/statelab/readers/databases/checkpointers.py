@@ -45,7 +45,7 @@ def _database_of(saver: Any, stack: ExitStack) -> Database | None:
     if "langgraph.checkpoint.sqlite.aio" in modules:
         stack.enter_context(connections.sqlite_errors())
         return Database(partial(_async_sqlite_rows, saver))
-    if "langgraph.checkpoint.postgres" in modules and hasattr(saver, "UPSERT_CHECKPOINTS_SQL"):
+    if "langgraph.checkpoint.postgres" in modules:
         stack.enter_context(connections.postgres_errors())
         is_pool = hasattr(saver.conn, "getconn")
         return connections.postgres_database(
@@ -153,7 +153,9 @@ class _Memory(CheckpointStore):
                     latest[namespace, channel] = version, decoder.decode(*blob)
                 values[channel] = value = latest[namespace, channel][1]
                 if isinstance(value, TranscriptRef):
-                    entries = saver.transcript_entries.get(transcript := (key, namespace, value.transcript_id), {})
+                    entries = saver.transcript_entries.get(
+                        transcript := (key, namespace, value.transcript_id), {}
+                    )
                     new = range(heads.get(transcript, 0) + 1, value.head + 1)
                     size += sum(len(entries[at][1][1]) for at in new if at in entries)
                     heads[transcript] = max(heads.get(transcript, 0), value.head)
@@ -165,7 +167,9 @@ class _Memory(CheckpointStore):
                 for _, (_, channel, value, path) in sorted(rows.items(), key=lambda row: (row[1][3], row[0]))
             ]
             if namespace:
-                yield Saved(namespace, size + sum(write.size for write in writes))
+                yield Saved(
+                    namespace, size + sum(write.size for write in writes), metadata=decoder.decode(*metadata)
+                )
             else:
                 whole = checkpoint | {"channel_values": values}
                 yield Saved("", size, id_, parent_id, whole, decoder.decode(*metadata), writes)

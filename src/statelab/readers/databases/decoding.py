@@ -11,7 +11,6 @@ from pydantic import SecretStr
 from statelab.database.secrets import Redactor
 from statelab.errors import StatelabError
 
-OVERWRITE = "__overwrite__"  # the key of a write that replaces a field's value
 _MAX_DEPTH = 20  # of objects inside objects
 
 
@@ -89,7 +88,7 @@ def _plain_object(class_name: str, arguments: Any) -> Any:
         case _, {"type": str(), "content": _, "additional_kwargs": _}:
             return as_message(arguments)
         case "Overwrite", {"value": value}:
-            return {OVERWRITE: value}
+            return {"__overwrite__": value}  # the plain form, which LangGraph also takes
         case "SecretStr" | "SecretBytes" | "Secret", _:
             return SecretStr(str(arguments))
         case "UUID", str():

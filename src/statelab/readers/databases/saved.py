@@ -21,7 +21,7 @@ class Write(NamedTuple):
 
 
 class Saved(NamedTuple):
-    """Only the outer graph's checkpoints are decoded. Of a subgraph's, or of stray rows, we take the size."""
+    """Only the outer graph's checkpoints are decoded. Of a subgraph's we take the size and the metadata."""
 
     namespace: str
     size: int
