@@ -55,10 +55,10 @@ def test_every_layout_gives_the_same_messages(load, text, count, encoding):
         ("", "it is empty"),
         ("[]", "no messages"),
         ('{"a": 1}', "expected a list of messages"),
-        (spelt({"messages": CHAT}) + '\n{"messages": [', "line 2, column 15"),
+        ('{\n"messages": [', "line 2, column 14"),
         (
-            spelt([CHAT, [CHAT[0], {"role": "robot", "content": ""}]]),
-            "conversation 2: message 2: the role is 'robot'",
+            spelt([[CHAT[0], {"role": "robot", "content": ""}]] * 2),
+            "conversation 1: message 2: the role is 'robot'",
         ),
         (spelt([CHAT[0], {"role": "assistant", "text": "hi"}]), "message 2: it has no 'content'"),
         (spelt([CHAT[0], {"role": "assistant", "tool_calls": [{}]}]), "message 2: a tool call needs"),

@@ -1,102 +1,118 @@
-"""A message's content blocks, as OpenAI, Anthropic, LangChain and the AI SDK write them."""
+"""Turning content blocks into messages."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
 from statelab.errors import StatelabError
 from statelab.readers.builder import Builder
+from statelab.readers.pieces import (
+    Data,
+    LeftOut,
+    NewStep,
+    Piece,
+    ToolCall,
+    ToolResult,
+    Unknown,
+    pieces_of,
+    result_pieces,
+)
 from statelab.words import serialized
 
-_TEXT = (None, "text", "input_text", "output_text")
-_REASONING = ("thinking", "redacted_thinking", "reasoning")
+# A JSON string that is a whole file: a data URL, the base64 of a PDF, PNG, JPEG, GIF, WAV or zip, or any
+# base64 under a name that the APIs use for a file's bytes.
+_FILE = re.compile(
+    r'(?:(?<=": )|(?<=\[)|(?<=, ))"(?:data:[\w/.+-]{1,100};base64,|JVBERi0|iVBORw0K|/9j/|R0lGOD|UklGR|UEsDB)'
+    r'[\w+/=-]{16,}"|(?:(?<=data": )|(?<=blob": )|(?<=bytes": )|(?<=base64": ))"[\w+/=-]{200,}"',
+    re.ASCII,
+)
 
 
-def _skip(out: Builder, block: dict[str, Any]) -> None:
-    kind = str(block.get("type"))[:30]
-    is_image = "image" in kind or str(block.get("mediaType")).startswith("image")
-    out.skipped["image" if is_image else "reasoning" if kind in _REASONING else f"{kind} block"] += 1
+def _json_text(out: Builder, value: Any) -> str:
+    text, files = _FILE.subn('""', serialized(value))
+    if files:
+        out.skipped["file"] += files
+    return text
 
 
-def _text_in(block: Any) -> str | None:
-    if isinstance(block, str):
-        return block
-    if not isinstance(block, dict):
-        raise StatelabError(f"a part of its content is {block!r:.30}, and not text or an object.")
-    if block.get("type") == "refusal":
-        return str(block["refusal"])
-    if block.get("type") in _TEXT and "text" in block:
-        if not isinstance(block["text"], str):
-            raise StatelabError("the 'text' of a part of its content is not a string.")
-        return block["text"]
-    return None
+def text_of_pieces(out: Builder, pieces: Iterable[Piece]) -> str:
+    """For a tool result or a system prompt. A block of an unknown kind is kept, as JSON."""
+    texts = []
+    for piece in pieces:
+        match piece:
+            case str():
+                texts.append(piece)
+            case LeftOut(kind):
+                out.skipped[kind] += 1
+            case Data(value) | Unknown(_, value):
+                texts.append(_json_text(out, value))
+            case ToolResult(inner):
+                texts.append(text_of_pieces(out, inner))
+            case ToolCall():
+                texts.append(_json_text(out, {"name": piece.name, "arguments": piece.arguments}))
+    return "\n".join(filter(None, texts))
 
 
 def result_text(out: Builder, content: Any) -> str:
     """A tool's output, which may be text, content blocks or any JSON."""
-    typed = (
-        isinstance(content, list) and content and all(isinstance(b, dict) and "type" in b for b in content)
-    )
-    if not (typed and any(block["type"] in _TEXT or "image" in str(block["type"]) for block in content)):
-        return "" if content is None else serialized(content)
-    for block in (block for block in content if _text_in(block) is None):
-        _skip(out, block)
-    return "\n".join(filter(None, map(_text_in, content)))
+    return content if isinstance(content, str) else text_of_pieces(out, result_pieces(content))
 
 
 def read_blocks(out: Builder, role: str, blocks: list[Any], name: Any = None) -> None:
     """One message of blocks can become several messages: text and calls, their results, then more text."""
     texts: list[str] = []
-    calls: list[tuple[Any, Any, Any]] = []
-    results: list[tuple[str, Any]] = []
-    before = len(out.messages)
+    calls: list[ToolCall] = []
+    results: list[tuple[str, Any, Any]] = []
+    before, unknown = len(out.messages), None
 
     def flush() -> None:
-        if texts or calls:
+        if role == "tool" and texts:  # results with no ids: a text for each open call, or all for one call
+            for text in texts if len(texts) == out.waiting else ["\n".join(texts)]:
+                out.result(text, name=name)
+        elif texts or (calls and role != "tool"):
             out.say(role, "\n".join(texts), name)
         for call in calls:
-            out.call(*call)
+            out.call(call.name, call.arguments, call.id)
         for result in results:
             out.result(*result)
-        for pending in (texts, calls, results):
-            pending.clear()
+        texts.clear()
+        calls.clear()
+        results.clear()
 
-    for block in blocks:
-        if (text := _text_in(block)) is not None:
-            if results:
+    for piece in pieces_of(blocks):
+        if results and (
+            isinstance(piece, str | Data) or (isinstance(piece, ToolCall) and not piece.is_beside_result)
+        ):
+            flush()
+        match piece:
+            case str():
+                texts += [piece] if piece else []
+            case Data(value):
+                texts.append(_json_text(out, value))
+            case ToolCall():
+                calls.append(piece)
+            case ToolResult(inner, call_id, tool) if role == "assistant":
+                results.append((text_of_pieces(out, inner), call_id, tool))
+            case ToolResult(
+                inner, call_id, tool
+            ):  # it answers the assistant, so it goes before the user's text
+                out.result(text_of_pieces(out, inner), call_id, tool)
+            case NewStep():
                 flush()
-            texts += [text] if text else []
-            continue
-        match block:
-            case {"type": "step-start"}:
-                flush()
-            case {"type": "tool_use" | "tool_call" | "tool-call"}:
-                if results:
-                    flush()
-                arguments = block.get("input", block.get("args"))
-                calls.append(
-                    (
-                        block.get("name") or block.get("toolName"),
-                        arguments,
-                        block.get("id") or block.get("toolCallId"),
-                    )
-                )
-            case {"type": "tool_result"}:
-                if role != "assistant":  # results answer the assistant, so they go before the user's own text
-                    out.result(result_text(out, block.get("content")), block.get("tool_use_id"))
-                else:
-                    results.append((result_text(out, block.get("content")), block.get("tool_use_id")))
-            case {"type": "tool-result", "toolCallId": call_id, "output": {"value": value}}:
-                results.append((serialized(value), call_id))
-            case {"type": str(kind), "toolCallId": call_id, "state": str(state)}:
-                # In the AI SDK's UI messages, one part holds a call and its result.
-                if state.startswith("output"):
-                    calls.append(
-                        (block.get("toolName") or kind.removeprefix("tool-"), block.get("input"), call_id)
-                    )
-                    results.append((serialized(block.get("output", block.get("errorText", state))), call_id))
-                else:
-                    out.skipped["unfinished tool call"] += 1
-            case _:
-                _skip(out, block)
+            case LeftOut(kind):
+                out.skipped[kind] += 1
+            case Unknown(kind):
+                unknown = kind
+                out.skipped[f"unknown {unknown!r} block"] += 1
     flush()
-    if len(out.messages) == before and role != "tool":  # an image alone is still a turn
+    if len(out.messages) > before:
+        return
+    if unknown is not None and out.is_strict:
+        raise StatelabError(
+            f"it has no text, only a block of the unknown kind {unknown!r}.",
+            'Write its text as {"type": "text", "text": "..."}.',
+        )
+    if role != "tool":  # an image alone is still a turn
         out.say(role, "", name)
+    elif out.waiting:
+        out.result("", name=name)

@@ -4,8 +4,9 @@ from typing import Any
 
 from statelab.conversation import Conversation, Probe
 from statelab.errors import StatelabError
-from statelab.readers.blocks import result_text
+from statelab.readers.blocks import text_of_pieces
 from statelab.readers.builder import Builder
+from statelab.readers.pieces import pieces_of
 from statelab.readers.usage import model_in
 from statelab.strategies.text import parsed
 from statelab.strategies.turns import turn_numbers
@@ -13,9 +14,9 @@ from statelab.strategies.turns import turn_numbers
 
 def builder_for(entry: dict[str, Any]) -> Builder:
     """A builder that starts with the entry's system prompt, if that stands apart from its messages."""
-    out = Builder()
-    if system := entry.get("system") or entry.get("instructions"):
-        out.say("system", result_text(out, system))
+    out = Builder(is_strict=True)
+    if system := entry.get("system") or entry.get("instructions") or entry.get("system_prompt"):
+        out.say("system", text_of_pieces(out, pieces_of(system if isinstance(system, list) else [system])))
     return out
 
 

@@ -1,85 +1,61 @@
-"""CSV and TSV with a column for the role and one for the text."""
+"""Parsing CSV and TSV, as people and spreadsheets save them."""
 
 import csv
 import io
-import re
 from collections.abc import Iterator
 from itertools import islice
 
-from statelab.conversation import Conversation
 from statelab.errors import StatelabError
-from statelab.readers.builder import Builder, located, role_named
-from statelab.readers.chat import read_messages
-from statelab.strategies.text import fold, parsed
+from statelab.readers.columns import columns_in
+from statelab.readers.origin import Origin
 
-# The headings that each column may have, in groups, best first. Two headings from one group are ambiguous.
-_HEADINGS = {
-    "role": ["role rol", "speaker sender author from hablante autor remitente"],
-    "text": ["text content texto contenido", "message body utterance value mensaje"],
-    "conversation": [
-        "conversationid conversation conversacion idconversacion",
-        "threadid thread sessionid session chatid chat ticketid ticket dialogueid dialogid",
-    ],
-    "tool_calls": ["toolcalls"],
-    "tool_call_id": ["toolcallid"],
-    "name": ["name toolname"],
-}
 _HEADER_WITHIN = 30  # lines
-
-
-def _columns(row: list[str]) -> dict[str, list[int]]:
-    cells = [re.sub(r"[\W_]", "", fold(cell)) for cell in row]
-    found = {}
-    for column, ranks in _HEADINGS.items():
-        matches = ([at for at, cell in enumerate(cells) if cell in rank.split()] for rank in ranks)
-        if best := next(filter(None, matches), None):
-            found[column] = best
-    return found
+_LAYOUTS = (("role", "text"), ("question", "answer"))
 
 
 def _header(lines: list[str]) -> tuple[int, str, list[str]] | None:
+    """The header's place, its delimiter and its cells."""
+    found = []
     for number, line in enumerate(lines):
-        for delimiter in ",;\t|":
-            row = next(
-                csv.reader([line[:5000].replace("\0", "")], delimiter=delimiter, skipinitialspace=True), []
-            )
-            if {"role", "text"} <= _columns(row).keys():
+        for delimiter in sorted(",;\t|", key=line.count, reverse=True):
+            cells = csv.reader([line[:5000].replace("\0", "")], delimiter=delimiter, skipinitialspace=True)
+            columns = columns_in(tuple(row := [cell.strip() for cell in next(cells, [])])).keys()
+            if any(columns >= set(layout) for layout in _LAYOUTS):
                 return number, delimiter, row
-    return None
+            # One such heading could be a title, so the next row must have JSON.
+            below = next(filter(lambda text: text.strip(",;\t| \r\n"), lines[number + 1 :]), "")
+            if columns & {"messages", "message"} and ("[" in below or "{" in below):
+                found.append((number, delimiter, row))
+    return found[0] if found else None
 
 
-def read_table(text: str, name: str) -> list[Conversation] | None:
-    """The conversations, or None if no line near the top is such a header."""
+def parse_table(text: str) -> tuple[list[dict[str, str]], Origin] | None:
+    """The rows, each by its headings. None if no line near the top is a header that we know."""
     file = io.StringIO(text, newline="")
     if not (found := _header(list(islice(file, _HEADER_WITHIN)))):
         return None
     above, delimiter, header = found
-    columns = _columns(header)
-    for column, (first, *others) in columns.items():
-        if others:
+    columns = columns_in(tuple(header))
+    for column in next((layout for layout in _LAYOUTS if columns.keys() >= set(layout)), ()):
+        if len(same := columns[column]) > 1:
             raise StatelabError(
-                f"line {above + 1}: both {header[first]!r} and {header[others[0]]!r} could be the {column} column. "
-                "Rename one of them."
+                f"line {above + 1}: both {same[0]!r} and {same[1]!r} could be the {column} column.",
+                "Rename one of them.",
             )
     file.seek(0)
-    builders: dict[str, Builder] = {}
-    conversation = name
+    rows, lines = [], []
     for line, row in _rows(islice(file, above + 1, None), delimiter, above + 1):
-        if not any(map(str.strip, row)) or [cell.strip() for cell in row] == [
-            cell.strip() for cell in header
-        ]:
+        cells = [cell.replace("\r\n", "\n").replace("\r", "\n").strip() for cell in row]
+        if not any(cells) or cells == header:
             continue
-        with located(f"line {line}"):
-            if any(map(str.strip, row[len(header) :])):
-                raise StatelabError(
-                    f"it has {len(row)} cells, and the header has {len(header)}. "
-                    f"Put text that holds {delimiter!r} in quotes."
-                )
-            cells = {column: row[at] if at < len(row) else "" for column, (at,) in columns.items()}
-            # A spreadsheet saves a merged cell in its first row, and leaves the rest blank.
-            conversation = cells.get("conversation", "").strip() or conversation
-            _read_row(builders.setdefault(conversation, Builder()), cells)
-    return [out.conversation(key) for key, out in builders.items()]
+        if any(cells[len(header) :]):
+            raise StatelabError(
+                f"line {line}: it has {len(row)} cells, and the header has {len(header)}.",
+                f"Put text that holds {delimiter!r} in quotes.",
+            )
+        rows.append(dict(zip(header, cells + [""] * len(header), strict=False)))
+        lines.append(line)
+    return rows, Origin("line", lines, is_table=True)
 
 
 def _rows(lines: Iterator[str], delimiter: str, above: int) -> Iterator[tuple[int, list[str]]]:
@@ -94,15 +70,3 @@ def _rows(lines: Iterator[str], delimiter: str, above: int) -> Iterator[tuple[in
             f"line {start}: its quotes do not match ({error}). "
             "Put the whole cell in quotes, and double those inside it."
         ) from None
-
-
-def _read_row(out: Builder, cells: dict[str, str]) -> None:
-    role, text = role_named(cells["role"]), cells["text"].replace("\r\n", "\n").replace("\r", "\n").strip()
-    calls = parsed(cell) if (cell := cells.get("tool_calls", "").strip()) else []
-    if calls is None:
-        raise StatelabError("its tool_calls cell is not JSON.")
-    if text or calls or role == "tool":
-        extras = {key: cells.get(key, "").strip() for key in ("tool_call_id", "name")}
-        read_messages(out, [{"role": role, "content": text, "tool_calls": calls, **extras}])
-    else:
-        out.skipped["row with no text"] += 1

@@ -7,20 +7,30 @@ from typing import Any
 
 from statelab.conversation import Usage
 
-_TIMES = ("created", "created_at", "create_time", "createdAt", "timestamp")
-_MODELS = ("model", "model_name", "model_slug")
+_TIMES = ("created", "created_at", "create_time", "createdAt", "createTime", "timestamp")
+_MODELS = ("model", "model_name", "model_slug", "modelId", "modelVersion", "model_version")
+_USAGES = ("usage", "usage_metadata", "usageMetadata", "metrics")
+DETAILS = frozenset(_TIMES + _MODELS + _USAGES)  # every field that this module reads
 
 
 def _number(fields: Any, *names: str) -> int | None:
-    found = (fields.get(name) for name in names) if isinstance(fields, dict) else ()
+    found = (fields[name] for name in names if name in fields) if isinstance(fields, dict) else ()
     whole = (re.fullmatch(r"(\d{1,12})(\.0)?", str(value)) for value in found)  # pandas writes 9 as 9.0
     return next((int(match[1]) for match in whole if match), None)
 
 
 def usage_in(fields: dict[str, Any]) -> Usage | None:
-    """From the fields that OpenAI's two APIs, Anthropic, LangChain or Agno use."""
-    usage = fields.get("usage") or fields.get("usage_metadata") or fields.get("metrics")
-    if not isinstance(usage, dict) or (given := _number(usage, "prompt_tokens", "input_tokens")) is None:
+    """From the fields that OpenAI's two APIs, Anthropic, Gemini, Bedrock, LangChain or Agno use."""
+    usage = next(filter(None, map(fields.get, _USAGES)), None)
+    if not isinstance(usage, dict):
+        return None
+    if given := _number(usage, "promptTokenCount", "prompt_token_count"):
+        # Gemini counts thinking apart from the reply, and bills both as output.
+        reply = _number(usage, "candidatesTokenCount", "candidates_token_count")
+        thinking = _number(usage, "thoughtsTokenCount", "thoughts_token_count")
+        cached = _number(usage, "cachedContentTokenCount", "cached_content_token_count")
+        return Usage(given, cached, (reply or 0) + thinking if thinking else reply)
+    if (given := _number(usage, "prompt_tokens", "input_tokens", "inputTokens")) is None:
         return None
     details = (
         usage.get("prompt_tokens_details")
@@ -30,10 +40,13 @@ def usage_in(fields: dict[str, Any]) -> Usage | None:
     cached = (
         _number(details, "cached_tokens", "cache_read") if details else _number(usage, "cache_read_tokens")
     )
-    # Anthropic's input_tokens leaves out the tokens that were read from the cache or written to it.
-    if (apart := _number(usage, "cache_read_input_tokens")) is not None:
-        given, cached = given + apart + (_number(usage, "cache_creation_input_tokens") or 0), apart
-    return Usage(given, cached, _number(usage, "completion_tokens", "output_tokens")) if given else None
+    # Anthropic and Bedrock leave out of the input the tokens that were read from the cache or written to it.
+    if (apart := _number(usage, "cache_read_input_tokens", "cacheReadInputTokens")) is not None:
+        given, cached = given + apart, apart
+    if apart is not None or "prompt_tokens" not in usage:
+        given += _number(usage, "cache_creation_input_tokens", "cacheWriteInputTokens") or 0
+    output = _number(usage, "completion_tokens", "output_tokens", "outputTokens")
+    return Usage(given, cached, output) if given else None
 
 
 def model_in(fields: dict[str, Any]) -> str | None:

@@ -3,9 +3,10 @@
 from typing import Any
 
 from statelab.conversation import Conversation
-from statelab.errors import StatelabError
 from statelab.readers.builder import Builder, located, role_named
 from statelab.readers.labels import builder_for, labelled
+from statelab.readers.order import branch_to
+from statelab.readers.pieces import medium_of
 from statelab.words import serialized
 
 
@@ -26,16 +27,11 @@ def _read_branch(out: Builder, nodes: dict[str, Any], current: Any) -> None:
         current = max(
             leaves, key=lambda key: (nodes[key].get("message") or {}).get("create_time") or 0, default=None
         )
-    branch: dict[str, Any] = {}
-    while current is not None:
-        if current in branch or current not in nodes:
-            problem = "is its own ancestor" if current in branch else "is named as a parent, but is missing"
-            raise StatelabError(f"the node {current!r:.50} {problem}.")
-        branch[current] = nodes[current].get("message")
-        current = nodes[current].get("parent")
+    keys = branch_to(current, {key: node.get("parent") for key, node in nodes.items()})
+    branch = {key: nodes[key].get("message") for key in keys}
     if others := sum(bool(node.get("message")) for key, node in nodes.items() if key not in branch):
         out.skipped["message on another branch"] += others
-    for key, message in reversed(branch.items()):
+    for key, message in branch.items():
         if message:
             with located(f"node {key}"):
                 start = len(out.messages)
@@ -52,7 +48,8 @@ def _read(out: Builder, message: dict[str, Any]) -> None:
     texts += [content.get(key) for key in ("text", "result", "user_profile", "user_instructions")]
     text = "\n".join(filter(None, texts))
     media = [part for part in parts if isinstance(part, dict) and not part.get("text")]
-    out.skipped.update("image" if "image" in str(part.get("content_type")) else "audio" for part in media)
+    for part in media:
+        out.skipped[medium_of(str(part.get("content_type")))] += 1
     if kind in ("thoughts", "reasoning_recap"):
         out.skipped["reasoning"] += 1
     elif role == "tool":
@@ -68,3 +65,5 @@ def _read(out: Builder, message: dict[str, Any]) -> None:
             out.call(recipient, serialized({"input": text}))
         else:
             out.say("system" if kind == "user_editable_context" else role, text)
+    elif "parts" not in content and sum(map(bool, content.values())) > 1:  # more than its type
+        out.skipped[f"unknown {kind!r:.30} block"] += 1

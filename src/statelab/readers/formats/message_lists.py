@@ -3,8 +3,8 @@
 from typing import Any
 
 from statelab.conversation import Conversation
-from statelab.readers.chat import read_messages
 from statelab.readers.labels import builder_for, labelled
+from statelab.readers.lists import read_list
 
 
 def _messages_in(entry: dict[str, Any]) -> list[Any] | None:
@@ -15,7 +15,6 @@ def _messages_in(entry: dict[str, Any]) -> list[Any] | None:
             | {"values": {"messages": list(items)}}
             | {"conversations": list(items)}
             | {"conversation": list(items)}
-            | {"chat_messages": list(items)}
         ):
             return items
     return None
@@ -27,7 +26,7 @@ def recognises(entry: dict[str, Any]) -> bool:
 
 def read(entry: dict[str, Any], name: str) -> Conversation:
     out, replies = builder_for(entry), [choice["message"] for choice in entry.get("choices", ())[:1]]
-    read_messages(out, [*(_messages_in(entry) or ()), *replies])
+    read_list(out, [*(_messages_in(entry) or ()), *replies])
     if replies or entry.get("output"):  # a response, whose usage is that of its last reply
         out.read_details(entry)
     if "traj" in entry and "task_id" in entry:

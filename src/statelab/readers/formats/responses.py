@@ -8,6 +8,8 @@ from statelab.readers.labels import builder_for, labelled
 
 
 def recognises(entry: dict[str, Any]) -> bool:
+    if "instruction" in entry:  # Alpaca's rows have an input and an output too
+        return False
     return isinstance(entry.get("input"), str | list) or isinstance(entry.get("output"), list)
 
 
