@@ -60,6 +60,8 @@ def result_text(out: Builder, content: Any) -> str:
 
 def read_blocks(out: Builder, role: str, blocks: list[Any], name: Any = None) -> None:
     """One message of blocks can become several messages: text and calls, their results, then more text."""
+    if len(blocks) == 1 and type(blocks[0]) is str and role != "tool":
+        return out.say(role, blocks[0], name)
     texts: list[str] = []
     calls: list[ToolCall] = []
     results: list[tuple[str, Any, Any]] = []

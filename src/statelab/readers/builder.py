@@ -66,7 +66,11 @@ class Builder:
     def add_details(self, start: int, model: str | None, usage: Usage | None, time: float | None) -> None:
         """They belong to the last reply among the messages from `start` on."""
         places = range(len(self.messages) - 1, start - 1, -1)
-        reply = next((at for at in places if self.messages[at]["role"] == "assistant"), None)
+        reply = None
+        for at in places:
+            if self.messages[at]["role"] == "assistant":
+                reply = at
+                break
         if places and time is not None:
             self._times[places[0] if reply is None else reply] = time
         if reply is not None and model != OFFLINE_MODEL:  # the offline model has no bill

@@ -55,6 +55,8 @@ def _read(out: Builder, item: Any) -> None:
         role, text = item.get("role"), item.get("content")
         if role in ("user", "assistant") and type(text) is str:
             return out.say(role, text)
+        if "from" in item and "value" in item:
+            return _sharegpt(out, item["from"], item["value"])
     match item:
         case {"role": role, "parts": list(parts)}:  # Gemini and the AI SDK
             read_blocks(out, role_named(role or "user"), parts)

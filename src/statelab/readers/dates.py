@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import accumulate
-from typing import Any
+from typing import Any, cast
 
+from statelab.readers.usage import iso_time
 from statelab.strategies.text import fold
 
 _DAY = 86400
@@ -37,6 +38,8 @@ def readings(cells: Sequence[Any]) -> list[list[float]]:
 
     A blank cell gets the time of the one before it.
     """
+    if cells and None not in (usual := [iso_time(cell) for cell in cells]):
+        return [cast(list[float], usual)]
     is_ambiguous = any(isinstance(cell, str) and _DAY_OR_MONTH_FIRST.search(cell) for cell in cells)
     found = []
     for day_first in (True, False) if is_ambiguous else (True,):
@@ -62,11 +65,7 @@ def _time(cell: Any, day_first: bool) -> float:
         return float(text.replace(",", "."))
     if re.fullmatch(r"\d{1,3}([,. ])\d{3}(\1\d{3})+", text):
         return float(re.sub(r"\D", "", text))
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        return _spelled_time(fold(text[:100]), day_first)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return iso_time(text) or _spelled_time(fold(text[:100]), day_first)
 
 
 def _spelled_time(text: str, day_first: bool) -> float:

@@ -5,7 +5,6 @@ from typing import Any
 from statelab.conversation import Conversation
 from statelab.errors import StatelabError
 from statelab.readers.builder import Builder, located
-from statelab.readers.chat import is_message
 from statelab.readers.columns import columns_in
 from statelab.readers.encoded import decoded
 from statelab.readers.formats import FORMATS, gemini, pages
@@ -90,15 +89,16 @@ def _unpacked(entry: Any) -> Any:
                 entry = entry | {"contents" if heading == "contents" else "messages": items}
             case str(text) if text.lstrip()[:2] in ("[{", "[\n"):
                 entry = entry | {"messages": text}  # so that the error names it
-            case [first, *_] as items if heading not in ("messages", "contents") and is_message(first):
-                entry = entry if _format_of(entry, Origin()) else entry | {"messages": items}
     return entry
 
 
 def _format_of(entry: Any, origin: Origin) -> Any:
     if not isinstance(entry, dict) or (origin.is_table and not entry.keys() & {"messages", "contents"}):
         return None
-    return next((each for each in FORMATS if each.recognises(entry)), None)
+    for each in FORMATS:
+        if each.recognises(entry):
+            return each
+    return None
 
 
 def _conversation(entry: Any, name: str, origin: Origin) -> Conversation:
@@ -107,10 +107,7 @@ def _conversation(entry: Any, name: str, origin: Origin) -> Conversation:
         read_list(out := Builder(is_strict=True), entry)
         return out.conversation(name)
     if known := _format_of(entry, origin):
-        keys = (*_IDS, *columns_in(tuple(entry)).get("conversation", ()))
-        ids = (entry[key] for key in keys if isinstance(entry.get(key), str | int))
-        name = next((str(id_) for id_ in ids if str(id_)[:1] not in "[{"), name)
-        conversation: Conversation = known.read(entry, name)
+        conversation: Conversation = known.read(entry, _id_of(entry) or name)
         return conversation
     if isinstance(entry, dict) and isinstance(entry.get("messages"), str):
         raise StatelabError("its 'messages' is text that is not a whole JSON list.")
@@ -118,3 +115,10 @@ def _conversation(entry: Any, name: str, origin: Origin) -> Conversation:
     raise StatelabError(
         f"expected a list of messages, or an object with a 'messages' list, but found {found:.120}."
     )
+
+
+def _id_of(entry: dict[str, Any]) -> str | None:
+    for key in (*_IDS, *columns_in(tuple(entry)).get("conversation", ())):
+        if isinstance(id_ := entry.get(key), (str, int)) and str(id_)[:1] not in "[{":
+            return str(id_)
+    return None

@@ -40,9 +40,11 @@ def direction(times: Sequence[float]) -> int | None:
 
 def by_time(rows: Order, times: Sequence[float], odd: Callable[[Order], int]) -> Order:
     """The rows, oldest first. Equal times stay in the file's order, unless the reverse makes more sense."""
+    if list(times) == sorted(times):
+        return rows
     time = dict(zip(rows, times, strict=True))
     orders = [sorted(rows, key=time.__getitem__), sorted(rows, key=lambda at: (time[at], -at))]
-    if orders[0] in (rows, orders[1]):
+    if orders[0] == orders[1]:
         return orders[0]
     return min(reversed(orders) if direction(times) == -1 else orders, key=odd)
 

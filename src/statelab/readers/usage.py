@@ -1,7 +1,6 @@
 """What a transcript says of each real call: the provider's count of tokens, the model, and the time."""
 
 import re
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -50,16 +49,27 @@ def usage_in(fields: dict[str, Any]) -> Usage | None:
 
 
 def model_in(fields: dict[str, Any]) -> str | None:
-    return next((value for name in _MODELS if isinstance(value := fields.get(name), str) and value), None)
+    for name in _MODELS:
+        if name in fields and isinstance(value := fields[name], str) and value:
+            return value
+    return None
 
 
 def time_in(fields: dict[str, Any]) -> float | None:
     """In seconds since 1970."""
     for value in filter(None, map(fields.get, _TIMES)):
-        if isinstance(value, int | float):
+        if isinstance(value, (int, float)):
             seconds = value / 1000 if value > 1e11 else value
             return seconds if 0 < seconds < 1e11 else None
-        with suppress(TypeError, ValueError):
-            moment = datetime.fromisoformat(value)
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        if (time := iso_time(value)) is not None:
+            return time
     return None
+
+
+def iso_time(text: Any) -> float | None:
+    """A time with no zone is taken as UTC."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        return None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -3,21 +3,21 @@
 from typing import Any
 
 from statelab.conversation import Conversation
+from statelab.readers.chat import is_message
+from statelab.readers.columns import columns_in
 from statelab.readers.labels import builder_for, labelled
 from statelab.readers.lists import read_list
 
 
 def _messages_in(entry: dict[str, Any]) -> list[Any] | None:
-    match entry:
-        case (
-            {"traj": list(items), "task_id": _}
-            | {"messages": list(items)}
-            | {"values": {"messages": list(items)}}
-            | {"conversations": list(items)}
-            | {"conversation": list(items)}
-        ):
+    for key in ("traj", "messages", "conversations", "conversation"):
+        if isinstance(items := entry.get(key), list):
             return items
-    return None
+    match entry:
+        case {"values": {"messages": list(items)}}:
+            return items
+    lists = map(entry.get, columns_in(tuple(entry)).get("messages", ()))  # such as "history" or "mensajes"
+    return next((each for each in lists if isinstance(each, list) and any(map(is_message, each))), None)
 
 
 def recognises(entry: dict[str, Any]) -> bool:
