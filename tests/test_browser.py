@@ -22,7 +22,7 @@ def test_the_course_opens_on_lesson_00(tmp_path, chromium):
 
 def upload(page, path):
     with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name="Upload").click()
+        page.locator(LIVE_LAB).get_by_role("button", name="Upload").click()
     chooser.value.set_files(path)
 
 

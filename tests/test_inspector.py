@@ -19,6 +19,7 @@ from langchain.agents.middleware import (
 from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
@@ -296,6 +297,34 @@ def test_a_transcripts_requests_are_labelled_as_assumed_and_its_end_as_never_sen
     widget.search.value = "file-41.py"
     assert "first appears at turn 1 (step 42). This source lacks the real requests" in shown_text(widget)
     assert widget.step.value == 42 and "first saw" not in shown_text(widget)
+
+
+def test_in_a_checkpoint_history_a_search_says_where_the_value_left_the_state(tmp_path):
+    summarize = SummarizationMiddleware(
+        statelab.chat_model(["Gist."] * 3), trigger=("messages", 5), keep=("messages", 1)
+    )
+    with SqliteSaver.from_conn_string(str(path := tmp_path / "saved.sqlite")) as saver:
+        agent = create_agent(
+            statelab.chat_model(), middleware=[summarize], state_schema=Desk, checkpointer=saver
+        )
+        for thread in ("before", "t", "after"):
+            said = ["I have ORD-9001 and LAMP-7.", "It is late.", "Very late."] if thread == "t" else ["Hi."]
+            for text, mood in zip(said, ["calm", "LAMP-7", "LAMP-7"], strict=False):
+                agent.invoke({"messages": text, "mood": mood}, {"configurable": {"thread_id": thread}})
+    widget = statelab.inspect(path, search="ORD-9001")
+    assert re.search(
+        r"ORD-9001 entered the state's messages at turn 1 \(step \d\), and left at turn 3 \(step (\d+)\) : "
+        r"the node SummarizationMiddleware.before_model replaced it with a summary. This source lacks the real"
+        r".* step \1 of .* removed user I have ORD-9001.* request, assumed: 2 messages",
+        shown_text(widget),
+    )
+    assert shown_text(widget).count("Unknown: this source") == 3 and "model saw it" not in shown_text(widget)
+    widget.search.value = "lamp-7"
+    assert "The last state still has it, in the field mood." in shown_text(widget)
+    widget.search.value = "calm"
+    assert re.search(
+        "entered the state's fields at turn 1 .* left at turn 2 .* the caller's input", shown_text(widget)
+    )
 
 
 KEY, PASSWORD = "sk-proj-" + "a1B2" * 10, "hunter2-hunter2"

@@ -44,7 +44,7 @@ def _sentences(memo: Any) -> Iterator[tuple[str, str]]:
         if memo.get("note"):
             yield "The note that it sends:", memo["note"]
         elif isinstance(memo.get("summary"), str):
-            yield "Its summary of them:", memo["summary"]
+            yield "Its summary of them:", memo["summary"] or "(empty)"
         elif memo.get("places"):
             yield f"It marks {len(memo['places']):,} of them as worth quoting.", ""
     else:

@@ -67,7 +67,7 @@ def panels(history: MessageHistory, index: int, search: str = "", whole: bool = 
     if not has.context:
         unknown = note("Unknown: this source does not have it.")
         part = note("Only what was saved with the state:") + contents[1]
-        contents[1:] = part if now.config else unknown, unknown, unknown
+        contents[1:] = part if dict(_flattened(now.config)) else unknown, unknown, unknown
     titles = _TITLES_BY_FRAMEWORK.get(history.run.framework, _TITLES)
     return _PANELS(panels=zip(titles, contents, strict=True))
 

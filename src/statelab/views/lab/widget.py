@@ -59,7 +59,7 @@ class StrategyLab(WidgetWithStill):
         self.transcript = w.Dropdown(description="transcript", options=_options(conversations), **_SIZE)
         self.path = w.Text(
             description="or a path",
-            placeholder="a file of any size, then Enter",
+            placeholder="a file's path, then Enter",
             continuous_update=False,
             **_SIZE,
         )
