@@ -24,7 +24,12 @@ class Image(NamedTuple):
 
 def figures(run: Run) -> list[Image]:
     """The growth of all the run's threads, and what the first one's requests and state are made of."""
-    first = replace(run, threads=run.threads[:1])
+    first = replace(
+        run, name=f"thread {run.threads[0].id}" if run.threads[1:] else run.name, threads=run.threads[:1]
+    )
+    run = replace(
+        run, name="thread" if run.threads[1:] else "this run"
+    )  # it labels the lines, so keep it short
     # For a single transcript, the stacked requests show "sent" already.
     show = ("sent", "state", "stored") if run.has.states or run.threads[1:] else ("total",)
     plots: list[Callable[[], Any]] = [lambda: plot_requests(first), lambda: plot_growth(run, show=show)]

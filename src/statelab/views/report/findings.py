@@ -11,9 +11,17 @@ from statelab.run.history import MessageHistory
 from statelab.run.model import Call, Item
 from statelab.views.report.text import Cleaner, readable, speaker
 
-_MOST_CASES, _MOST_QUOTES = 3, 2
+_MOST_CASES, _MOST_QUOTES = 5, 2
 _EXCERPT_BYTES = 420
-_QUOTE = re.compile(r"“([^“”]{3,}?)…?”")  # what diagnose/findings.py:quoted writes
+_QUOTE = re.compile(r"“([^“”\s][^“”]{2,})”")  # what diagnose/findings.py:quoted writes
+
+
+class Exit(NamedTuple):
+    """Where and why a value left the request."""
+
+    turn: int
+    call: Call | None
+    cause: str
 
 
 class Evidence(NamedTuple):
@@ -21,8 +29,7 @@ class Evidence(NamedTuple):
     call: Call | None  # the first that was sent the message
     speaker: str
     text: tuple[str, str, str]  # what is before the quoted words, those words, and what is after them
-    fate: str = ""  # how the words left the request
-    fate_call: Call | None = None
+    exit: Exit | None = None
 
 
 class Case(NamedTuple):
@@ -48,6 +55,18 @@ class Group:
     @property
     def title(self) -> str:
         return self.code.replace("-", " ").capitalize()
+
+    @property
+    def other_values(self) -> list[str]:
+        """The values that the cases after the first are about, such as more facts that were lost."""
+        first, *others = (
+            [each for each in _QUOTE.findall(case.why) if _is_value(each)] for case in self.cases
+        )
+        return list(dict.fromkeys(value for values in others for value in values if value not in first))
+
+
+def _is_value(quote: str) -> bool:
+    return " " not in quote and not quote.endswith("…")
 
 
 def grouped(
@@ -91,8 +110,9 @@ def _evidence(history: MessageHistory, row: Any, clean: Cleaner) -> tuple[Call |
 def _quoted(
     history: MessageHistory, quote: str, turn: int, clean: Cleaner
 ) -> Iterator[tuple[Item, Evidence]]:
-    """The first message with these words, unless the user said them again at the finding's turn."""
-    words = re.compile(r"\s+".join(map(re.escape, quote.split())))
+    """For a value, the first message that has it. For a longer quote, one of the finding's turn comes before that."""
+    pattern = r"\s+".join(map(re.escape, quote.removesuffix("…").split()))
+    words = re.compile(rf"(?<![^\W_]){pattern}(?![^\W_])" if _is_value(quote) else pattern)
     first_sent: dict[str, tuple[int, Call]] = {}
     for at, call, change in history.call_changes:
         for id_ in change.inserted + change.appended:
@@ -100,8 +120,8 @@ def _quoted(
     said = {id_: history.steps[min(at, len(history.steps) - 1)].turn for id_, at in _said(history)}
     turns = {id_: at for id_, (at, _) in first_sent.items()} | said
     holders = sorted((id_ for id_ in turns if words.search(history.items[id_].text)), key=turns.__getitem__)
-    asked = [id_ for id_ in holders if turns[id_] == turn and history.items[id_].role == "user"]
-    for id_ in (asked or holders)[:1]:
+    of_turn = [] if _is_value(quote) else [id_ for id_ in holders if turns[id_] == turn]
+    for id_ in (of_turn or holders)[:1]:
         item = history.items[id_]
         match = words.search(text := readable(item.body))
         excerpt = clean.excerpt(text, _EXCERPT_BYTES, match.start() if match else 0)
@@ -109,10 +129,9 @@ def _quoted(
         sent_by = first_sent[id_][1] if id_ in first_sent else None
         evidence = Evidence(turns[id_], sent_by, speaker(item), (before, shown, after))
         losses = [each for each in history.follow(set(holders)).losses if history.steps[each[0]].turn <= turn]
-        if losses and not asked:
+        if losses and not of_turn:
             step, loss = history.steps[losses[-1][0]], losses[-1][1]
-            fate = f"It left the request at turn {step.turn:,}: {clean.line(loss.cause, 200)}."
-            evidence = evidence._replace(fate=fate, fate_call=step.call)
+            evidence = evidence._replace(exit=Exit(step.turn, step.call, clean.line(loss.cause, 200)))
         yield item, evidence
 
 

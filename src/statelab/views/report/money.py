@@ -1,24 +1,23 @@
 """The report's section on money: its rows, and how sure its figures are."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from heapq import nlargest
 from typing import NamedTuple
 
 from statelab.run.model import Call, Run, Thread
-from statelab.views.report.spending import Amount, Part, Spending
+from statelab.views.report.spending import RESULTS, UNSEEN, Part, Spending
 from statelab.views.report.text import Cleaner, readable
 from statelab.words import counted
 
-_MOST_TOOLS, _MOST_RESULTS, _MOST_MODELS = 6, 5, 4
+_MOST_TOOLS, _MOST_RESULTS, _MOST_MODELS = 5, 5, 4
 _LEAST_SHARE = 0.005  # of the total, for a single result to be worth naming
 
 
 class Row(NamedTuple):
     name: str
-    tool: str | None
     tokens: int
     dollars: float
+    tools: tuple["Row", ...] = ()  # for tool results, a row for each tool
 
 
 class Result(NamedTuple):
@@ -38,7 +37,7 @@ class Money:
     total: float
     calls: int
     label: str  # a few words on what the total rests on
-    is_partial: bool  # the recording missed some calls
+    is_partial: bool  # some calls are not in the source
     kinds: list[Row]
     parts: list[Row]
     results: list[Result]
@@ -71,12 +70,8 @@ def money_of(run: Run, spent: Spending, model: str | None, clean: Cleaner) -> Mo
         spent.total,
         calls,
         f"{counts}, at {'typical' if spent.unpriced else 'list'} prices",
-        is_partial,
-        [
-            Row(name, None, round(each.tokens), each.dollars)
-            for name, each in spent.kinds.items()
-            if each.tokens
-        ],
+        is_partial or spent.lacks_summarizer,
+        [Row(name, round(each.tokens), each.dollars) for name, each in spent.kinds.items() if each.tokens],
         _parts(spent, clean),
         results,
         [*_notes_on_tokens(run, spent, is_partial), *_notes_on_prices(spent, model, clean)],
@@ -86,16 +81,20 @@ def money_of(run: Run, spent: Spending, model: str | None, clean: Cleaner) -> Mo
 def _parts(spent: Spending, clean: Cleaner) -> list[Row]:
     """The most costly first. The tools that cost least share a row."""
     ranked = sorted(spent.parts.items(), key=lambda pair: -pair[1].dollars)
-    others = {part for part, _ in [pair for pair in ranked if pair[0].tool is not None][_MOST_TOOLS:]}
-    merged: dict[Part, Amount] = defaultdict(Amount)
-    for part, amount in ranked:
-        into = merged[Part(f"Results of {counted(len(others), 'other tool')}") if part in others else part]
-        into.tokens, into.dollars = into.tokens + amount.tokens, into.dollars + amount.dollars
-    rows = [
-        Row(part.name, part.tool and clean.line(part.tool, 60), round(amount.tokens), amount.dollars)
-        for part, amount in merged.items()
+    rows = [Row(part.name, round(each.tokens), each.dollars) for part, each in ranked if part.tool is None]
+    tools = [
+        Row(clean.line(part.tool or "no known call", 60), round(each.tokens), each.dollars)
+        for part, each in ranked
+        if part.tool is not None
     ]
+    if (others := tools[_MOST_TOOLS:])[1:]:
+        tools[_MOST_TOOLS:] = [_sum(counted(len(others), "other tool"), others)]
+    rows.append(_sum(RESULTS, tools)._replace(tools=tuple(tools)))
     return sorted((row for row in rows if row.tokens), key=lambda row: -row.dollars)
+
+
+def _sum(name: str, rows: list[Row]) -> Row:
+    return Row(name, sum(row.tokens for row in rows), sum(row.dollars for row in rows))
 
 
 def _notes_on_tokens(run: Run, spent: Spending, is_partial: bool) -> list[str]:
@@ -115,6 +114,9 @@ def _notes_on_tokens(run: Run, spent: Spending, is_partial: bool) -> list[str]:
         "The source does not have the real requests, so they are rebuilt from its messages.": not run.has.requests,
         "The source has no tool definitions, so they have no row of their own.": bool(spent.results)
         and not any(call.options_id and run.items[call.options_id].tokens for call in spent.by_call),
+        "The source lacks the calls that wrote the summaries, so the real total is higher.": spent.lacks_summarizer,
+        "Input that the source does not show is the rest of the provider's count. It may be a system prompt, tool "
+        "definitions, or the marks between messages.": spent.parts[Part(UNSEEN)].tokens >= 1,
         f"Left out: {counted(spent.counts['failed'], 'call')} that failed.": spent.counts["failed"],
         "The recording missed some requests, so the real total is higher.": is_partial,
     }

@@ -1,6 +1,7 @@
 """report(): reading a source once, and writing its page."""
 
 import os
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +18,7 @@ from statelab.diagnose.diagnose import diagnose
 from statelab.errors import StatelabError
 from statelab.markup import template
 from statelab.paths import write_whole
-from statelab.readers.load import load_run
+from statelab.readers.load import SkippedWarning, load_run
 from statelab.run.history import MessageHistory
 from statelab.run.model import Run, Thread
 from statelab.strategies.history import Strategy
@@ -61,15 +62,26 @@ def report(
     prices.check(model, None, None)
     given = None if strategies is None else chosen(strategies)
     clean = Cleaner(source_file)
-    run = load_run(source, thread_id, encoding)
+    run, skipped = _read(source, thread_id, encoding)
     if not run.threads:
         raise nothing_recorded([run.name])
-    page = _page(clean.run(run), given, model, clean)
+    page = _page(clean.run(run), skipped, given, model, clean)
     try:
         write_whole(target.resolve(), page.encode("utf-8", "replace"), private=True)
     except OSError as error:
         raise StatelabError(f"Cannot write {target}: {error.strerror}.", "Choose another path.") from None
     return target
+
+
+def _read(source: Any, thread_id: str | None, encoding: str | None) -> tuple[Run, list[str]]:
+    """The run, and the warnings on what was left out of it, which those who get the page must see too."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", SkippedWarning)
+        run = load_run(source, thread_id, encoding)
+    for each in caught:
+        warnings.warn(each.message, stacklevel=3)
+    skipped = (str(each.message) for each in caught if issubclass(each.category, SkippedWarning))
+    return run, [f"Not read from the source: {each.rpartition(': left out: ')[2]}" for each in skipped]
 
 
 def _target(path: Any, source: Path | None) -> Path:
@@ -96,7 +108,9 @@ def _target(path: Any, source: Path | None) -> Path:
     raise StatelabError(f"{target} {problem}.", "Give the report another path, such as report.html.")
 
 
-def _page(run: Run, strategies: list[Strategy] | None, model: str | None, clean: Cleaner) -> str:
+def _page(
+    run: Run, skipped: list[str], strategies: list[Strategy] | None, model: str | None, clean: Cleaner
+) -> str:
     by_id = {thread.id: thread for thread in run.threads}
 
     @cache
@@ -109,7 +123,12 @@ def _page(run: Run, strategies: list[Strategy] | None, model: str | None, clean:
     cases = [case for group in groups for case in group.cases]
     wanted = [
         *(case.call for case in cases),
-        *(call for case in cases for each in case.evidence for call in (each.call, each.fate_call)),
+        *(
+            call
+            for case in cases
+            for each in case.evidence
+            for call in (each.call, each.exit and each.exit.call)
+        ),
         *(result.first for result in (money.results if money else ())),
     ]
     histories = [MessageHistory(run, thread) for thread in ranked[:_THREADS_IN_FULL]]
@@ -128,6 +147,7 @@ def _page(run: Run, strategies: list[Strategy] | None, model: str | None, clean:
         groups=groups,
         findings=Counter(table["thread_id"].dropna()),
         examined=clean.whole(table.attrs["examined"]),
+        skipped=skipped,
         money=money,
         spent=spent,
         images=figures(replace(run, threads=drawn)),

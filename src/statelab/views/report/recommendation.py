@@ -1,14 +1,17 @@
 """Which strategy to recommend, if any. docs/report.md gives the rules."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import NamedTuple
 
 from statelab.diagnose.advice import with_strategy
-from statelab.run.changes import call_changes
+from statelab.run.changes import NOT_CONVERSATION
 from statelab.run.history import MessageHistory
-from statelab.run.model import Run
+from statelab.run.model import Call, Run
+from statelab.strategies.messages import SYSTEM_ROLES
+from statelab.strategies.tokens import message_tokens
 from statelab.views.report.spending import Spending
-from statelab.views.report.text import Cleaner, dollars, percent
+from statelab.views.report.text import Cleaner, dollars
 from statelab.views.report.trials import Trial, Trials
 from statelab.words import counted
 
@@ -17,7 +20,9 @@ MOST_LOST, _MOST_LOST_FROM_RESULTS = 0.05, 0.1  # shares of the probes
 FEWEST_FACTS = 10
 _AS_CHEAP = 0.05  # of savings this close together, the one that loses least wins
 _OVERRATED = ("mask:", "langchain-clear:", "ledger:")  # see docs/strategies.md
+_UNTESTED = "Too little evidence"
 _MOST_LOSSES = 8
+_LONGEST_WHOLE = 100_000  # tokens. Many models would refuse a longer history, with its tools and its reply
 
 
 class Today(NamedTuple):
@@ -25,8 +30,18 @@ class Today(NamedTuple):
 
     shortens: bool  # it left earlier messages out of a request
     bill: float
+    is_partial: bool  # the bill lacks the calls that wrote the summaries
     lost_a_fact: bool
     overflowed: bool
+    longest: int  # the tokens in all that one thread said
+
+    @property
+    def cost(self) -> str:
+        return (
+            f"{dollars(self.bill)}, plus the writing of the summaries"
+            if self.is_partial
+            else f"about {dollars(self.bill)}"
+        )
 
 
 @dataclass(frozen=True)
@@ -39,15 +54,31 @@ class Recommendation:
 
 
 def today_of(run: Run, trials: Trials, spent: Spending, codes: set[str]) -> Today:
-    """`codes` are those of the run's findings."""
-    shortens, bill = False, 0.0
-    for thread, count in trials.calls.items():
-        removed = (id_ for _, _, change in call_changes(run, thread) for id_ in change.removed)
-        shortens = shortens or any(run.items[id_].kind != "system" for id_ in removed)
-        for call in (call for each in thread.invocations for call in each.calls if call in spent.by_call):
-            bill += spent.by_call[call] if count > 0 else 0
-            count -= call.is_agents
-    return Today(shortens, bill, "lost-fact" in codes, "context-overflow" in codes)
+    """`codes` are those of the run's findings. A sub-agent's calls are not simulated, so they are not in the bill."""
+    shortens, bill, longest = "lost-fact" in codes, 0.0, 0
+    for thread, said in trials.sample.items():
+        sizes = (0 if message["role"] in SYSTEM_ROLES else message_tokens(message) for message, _ in said)
+        calls = {
+            call: whole for (_, call), whole in zip(said, accumulate(sizes, initial=0), strict=False) if call
+        }
+        shortens = shortens or any(_is_shortened(run, call, whole) for call, whole in calls.items())
+        longest = max(longest, sum(run.items[id_].tokens for id_ in MessageHistory(run, thread).said))
+        waiting = 0.0  # for the summaries that were written since the last simulated call
+        for call in (call for each in thread.invocations for call in each.calls):
+            if call in calls:
+                bill, waiting = bill + waiting + spent.by_call.get(call, 0), 0
+            elif call.purpose == "summary":
+                waiting += spent.by_call.get(call, 0)
+    return Today(
+        shortens, bill, spent.lacks_summarizer, "lost-fact" in codes, "context-overflow" in codes, longest
+    )
+
+
+def _is_shortened(run: Run, call: Call, whole: int) -> bool:
+    """A transcript shows that only through the provider's count, which may be somewhat lower than ours."""
+    items = map(run.items.__getitem__, run.message_ids(call))
+    sent = sum(item.tokens for item in items if item.kind not in NOT_CONVERSATION)
+    return sent < 0.9 * whole or bool(call.usage and call.usage.input < 0.6 * whole)
 
 
 def saving(trial: Trial, full: Trial) -> float:
@@ -68,51 +99,85 @@ def objection(trial: Trial, trials: Trials, today: Today) -> str:
         "Loses a rule of the user's": row["rules_kept"] < row["rules"],
         "Loses facts, as the agent did": today.lost_a_fact and trial.lost,
         "This test overrates it": any(family in trial.name for family in _OVERRATED),
-        "Too little evidence": trials.facts < FEWEST_FACTS,
+        _UNTESTED: trials.facts < FEWEST_FACTS,
     }
     return next((text for text, applies in objections.items() if applies), "")
 
 
 def recommend(run: Run, trials: Trials, today: Today, clean: Cleaner) -> Recommendation:
-    full, whole = trials.full, dollars(trials.full.row["bill"])
-    objections = [(trial, objection(trial, trials, today)) for trial in trials.others]
-    sound = [trial for trial, against in objections if not against]
-    cheapest = max((saving(trial, full) for trial in sound), default=0)
-    close = (trial for trial in sound if saving(trial, full) >= cheapest - _AS_CHEAP)
-    best = min(close, key=lambda trial: (trial.lost, trial.row["bill"]), default=None)
-    works = today.shortens and not (today.lost_a_fact or today.overflowed)
-    if works and (best or full).row["bill"] > (1 - WORTHWHILE) * today.bill:
+    found = _decide(run, trials, today, clean)
+    sample = f" These figures are for a sample of {counted(trials.full.row['calls'], 'call')}."
+    return replace(found, why=found.why + sample * trials.is_sample)
+
+
+def _best(trials: Trials, today: Today) -> Trial | None:
+    sound = [trial for trial in trials.others if not objection(trial, trials, today)]
+    most = max((saving(trial, trials.full) for trial in sound), default=0)
+    close = (trial for trial in sound if saving(trial, trials.full) >= most - _AS_CHEAP)
+    return min(close, key=lambda trial: (trial.lost, trial.row["bill"]), default=None)
+
+
+def _decide(run: Run, trials: Trials, today: Today, clean: Cleaner) -> Recommendation:
+    best = _best(trials, today)
+    if today.overflowed:
+        return Recommendation(
+            "Fix the overflow first",
+            "A request was too large for the model, so the limit matters more than a saving. The finding's fix is "
+            "sized for that limit.",
+        )
+    if today.shortens:
+        return _for_an_agent_that_shortens(run, best, trials, today, clean)
+    return _use(run, best, trials, today, clean) if best else _without_a_winner(trials, today, clean)
+
+
+def _for_an_agent_that_shortens(
+    run: Run, best: Trial | None, trials: Trials, today: Today, clean: Cleaner
+) -> Recommendation:
+    """A change must mend a lost fact, or be clearly cheaper than what the agent does now."""
+    full = trials.full
+    other = best or (full if today.longest <= _LONGEST_WHOLE else None)
+    costs = (
+        f"These calls cost {today.cost}. With everything sent and a prefix cache, they would cost "
+        f"{dollars(full.row['bill'])}."
+    )
+    if not (today.lost_a_fact or (other and other.row["bill"] <= (1 - WORTHWHILE) * today.bill)):
         return Recommendation(
             "Change nothing in what is sent",
-            f"The agent already shortens its history, and no lost fact was found. These calls cost about "
-            f"{dollars(today.bill)}, and would cost {whole} with everything sent. Nothing that passed the test is "
+            f"The agent already shortens its history, and no lost fact was found. {costs} No safe choice here is "
             f"{WORTHWHILE:.0%} cheaper than now.",
         )
     if best:
         return _use(run, best, trials, today, clean)
-    fits = f"The largest request would have {full.row['tokens_peak']:,} tokens. Check that your model takes that."
-    if today.overflowed:
+    if not other:
         return Recommendation(
-            "Set a limit, as the findings advise",
-            "A request was too large for the model, so sending everything is not a choice. No strategy here is "
-            "both clearly cheaper and safe, so choose one for its limit and not for a saving.",
+            "Use the fix for the lost fact",
+            f"The whole history has {today.longest:,} tokens, which is too much to send to many models. No strategy "
+            "here is shown to be both cheaper and safe.",
         )
-    if today.shortens:
-        return Recommendation(
-            "Send the whole history",
-            f"The agent leaves out earlier messages{', and lost a fact that way' * today.lost_a_fact}. These calls "
-            f"cost about {dollars(today.bill)}. With everything sent and a prefix cache they would cost {whole}, "
-            "and lose nothing. No strategy here is shown to be both clearly cheaper than that and safe.",
-            full,
-            (fits, "If conversations get much longer than these, compare again on the long ones."),
-        )
+    cautions = [
+        f"The longest history here has {counted(today.longest, 'token')}. If yours can get much longer, or the "
+        "model's limit is near that, compare again on the long ones.",
+        *["If the history must stay short, use the finding's own fix."] * today.lost_a_fact,
+    ]
+    return Recommendation(
+        "Send the whole history",
+        f"The agent leaves out earlier messages{', and lost a fact that way' * today.lost_a_fact}. {costs} "
+        "No strategy here is shown to be both clearly cheaper than that and safe.",
+        full,
+        tuple(cautions),
+    )
+
+
+def _without_a_winner(trials: Trials, today: Today, clean: Cleaner) -> Recommendation:
+    """For an agent that sends everything."""
+    full, whole = trials.full, dollars(trials.full.row["bill"])
     if full.row["invalid"]:
         return Recommendation(
             "Fix the requests first",
             f"Even with everything sent, a provider would refuse {counted(full.row['invalid'], 'request')}. "
             "Strategies cannot be compared fairly until that is fixed.",
         )
-    if untested := [trial for trial, against in objections if against == "Too little evidence"]:
+    if untested := [each for each in trials.others if objection(each, trials, today) == _UNTESTED]:
         cheap = min(untested, key=lambda trial: trial.row["bill"])
         return Recommendation(
             "Too little evidence to recommend a strategy",
@@ -137,18 +202,18 @@ def _use(run: Run, best: Trial, trials: Trials, today: Today, clean: Cleaner) ->
     why = (
         f"It would cost {dollars(row['bill'])}, which is {saving(best, full):.0%} less than the "
         f"{dollars(full.row['bill'])} of sending everything."
-        + f" As the agent is now, these calls cost about {dollars(today.bill)}." * today.shortens
-        + f" Of the {row['probes']:,} times that a call needed an earlier fact, it would lack the fact "
-        + (
-            f"{counted(best.lost, 'time')} ({percent(best.lost, row['probes'])})."
-            if best.lost
-            else "at none."
-        )
+        + f" As the agent is now, these calls cost {today.cost}." * today.shortens
+        + f" Of the {row['probes']:,} facts that calls needed from earlier messages, it would "
+        + (f"lose {best.lost:,}." if best.lost else "keep all.")
     )
     cautions = [
         "It also leaves out text that this test cannot check, such as what a file said. The agent may have to look "
         "things up again, which costs more calls. Try it on your agent before you rely on it."
     ]
+    if len(trials.sample) == 1:
+        cautions.append(
+            "It was chosen on this one conversation, so on others it may save less and lose more."
+        )
     if row["offloaded"]:
         cautions.append(
             f"The model would have to read a result back {counted(row['reads'], 'time')}. The bill includes that."
@@ -158,10 +223,10 @@ def _use(run: Run, best: Trial, trials: Trials, today: Today, clean: Cleaner) ->
             "Check that it also keeps the fact that the agent lost, or use that finding's own fix."
         )
     code = ""
-    if best.spec:
-        where, code = with_strategy(MessageHistory(run, next(iter(trials.calls))), best.spec, "")
+    if ":" in best.name:  # a spec, and not the name of a function
+        where, code = with_strategy(MessageHistory(run, next(iter(trials.sample))), best.name, "")
         cautions += filter(None, [where.strip()])
-        if best.spec.startswith("offload") and code and "middleware" not in code:
+        if best.name.startswith("offload") and code and "middleware" not in code:
             cautions.append(
                 "Also give the model the read_result tool, as statelab's docs/strategies.md shows."
             )

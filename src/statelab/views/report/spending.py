@@ -12,15 +12,16 @@ from statelab.strategies.messages import Message
 from statelab.strategies.pairing import call_answered_at
 
 FRESH, WRITES, READS, OUTPUT = "Fresh input", "Cache writes", "Cache reads", "Output"
+RESULTS, _SUMMARIES = "Tool results", "Summaries"
 _REPLIES = "Writing the replies"
 _DEFINITIONS = "Tool definitions"
-_UNSEEN = "Counted by the provider, but not in the source"
+UNSEEN = "Input that the source does not show"
 _BACKGROUND = "Calls that write summaries or memories"
 _PARTS = {
     "system": "System prompt",
-    "summary": "Summaries",
+    "summary": _SUMMARIES,
     "user": "The user's messages",
-    "assistant": "The model's earlier replies",
+    "assistant": "The model's earlier replies, sent again",
 }
 # A provider's tokenizer gives at most about this many tokens for each of ours. Any more are for other text.
 _MOST_SCALE = 2
@@ -66,6 +67,11 @@ class Spending:
     @property
     def total(self) -> float:
         return sum(amount.dollars for amount in self.kinds.values())
+
+    @property
+    def lacks_summarizer(self) -> bool:
+        """Whether summaries were sent, but the calls that wrote them are not in the source."""
+        return Part(_SUMMARIES) in self.parts and all(call.is_agents for call in self.by_call)
 
     def of(self, thread: Thread) -> float | None:
         """None if no call of the thread was priced."""
@@ -169,7 +175,7 @@ class _ThreadBill:
         saving = fresh_rate - rates.cache_read
         new_rate = fresh_rate - saving * max(0, read - old) / (given - old) if given > old else fresh_rate
         old_rate = fresh_rate - saving * min(1, read / old) if old else new_rate
-        found.parts[Part(_UNSEEN)].add(unseen, old_rate)
+        found.parts[Part(UNSEEN)].add(unseen, old_rate)
         found.parts[Part(_DEFINITIONS)].add(scale * real.tools, old_rate)
         tokens, dollars, times = self._totals
         self._totals = _Totals(tokens + scale, dollars + scale * old_rate / 1e6, times + 1)
@@ -207,7 +213,7 @@ class _ThreadBill:
             if sent.answers is None:
                 part = Part(_PARTS.get(item.kind) or _PARTS.get(str(item.role), _PARTS["user"]))
             else:
-                part = Part("Tool results", sent.answers["name"])
+                part = Part(RESULTS, sent.answers["name"])
                 self._found.results.append((thread, item, sent))
             self._found.parts[part].tokens += sent.tokens
             self._found.parts[part].dollars += sent.dollars

@@ -80,12 +80,12 @@ def _with_body(item: Item, body: dict[str, Any]) -> Item:
 
 
 def readable(message: Message) -> str:
-    """A message's text, then the kind of each attachment, then its tool calls."""
+    """The kind of each of a message's attachments, then its text, then its tool calls."""
     parts = message["content"] if isinstance(message.get("content"), list) else []
     kinds = [part.get("type") for part in parts if isinstance(part, dict) and "text" not in part]
     attached = [f"[{str(kind).removesuffix('_url')}, not shown]" for kind in kinds]
     calls = [f"{call['function']['name']}({call['function']['arguments']})" for call in calls_of(message)]
-    return "\n".join(filter(None, [content_of(message), *attached, *calls]))
+    return "\n".join(filter(None, [*attached, content_of(message), *calls]))
 
 
 def speaker(item: Item) -> str:
@@ -96,7 +96,7 @@ def dollars(amount: float) -> str:
     """An amount that is more than nothing is never rounded down to nothing."""
     if 0 < amount < 0.0001:
         return "under $0.0001"
-    return f"${amount:,.{4 if 0 < amount < 0.1 else 2}f}"
+    return f"${amount:,.{4 if 0 < amount < 0.01 else 3 if 0 < amount < 0.1 else 2}f}"
 
 
 def percent(part: float, whole: float) -> str:

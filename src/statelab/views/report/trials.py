@@ -3,7 +3,9 @@
 import random
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from datetime import UTC
+from itertools import chain
 from typing import Any
 
 from statelab.compare.bills import real_calls
@@ -16,9 +18,10 @@ from statelab.conversation import Conversation
 from statelab.diagnose.advice import round_up
 from statelab.endpoint.backends import OFFLINE_MODEL
 from statelab.errors import StatelabError
-from statelab.readers.runs import conversations_of
-from statelab.run.model import Run, Thread
+from statelab.run.model import Call, Run, Thread
+from statelab.run.transcripts import transcript_of
 from statelab.strategies.history import Strategy, Tools
+from statelab.strategies.messages import Message
 from statelab.strategies.summarizers import Summarizer
 from statelab.strategies.tokens import message_tokens, o200k
 
@@ -28,13 +31,14 @@ _MOST_CALLS_OF_LEDGER = 200  # it writes its note again at every call
 _SMALLEST_BUDGET, _LARGEST_BUDGET = 500, 100_000
 _SMALLEST_OFFLOAD = 2000  # the agent would have to read back too many of any smaller results
 
+Said = list[tuple[Message, Call | None]]  # a thread's messages, each reply with its call
+
 
 @dataclass(frozen=True)
 class Trial:
     """One strategy on the sample."""
 
     name: str
-    spec: str | None  # what middleware() and apply() take for it, if that is text
     row: dict[str, Any]  # as in the table of compare()
     losses: list[dict[str, Any]]
     only_in_results: int  # the probes that only a tool result held
@@ -50,7 +54,7 @@ class Trial:
 class Trials:
     full: Trial
     others: list[Trial]
-    calls: dict[Thread, int]  # the threads of the sample, and how many of their first calls are in it
+    sample: dict[Thread, Said]
     is_sample: bool  # whether any of the run was left out
     facts: int  # the distinct facts among the probes
 
@@ -70,53 +74,61 @@ def chosen(strategies: Any) -> list[Strategy]:
 def try_strategies(run: Run, given: list[Strategy] | None, model: str | None) -> Trials | None:
     """None if the run has no reply to simulate."""
     is_slow = any("ledger:" in each.name for each in given or ())
-    cases, is_sample = _sample(run, _MOST_CALLS_OF_LEDGER if is_slow else MOST_CALLS)
-    if not cases:
+    sample, is_sample = _sample(run, _MOST_CALLS_OF_LEDGER if is_slow else MOST_CALLS)
+    if not sample:
         return None
+    cases = [Case(_conversation(run, said, model), o200k) for said in sample.values()]
     priced = Pricing(model).apply(
-        [case.conversation for case in cases.values()], [real_calls(case, o200k) for case in cases.values()]
+        [case.conversation for case in cases], [real_calls(case, o200k) for case in cases]
     )
-    others = [each for each in given or map(resolve, _specs(list(cases.values()))) if each.name != "full"]
+    others = [each for each in given or map(resolve, _specs(cases)) if each.name != "full"]
     trials = []
     for strategy in (resolve("full"), *others):
         with untraced():
-            tallies, held, lost = zip(*(_simulate(case, strategy) for case in cases.values()), strict=True)
+            tallies, held, lost = zip(*(_simulate(case, strategy) for case in cases), strict=True)
         row = row_of(strategy.name, list(zip(priced, tallies, strict=True)))
         name = re.sub(r"[^+]*[/\\](?=[^/\\]+\.py:)", "", strategy.name)  # a file's name, without its folder
         losses = [loss for tally in tallies for loss in tally.losses]
-        trials.append(Trial(name, name if ":" in name else None, row, losses, sum(held), sum(lost)))
-    facts = sum(
-        len({need.fact for needs in case.transcript.needs.values() for need in needs})
-        for case in cases.values()
-    )
-    return Trials(trials[0], trials[1:], {t: len(case.calls) for t, case in cases.items()}, is_sample, facts)
+        trials.append(Trial(name, row, losses, sum(held), sum(lost)))
+    facts = {
+        (at, need.fact) for at, case in enumerate(cases) for need in chain(*case.transcript.needs.values())
+    }
+    return Trials(trials[0], trials[1:], sample, is_sample, len(facts))
 
 
-def _sample(run: Run, most_calls: int) -> tuple[dict[Thread, Case], bool]:
+def _sample(run: Run, most_calls: int) -> tuple[dict[Thread, Said], bool]:
     """Threads in a random order, until a limit is reached. The most costly ones would flatter every strategy."""
-    cases, calls, tokens = {}, 0, 0
+    sample: dict[Thread, Said] = {}
+    calls = tokens = 0
     for thread in random.Random(0).sample(run.threads, len(run.threads)):
-        for conversation in conversations_of(replace(run, threads=[thread])):
-            stop = replies = 0
-            is_cut = False
-            for at, message in enumerate(conversation.messages):
-                if message["role"] == "assistant":
-                    if is_cut := calls + replies >= most_calls or (
-                        tokens > _MOST_TOKENS and calls + replies > 0
-                    ):
-                        break
-                    stop, replies = at + 1, replies + 1
-                tokens += message_tokens(message)
-            if replies:
-                cases[thread] = Case(_first(conversation, stop), o200k)
-                calls += replies
-            if is_cut:
-                return cases, True
-    return cases, False
+        waiting = []
+        for message, call in transcript_of(run, thread):
+            waiting.append((message, call))
+            tokens += message_tokens(message)
+            if message["role"] == "assistant":
+                if calls >= most_calls or (calls and tokens > _MOST_TOKENS):
+                    return sample, True
+                sample.setdefault(thread, []).extend(waiting)
+                calls, waiting = calls + 1, []
+    return sample, False
 
 
-def _first(conversation: Conversation, count: int) -> Conversation:
-    return replace(conversation, messages=conversation.messages[:count])
+def _conversation(run: Run, said: Said, model: str | None) -> Conversation:
+    """Unlike load(), this keeps images and thinking, so that a simulated bill can be set beside the real one."""
+    calls = {at: call for at, (_, call) in enumerate(said) if call}
+    last = next(reversed(calls.values()), None)
+    return Conversation(
+        "",
+        [dict(message) for message, _ in said],  # a simulation tells equal messages apart by identity
+        model=last.model if last and not model else None,  # with no model, the usage calibrates any prices
+        tools=run.options(last).get("tools") if last else None,
+        usage={at: call.usage for at, call in calls.items() if call.usage},
+        times={
+            at: call.started_at.replace(tzinfo=UTC).timestamp()
+            for at, call in calls.items()
+            if call.started_at
+        },
+    )
 
 
 def _specs(cases: Sequence[Case]) -> list[str]:
@@ -137,10 +149,8 @@ def _specs(cases: Sequence[Case]) -> list[str]:
 
 def _simulate(case: Case, strategy: Strategy) -> tuple[Tally, int, int]:
     """The tally, the number of probes that only a tool result held, and how many of those were lost."""
-    simulation, messages = (
-        Simulation(case, strategy, Tools(o200k, Summarizer(o200k))),
-        case.conversation.messages,
-    )
+    simulation = Simulation(case, strategy, Tools(o200k, Summarizer(o200k)))
+    messages = case.conversation.messages
     held = {
         (need.position + 1, need.fact)
         for _, _, scores in simulation.calls()
