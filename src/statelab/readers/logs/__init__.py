@@ -4,6 +4,28 @@ Each is a module with `recognises(document)` and `read(document, name)`, which r
 the file's JSON value, or the list of its lines' values. The first module that recognises it reads it.
 """
 
-from types import ModuleType
+from statelab.readers.logs import (
+    atif,
+    claude_code,
+    codex,
+    genai_messages,
+    langfuse,
+    langsmith,
+    openhands,
+    opentelemetry,
+    swe_agent,
+    unsupported,
+)
 
-LOGS: tuple[ModuleType, ...] = ()
+LOGS = (
+    claude_code,
+    codex,
+    opentelemetry,
+    langfuse,
+    langsmith,
+    genai_messages,
+    swe_agent,
+    atif,
+    openhands,
+    unsupported,
+)
