@@ -335,7 +335,8 @@ def test_checkpoints_from_before_msgpack(sqlite, path):
     say(graph(sqlite), "one")
 
     def as_json(message):
-        return {"lc": 2, "type": "constructor", "id": ["any", "Message"], "kwargs": message.model_dump()}
+        fields = message.model_dump(exclude={"type"})
+        return {"lc": 1, "type": "constructor", "id": ["any", type(message).__name__], "kwargs": fields}
 
     for id_, data in sqlite.conn.execute("SELECT checkpoint_id, checkpoint FROM checkpoints").fetchall():
         text = json.dumps(sqlite.serde.loads_typed(("msgpack", data)), default=as_json)

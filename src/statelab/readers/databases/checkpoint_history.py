@@ -165,16 +165,18 @@ class _Writer:
             return
         if last.error:
             invocation.status, invocation.error = "error", last.error
-            ids, node = last.message_ids, _failed_node(last)
-            if ids and self._builder.role_of(ids[-1]) != "assistant" and _PROVIDER_ERROR.search(last.error):
-                purpose = "summary" if "summar" in (node or "").lower() else "agent"
-                self._builder.add_call(
-                    ids, purpose=purpose, node=node, error=last.error, started_at=last.time
-                )
+            self._add_refused_call(last, last.error)
         elif last.waiting is not None:
             invocation.status, invocation.waiting = "interrupted", last.waiting or None
         elif last.has_work_left:
             invocation.status = "unfinished"
+
+    def _add_refused_call(self, last: Moment, error: str) -> None:
+        """A refusal leaves no reply, only its error. A summarizer's is left out, since its request is unknown."""
+        ids, node = last.message_ids, _failed_node(last)
+        is_models_turn = ids and self._builder.role_of(ids[-1]) != "assistant"
+        if is_models_turn and _PROVIDER_ERROR.search(error) and "summar" not in (node or "").lower():
+            self._builder.add_call(ids, node=node, error=error, started_at=last.time)
 
 
 def _node_between(parent: Moment | None, moment: Moment) -> str | None:

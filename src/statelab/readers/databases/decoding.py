@@ -97,10 +97,11 @@ def _plain_object(class_name: str, arguments: Any) -> Any:
 
 
 def _json_object(value: dict[str, Any]) -> Any:
-    """Before msgpack, LangGraph saved an object as JSON, with the path of its class."""
+    """JSON has an object with the path of its class. LangGraph wrote that before msgpack, and LangGraph.js does."""
     match value:
-        case {"lc": int(), "id": [*_, str(name)], "kwargs": {"type": str(), "content": _} as fields}:
-            return _plain_object(name, {"additional_kwargs": {}, **fields})
+        case {"lc": int(), "id": [*_, str(name)], "kwargs": {"content": _} as fields} if "Message" in name:
+            kind = name if name.endswith("Chunk") else name.removesuffix("Message").lower()
+            return as_message({"type": kind, "additional_kwargs": {}, **fields})
         case {"lc": int(), "id": [*_, str(name)]}:
             return _plain_object(name, value.get("kwargs") or value.get("args"))
     return value
