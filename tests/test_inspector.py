@@ -5,6 +5,7 @@ import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from threading import Barrier
 
 import openai
@@ -318,13 +319,45 @@ def test_in_a_checkpoint_history_a_search_says_where_the_value_left_the_state(tm
         r".* step \1 of .* removed user I have ORD-9001.* request, assumed: 2 messages",
         shown_text(widget),
     )
-    assert shown_text(widget).count("Unknown: this source") == 3 and "model saw it" not in shown_text(widget)
+    assert "Context Unknown" in shown_text(widget) and "model saw it" not in shown_text(widget)
     widget.search.value = "lamp-7"
     assert "The last state still has it, in the field mood." in shown_text(widget)
     widget.search.value = "calm"
     assert re.search(
         "entered the state's fields at turn 1 .* left at turn 2 .* the caller's input", shown_text(widget)
     )
+
+
+@pytest.mark.parametrize(
+    ("is_real", "is_summary", "words"),
+    [
+        (False, True, "left the conversation at turn 1 (step 2) : a summary took its place"),
+        (False, False, "left the conversation at turn 1 (step 2) : the source shows that the agent went on"),
+        (True, False, "stopped seeing it at turn 1 (step 2) : the client left it out"),
+    ],
+)
+def test_only_a_real_request_can_blame_the_client(is_real, is_summary, words):
+    builder = RunBuilder("log", Contents(requests=is_real))
+    builder.start_thread("t")
+    builder.start_invocation()
+    builder.add_call([builder.message_id({"role": "user", "content": "Fix BUG-12."})])
+    builder.add_call([builder.message_id({"role": "user", "content": "Go on."}, is_summary)])
+    shown = shown_text(statelab.inspect(builder.run(), search="BUG-12"))
+    assert words in shown
+    assert ("the client" in shown, "assumed" in shown) == (is_real, not is_real)
+
+
+@pytest.mark.parametrize("name", ["otlp.jsonl", "langsmith.json", "claude-code.jsonl", "codex.jsonl"])
+def test_every_step_of_a_trace_or_a_log_says_whether_its_request_is_real(name):
+    widget = statelab.inspect(Path(__file__).parent / "samples" / "logs" / name)
+    is_log = name.startswith(("claude", "codex"))
+    for thread in range(len(widget.thread.options)):
+        widget.thread.index = thread
+        for index, step in enumerate(widget.thread.value.steps):
+            widget.step.value = index + 1
+            words = "request, assumed:" if is_log else "'s request:"
+            assert (words if step.call.was_sent else "Never sent.") in shown_text(widget)
+            assert "State, config, context and store cannot be shown" in shown_text(widget)
 
 
 KEY, PASSWORD = "sk-proj-" + "a1B2" * 10, "hunter2-hunter2"

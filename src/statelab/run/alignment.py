@@ -21,6 +21,13 @@ def aligned_request(history: MessageHistory, index: int) -> Aligned:
     return [rows[at] for at in first] + [row for at, row in enumerate(rows) if at not in first]
 
 
+def as_far_as_known(history: MessageHistory, loss: Loss) -> Loss:
+    """A request that is only assumed can show a summary, but cannot show that a trim or the client was at work."""
+    if history.run.has.requests or loss.how != "dropped":
+        return loss
+    return Loss("dropped", "the source shows that the agent went on without it")
+
+
 def _matched(history: MessageHistory, index: int, sent: list[str]) -> Aligned:
     """Matching starts from the end. So if two messages are equal, the later one counts as the one sent."""
     said = history.said[: history.count_said_before(index)][::-1]
@@ -34,7 +41,7 @@ def _matched(history: MessageHistory, index: int, sent: list[str]) -> Aligned:
         if id_ in history.left_state:
             return history.loss(id_, index, inserted)
         if (cleared := answered_call(history.items[id_]) in replaced) not in causes:
-            causes[cleared] = history.loss(id_, index, inserted)
+            causes[cleared] = as_far_as_known(history, history.loss(id_, index, inserted))
         return causes[cleared]
 
     rows = [

@@ -66,8 +66,9 @@ def panels(history: MessageHistory, index: int, search: str = "", whole: bool = 
     ]
     if not has.context:
         unknown = note("Unknown: this source does not have it.")
-        part = note("Only what was saved with the state:") + contents[1]
-        contents[1:] = part if dict(_flattened(now.config)) else unknown, unknown, unknown
+        saved = _value_rows(now.config, previous.config, search)
+        config = note("Only what was saved with the state:") + plain_list(saved) if saved else unknown
+        contents[1:] = config, unknown, unknown
     titles = _TITLES_BY_FRAMEWORK.get(history.run.framework, _TITLES)
     return _PANELS(panels=zip(titles, contents, strict=True))
 
@@ -122,7 +123,7 @@ def _value_rows(now: Any, before: Any, search: str) -> list[Markup]:
     new, old = dict(_flattened(now)), dict(_flattened(before))
     rows = []
     for name in new | old:
-        if name.startswith("metadata.ls_"):  # LangChain adds these for its own tracing
+        if name.startswith(("metadata.ls_", "configurable.ls_")):  # LangChain adds these for its own tracing
             continue
         value, change = expandable(serialized(new.get(name, old.get(name))), search, 80), ""
         if name not in new:

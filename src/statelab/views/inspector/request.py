@@ -44,7 +44,7 @@ _TABLE = template("""
 </b>
 {% if call.was_sent and not has.requests %}
 <p class="sl-quiet">
-  This source lacks the real request. These are the messages {{ "in the state" if has.states else "before the reply" }}.
+  This source lacks the real request. These are the saved messages that led to the reply.
   The agent may have left some out, or added a system prompt.
 </p>
 {% endif %}

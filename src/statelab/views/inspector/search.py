@@ -1,11 +1,13 @@
 """The search for a value: which threads have it, and when and why the model, or the state, lost it."""
 
 from bisect import bisect_right
+from dataclasses import replace
 from functools import cached_property
 
 from markupsafe import Markup
 
 from statelab.markup import template
+from statelab.run.alignment import as_far_as_known
 from statelab.run.history import Loss, ValueHistory
 from statelab.run.model import Run, Thread
 from statelab.views.inspector.thread import IndexedThread
@@ -30,13 +32,16 @@ _FOUND = template("""
   {% endif %}
 {% else %}
   <mark>{{ value }}</mark> first appears at {{ first }}.
+  {% if losses %}
+    It <b>left the conversation at {{ step_name(losses[0][0]) }}</b>: {{ losses[0][1].cause }}.
+  {% endif %}
 {% endif %}
 {% if losses | length > 1 %}
   It came back, and was lost {{ (losses | length - 1) | counted("more time") }},
   last at {{ step_name(losses[-1][0]) }}.
 {% endif %}
 {% if is_back %}
-  It is back {{ "in the last call" if has.requests else "in the last state" }}.
+  It is back {{ "in the last call" if has.requests else "at the end" }}.
 {% elif losses and fields %}
   The last state still has it, in {{ fields | join(" and ") }}.
 {% endif %}
@@ -103,7 +108,9 @@ class Search:
         if not matches.ids:
             self._found = ValueHistory(None, [], [])
         elif has.requests or not has.states:
-            self._found = thread.history.follow(matches.ids)
+            found = thread.history.follow(matches.ids)
+            losses = [(index, as_far_as_known(thread.history, loss)) for index, loss in found.losses]
+            self._found = replace(found, losses=losses)
         else:
             fields = {id_ for id_ in matches.ids if thread.run.items[id_].kind == "field"}
             self._found = self._follow_state(matches.ids - fields)
