@@ -94,12 +94,12 @@ def user(text):
     return {"role": "user", "content": text}
 
 
-def meeting():
-    """Middleware that holds a model call until another comes, if its message starts with "Both"."""
+def meeting(start="Both"):
+    """Middleware that holds a model call until another comes, if its last message starts with this."""
     barrier = threading.Barrier(2)
 
     def meet(messages):
-        if messages[-1].text.startswith("Both"):
+        if messages[-1].text.startswith(start):
             barrier.wait(20)
         return messages
 
@@ -121,3 +121,28 @@ def found(source="run", code=None):
 def why(code, source="run"):
     table = statelab.diagnose(source)
     return table[table["code"] == code]["why"].iloc[0]
+
+
+class Fix:
+    """The advice for the first finding of a code in the newest run, to be tried on the next run."""
+
+    def __init__(self, code, source="run"):
+        table = statelab.diagnose(source)
+        row = table[table["code"] == code].iloc[0]
+        self.why, self.text, self.code = row["why"], row["fix"], row["fix_code"]
+        self._others = set(table["code"]) - {code}
+
+    def run(self, **names):
+        """Execute the code with only these names of the user's, and give the names as it left them."""
+        assert self.code
+        exec(self.code, names)
+        return names
+
+    def agent(self, **names):
+        """The agent that the code leaves, recording a new run."""
+        return statelab.record(self.run(**names)["agent"])
+
+    def assert_it_worked(self, source="run"):
+        """The finding has gone, and there is no new one."""
+        table = statelab.diagnose(source)
+        assert table[~table["code"].isin(self._others)].empty, f"{self.code}\n\n{table!r}"

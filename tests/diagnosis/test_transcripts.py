@@ -1,7 +1,10 @@
 """Transcript files, the table and the command."""
 
+import html
 import json
 import re
+import sys
+from importlib import import_module
 
 import pytest
 from diagnosed import FILLER, found, user
@@ -9,7 +12,6 @@ from diagnosed import FILLER, found, user
 import statelab
 from statelab import paths
 from statelab.cli import main
-from statelab.diagnose.diagnose import RULES
 from statelab.diagnose.findings import Fault
 from statelab.strategies.messages import tool_call
 
@@ -81,6 +83,18 @@ def test_the_command(saved, capsys):
     assert "does not exist" in capsys.readouterr().err
 
 
+def test_each_advice_has_a_card_with_its_code():
+    table = statelab.diagnose([ONE, RESULT, REPLY, TWO, RESULT | {"content": "Late."}, REPLY])
+    source = table["fix_code"][0]
+    assert repr(table).count("Fix:") == 1 and f"```python\n{source}\n```" in repr(table)
+    assert [html.unescape(each) for each in re.findall("<pre.*?>(.*?)</pre>", table._repr_html_(), re.S)] == [
+        source
+    ]
+    table.loc[1, "fix_code"] = "print('<b>')"
+    assert repr(table).count("Fix:") == table._repr_html_().count("<pre") == 2
+    assert "&lt;b&gt;" in table._repr_html_() and "Fix:" in repr(table.drop(columns="fix_code"))
+
+
 TAUGHT = {
     "recording-gap": "a **gap**",
     "not-examined": "`statelab.record` returns the same agent",
@@ -95,13 +109,17 @@ TAUGHT = {
     "forked-thread": "advisory lock",
     "secret-in-checkpoint": "api_key",
     "quadratic-storage": "DeltaChannel",
+    "large-state-field": "what is large, or outlives the thread",
+    "subagent-storage": "durability",
     "oversized-tool-result": "ContextEditingMiddleware",
     "unstable-prefix": "prefix cache",
 }
 
 
+import_module("statelab.diagnose.diagnose")
+MODULES = [module for name, module in sys.modules.items() if name.startswith("statelab.diagnose.")]
 FAULTS = {
-    fault.code: fault for rule in RULES for fault in rule.__globals__.values() if isinstance(fault, Fault)
+    fault.code: fault for module in MODULES for fault in vars(module).values() if isinstance(fault, Fault)
 }
 
 

@@ -3,24 +3,99 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from statelab.diagnose.findings import Fault, Finding, quoted
+from statelab.diagnose.advice import LANGGRAPH, code, node_after, setup_of
+from statelab.diagnose.findings import Advice, Fault, Finding, quoted
 from statelab.run.history import MessageHistory
-from statelab.run.model import Call
+from statelab.run.model import Call, State
 
-DUPLICATED_HISTORY = Fault(
-    "duplicated-history",
-    "error",
-    "04_threads_checkpoints_store",
-    "Send only the new message to a thread that keeps its history, or resend messages with their ids.",
-)
+DUPLICATED_HISTORY = Fault("duplicated-history", "error", "04_threads_checkpoints_store")
 
 
 def duplicated_history(history: MessageHistory) -> Iterator[Finding]:
+    by_nodes = dict(_returned_by_nodes(history))
+    yield from by_nodes.values()
+    if any(field is None for _, field in by_nodes):
+        return
     finding = _resent_in_one_input(history)
-    if not finding and not history.run.has.requests:
+    if (
+        not finding
+        and not history.run.has.requests
+        and not history.run.has.every_state
+        and history.call_changes
+    ):
         finding = _opening_said_again(history)
     if finding:
         yield finding
+
+
+def _returned_by_nodes(history: MessageHistory) -> Iterator[tuple[tuple[str, str | None], Finding]]:
+    """The first time that each node returned the whole of a list, and its reducer added that to the list."""
+    if not history.run.has.every_state:
+        return
+    seen: set[tuple[str, str | None]] = set()
+    for index, before, state, field in _doubled_lists(history):
+        node, steps = node_after(before), history.steps
+        if not node or steps[index - 1].invocation is not steps[index].invocation or (node, field) in seen:
+            continue
+        old, new = (
+            history.run.fields(s).get(field, []) if field else history.run.message_ids(s)
+            for s in (before, state)
+        )
+        # A field may well hold one value many times.
+        if new[: 2 * len(old)] == old + old and (not field or any(each != old[0] for each in old)):
+            seen.add((node, field))
+            what = f"the {len(old):,} entries of {quoted(field)}" if field else "all the messages"
+            why = (
+                f"The node {quoted(node)} returned {what} that it was given, and the reducer added them again: "
+                f"{len(old):,} became {len(new):,}. The list doubles each time that this node runs."
+            )
+            advice = _returning_only_new(node, field or "messages")
+            yield (
+                (node, field),
+                Finding(DUPLICATED_HISTORY, steps[index].turn, why, field and "warning", advice=advice),
+            )
+
+
+def _doubled_lists(history: MessageHistory) -> Iterator[tuple[int, State, State, str | None]]:
+    """Each step at which a list became at least twice as long: the states, and the field, or None for the messages."""
+    lengths: Counter[str] = Counter()
+    before: State | None = None
+    for index, state, change in history.state_changes:
+        gained: Counter[str] = Counter()
+        for sign, ids in ((-1, change.removed), (1, change.inserted + change.appended)):
+            for item in map(history.items.__getitem__, ids):
+                if item.kind == "field" and "element" in item.body:
+                    gained[item.body["field"]] += sign
+        if before is not None:
+            if state.message_count >= 2 * before.message_count > 0:
+                yield index, before, state, None
+            for name in (name for name, number in gained.items() if number >= lengths[name] > 0):
+                yield index, before, state, name
+        lengths.update(gained)
+        before = state
+
+
+def _returning_only_new(node: str, field: str) -> Advice:
+    text = (
+        f"Have the node {quoted(node)} return only what it adds, since the reducer appends that to what is there. "
+        "A subgraph returns its whole state, so it needs a wrapper like this one."
+    )
+    source = f"""
+        from langchain_core.runnables import RunnableLambda
+
+        def only_new(node, field):
+            def run(state, config):
+                given = len(dict(state)[field])
+                update = node.invoke(state, config)
+                return {{**update, field: update[field][given:]}}
+
+            return RunnableLambda(run)
+
+        spec = agent.builder.nodes[{node!r}]
+        spec.runnable = only_new(spec.runnable, {field!r})
+        agent = agent.builder.compile(agent.checkpointer, store=agent.store)
+    """
+    return Advice(text, code(source))
 
 
 def _resent_in_one_input(history: MessageHistory) -> Finding | None:
@@ -38,10 +113,25 @@ def _resent_in_one_input(history: MessageHistory) -> Finding | None:
             already_there = Counter(run.message_ids(holder)) - Counter(change.inserted + new)
             again = [id_ for id_ in resent if id_ in known and already_there[id_]]
             if 2 * len(again) > len(resent) and any(items[id_].role == "user" for id_ in again):
+                # A client sends its new message once. Only a node that was given it can repeat that too.
+                if history.run.has.every_state and new[last_user] == resent[0] and resent[0] not in known:
+                    return _by_unknown_node(history, index, len(resent))
                 return _finding(history, index, resent)
         known.update(new)
         after_reply = isinstance(holder, Call) and holder.reply_id is not None
     return None
+
+
+def _by_unknown_node(history: MessageHistory, index: int, number: int) -> Finding:
+    why = (
+        f"{number:,} messages were added again, with the turn's own input, so a node returned the whole list to a "
+        "reducer that appends. The steps inside the turn were not saved, so we cannot tell which node."
+    )
+    text = (
+        "Have each node return only the messages that it adds. To find the node, and get code for it, run one "
+        'turn with durability="sync" and diagnose that.'
+    )
+    return Finding(DUPLICATED_HISTORY, history.steps[index].turn, why, advice=Advice(text))
 
 
 def _input_could_hold(history: MessageHistory, index: int, count: int) -> bool:
@@ -76,4 +166,23 @@ def _finding(
         "on, were added to it again. A client that resends its history makes the thread grow with the square "
         "of the turns."
     )
-    return Finding(DUPLICATED_HISTORY, history.steps[index].turn, why, None if sure else "warning", position)
+    severity = None if sure else "warning"
+    return Finding(
+        DUPLICATED_HISTORY, history.steps[index].turn, why, severity, position, _sending_only_new(history)
+    )
+
+
+def _sending_only_new(history: MessageHistory) -> Advice:
+    setup = setup_of(history)
+    if setup in LANGGRAPH:
+        text = "The checkpointer keeps the history. Send only the new message, or resend messages with their ids."
+        return Advice(text, 'agent.invoke({"messages": messages[-1:]}, config)')
+    if setup == "agno":
+        text = "Agno adds the history from its database. Send only the new message."
+        return Advice(text, "agent.run(messages[-1:], session_id=session_id)")
+    text = "If the server keeps the history, take only the new message from what the caller sends."
+    if setup == "product":
+        return Advice("This program wrote its history twice. Start a new session, and tell its makers.")
+    return Advice(
+        text, "history.append(messages[-1])  # `history` is what you saved, and `messages` what came in"
+    )

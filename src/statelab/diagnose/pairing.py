@@ -3,26 +3,50 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from statelab.diagnose.findings import Fault, Finding, quoted
+from statelab.diagnose.advice import LANGGRAPH, code, once_per_thread, setup_of, with_function
+from statelab.diagnose.compacting import compacting
+from statelab.diagnose.findings import Advice, Fault, Finding, quoted
 from statelab.run.history import MessageHistory
 from statelab.run.model import Run
-from statelab.strategies.messages import Message
-from statelab.strategies.pairing import exchange_at
+from statelab.strategies.messages import Message, calls_of
+from statelab.strategies.pairing import exchange_at, exchanges
 
-ORPHAN_RESULT = Fault(
-    "orphan-tool-result",
-    "error",
-    "06_summarization",
-    "Cut the history only between whole exchanges: give trim_messages start_on='human', or use "
-    "statelab.middleware('trim:T'), which never separates a call from its results.",
-)
-UNANSWERED_CALL = Fault(
-    "unanswered-tool-call",
-    "error",
-    "08_crashes_and_replay",
-    "Before taking a new message, finish the current turn: resume it, reject the waiting call, or send "
-    "a tool result that says it was cancelled, ahead of the message in the same input.",
-)
+ORPHAN_RESULT = Fault("orphan-tool-result", "error", "06_summarization")
+UNANSWERED_CALL = Fault("unanswered-tool-call", "error", "08_crashes_and_replay")
+
+_DROP_ORPHANS = """
+    def without_orphans(history):
+        request, waiting = [], []
+        for message in history:
+            if message["role"] != "tool":
+                waiting = [call["id"] for call in message.get("tool_calls") or []]
+            elif message["tool_call_id"] in waiting:
+                waiting.remove(message["tool_call_id"])
+            else:
+                continue
+            request.append(message)
+        return request
+"""
+_ANSWER_CALLS = """
+    def with_every_result(history):
+        request, waiting = [], []
+        for message in [*history, {"role": "end"}]:
+            if message["role"] == "tool":
+                waiting = [id_ for id_ in waiting if id_ != message["tool_call_id"]]
+            else:
+                request += [{"role": "tool", "tool_call_id": id_, "content": "Interrupted."} for id_ in waiting]
+                waiting = [call["id"] for call in message.get("tool_calls") or []]
+            request.append(message)
+        return request[:-1]
+"""
+_CLOSE_TURN = """
+    from langchain_core.messages import ToolMessage
+
+    saved = agent.get_state(config).values.get("messages", [])
+    waiting = getattr(saved[-1], "tool_calls", []) if saved else []
+    results = [ToolMessage("Interrupted.", tool_call_id=call["id"]) for call in waiting]
+    agent.invoke({"messages": [*results, messages[-1]]}, config)
+"""
 
 
 class _Messages(Sequence[Message]):
@@ -51,7 +75,46 @@ def unpaired_calls(history: MessageHistory) -> Iterator[Finding]:
             for fault, at, why in _faults(run, ids, position):
                 if (fault, ids[at]) not in reported:
                     reported.add((fault, ids[at]))
-                    yield Finding(fault, history.steps[index].turn, why, message=at)
+                    advice = _advice(history, fault, ids[at], run.items[ids[-1]].role == "user")
+                    yield Finding(fault, history.steps[index].turn, why, message=at, advice=advice)
+
+
+@once_per_thread
+def _well_paired(history: MessageHistory) -> set[str]:
+    """The ids of the calls that have one result in the whole conversation. Only a bad cut can part those."""
+    messages, paired, broken = _Messages(history.run, history.said), set(), set()
+    for exchange in exchanges(messages):
+        paired |= {call["id"] for call in exchange.results.values()}
+        broken |= {call["id"] for call in exchange.unanswered} | {
+            messages[at]["tool_call_id"] for at in exchange.orphans
+        }
+    return paired - broken
+
+
+def _advice(history: MessageHistory, fault: Fault, id_: str, is_new_input: bool) -> Advice:
+    message = history.items[id_].body
+    call_ids = {call["id"] for call in calls_of(message)} or {message["tool_call_id"]}
+    if call_ids <= _well_paired(history):
+        text = "Shorten the history in a way that never parts a call from its results, in place of the cut that did."
+        return compacting(history, text)
+    if fault is ORPHAN_RESULT:
+        text = "Save a call and its results together. For a history that is already damaged, leave such results out."
+        return with_function(history, "without_orphans", _DROP_ORPHANS, text)
+    if (
+        is_new_input
+        and setup_of(history) in LANGGRAPH
+        and any(each.checkpointed for each in history.thread.invocations)
+    ):
+        text = (
+            "Finish the current turn before taking a new message: resume it, or send a result for each waiting "
+            "call ahead of the message, as this does."
+        )
+        return Advice(text, code(_CLOSE_TURN))
+    text = (
+        "Save a result for every call, even one that fails or is stopped. "
+        "Where one is missing, send a result that says so."
+    )
+    return with_function(history, "with_every_result", _ANSWER_CALLS, text)
 
 
 def _faults(run: Run, ids: list[str], position: int) -> Iterator[tuple[Fault, int, str]]:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from statelab.run.history import MessageHistory
-from statelab.strategies.text import EMAIL, fold, is_correction, is_question, sentences, values, words
+from statelab.strategies.text import CODE, EMAIL, fold, is_correction, is_question, sentences, values, words
 
 _ASKING = re.compile(
     r"^\W*(?:what|which|who|where|how|cual|quien|donde|cuant)"
@@ -16,6 +16,7 @@ _ASKING = re.compile(
 _OWN = re.compile(r"\b(?:my|mi) (\w+)")
 _SAYS_NAME = re.compile(r"\b(?i:i am|i['’]m|call me|soy|me llamo) [A-ZÀ-Þ]|(?i:who am i|me llamo|nombre)")
 _GENERAL = frozenset(words("number id code reference numero codigo referencia find look get check show"))
+_ID_LENGTH = 4  # a shorter value, such as a count, may come up again by chance
 _CANDIDATES = 20  # for each word of a question, the newest sentences that have it
 
 
@@ -40,6 +41,7 @@ class Statements:
         self._history, self._indexed = history, 0
         self._all: list[Statement] = []
         self._by_word: dict[str, list[int]] = defaultdict(list)
+        self._from_users: dict[str, Statement] = {}  # the newest in which a user gave each value
 
     def asked_for(self, text: str, said: int) -> Iterator[tuple[str, Statement]]:
         """Each sentence of a user's text that asks for something in the first `said` messages, and its answer."""
@@ -51,6 +53,24 @@ class Statements:
                     filter(None, (self._best(_topic(each)) for each in (sentence, *own))), None
                 ):
                     yield sentence, answer
+
+    def given_again(self, position: int) -> Iterator[tuple[str, str]]:
+        """Each id that this message gives in answer to a question, though the user gave it before, and where."""
+        if position < 2:
+            return
+        question, answer = (
+            self._history.items[id_] for id_ in self._history.said[position - 1 : position + 1]
+        )
+        if (
+            question.role == "assistant"
+            and answer.role == "user"
+            and any(map(is_question, sentences(question.text)))
+        ):
+            self._index(position)
+            for value in (*EMAIL.findall(answer.text), *CODE.findall(answer.text)):
+                earlier = self._from_users.get(value) if len(value) >= _ID_LENGTH else None
+                if earlier and earlier.topic & _topic(question.text):
+                    yield value, earlier.message_id
 
     def _best(self, asked: frozenset[str]) -> Statement | None:
         """The statement with most of these words, if that is over half of them. The newest wins a tie."""
@@ -72,4 +92,6 @@ class Statements:
                     for word in topic:
                         self._by_word[word].append(len(self._all))
                     self._all.append(Statement(given, topic, id_))
+                    if item.role == "user":
+                        self._from_users |= dict.fromkeys(given, self._all[-1])
         self._indexed = max(self._indexed, said)

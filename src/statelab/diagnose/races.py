@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator
 
-from statelab.diagnose.findings import Fault, Finding
+from statelab.diagnose.advice import LANGGRAPH, code, setup_of
+from statelab.diagnose.findings import Advice, Fault, Finding
 from statelab.run.forks import forks
 from statelab.run.history import MessageHistory
 
-FORKED_THREAD = Fault(
-    "forked-thread",
-    "error",
-    "09_stateless_workers",
-    "Run one turn at a time on a thread: hold a lock that all workers share, such as a Postgres advisory "
-    "lock, from loading to saving.",
-)
+FORKED_THREAD = Fault("forked-thread", "error", "09_stateless_workers")
+
+_LOCK = """
+    from hashlib import sha256
+    from pathlib import Path
+    from filelock import FileLock
+
+    def thread_lock(thread_id):
+        return FileLock(Path("locks", sha256(str(thread_id).encode()).hexdigest()))
+"""
 
 
 def forked_thread(history: MessageHistory) -> Iterator[Finding]:
@@ -31,7 +35,7 @@ def _in_checkpoints(history: MessageHistory) -> Iterator[Finding]:
             if lost != other
             else f"Turn {lost} was run twice at once, as by two resumes. One outcome is not in the current state."
         )
-        yield Finding(FORKED_THREAD, lost, why)
+        yield Finding(FORKED_THREAD, lost, why, advice=_locking(history, is_resume=lost == other))
 
 
 def _in_requests(history: MessageHistory) -> Iterator[Finding]:
@@ -54,4 +58,22 @@ def _in_requests(history: MessageHistory) -> Iterator[Finding]:
                 f"Turns {first.turn} and {second.turn} reached the model at once, and the next request holds "
                 "only one of them. The other is lost, unless the application refused it."
             )
-            yield Finding(FORKED_THREAD, second.turn if first_kept else first.turn, why, "warning")
+            turn = second.turn if first_kept else first.turn
+            yield Finding(FORKED_THREAD, turn, why, "warning", advice=_locking(history))
+
+
+def _locking(history: MessageHistory, is_resume: bool = False) -> Advice:
+    text = (
+        "Run one turn at a time on a thread: hold its lock from loading the history to saving it. A file lock "
+        "serves the workers of one machine. For several machines, use a Postgres advisory lock."
+    )
+    if (setup := setup_of(history)) == "product":
+        return Advice("Keep a session open in only one place at a time.")
+    if setup not in LANGGRAPH:
+        return Advice(f"{text} Put each turn inside `with thread_lock(thread_id):`.", code(_LOCK))
+    given = "resume" if is_resume else '{"messages": messages[-1:]}'
+    turn = f"""
+        with thread_lock(config["configurable"]["thread_id"]):
+            agent.invoke({given}, config){"  # `resume` is your Command(resume=...)" * is_resume}
+    """
+    return Advice(text, code(_LOCK, turn))

@@ -3,17 +3,11 @@
 import json
 from collections.abc import Iterator
 
-from statelab.diagnose.findings import Fault, Finding, quoted
+from statelab.diagnose.findings import Advice, Fault, Finding, quoted
 from statelab.run.history import MessageHistory
-from statelab.run.model import Invocation
+from statelab.run.model import Invocation, ToolRun
 
-REPLAYED_TOOL = Fault(
-    "replayed-tool",
-    "warning",
-    "08_crashes_and_replay",
-    "If the tool changes anything, make it idempotent, with a key from the business such as the order id. "
-    "It will still run twice, and act once.",
-)
+REPLAYED_TOOL = Fault("replayed-tool", "warning", "08_crashes_and_replay")
 
 _AFTER = {  # by the status of the invocation in which the tool first ran
     "interrupted": "a pause, because a resume starts the interrupted step again",
@@ -39,12 +33,28 @@ def replayed_tools(history: MessageHistory) -> Iterator[Finding]:
             if earlier is not invocation and not earlier.overlaps(invocation) and (failed or resumed):
                 event = _AFTER[earlier.status]
                 why = f"The tool {quoted(tool.name)} ran again, with {quoted(arguments)}, after {event}."
-                yield Finding(REPLAYED_TOOL, invocation.turn, why)
+                yield Finding(REPLAYED_TOOL, invocation.turn, why, advice=_acting_once(tool, earlier.status))
             ran[tool.name, arguments] = invocation, tool.call_id
         if invocation.status != "done":
             stopped_early.add(invocation)
         elif invocation.kind != "update":
             stopped_early.clear()
+
+
+def _acting_once(tool: ToolRun, status: str) -> Advice:
+    """No setting stops a second run: only the tool, or the service behind it, can make that harmless."""
+    ids = (
+        [name for name in tool.arguments if name.lower().endswith("id")]
+        if isinstance(tool.arguments, dict)
+        else []
+    )
+    key = f"its argument {quoted(ids[0])}" if ids else "the order's id"
+    move = "Call interrupt() before the tool changes anything. " * (status == "interrupted")
+    return Advice(
+        f"{move}If {quoted(tool.name)} changes anything, make it idempotent: give the service that it calls a key "
+        f"from the business, such as {key}. No code outside the tool can do that. "
+        "It will still run twice, and act once."
+    )
 
 
 def _goes_back(invocation: Invocation, earlier: Invocation) -> bool:

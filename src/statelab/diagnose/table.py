@@ -1,5 +1,7 @@
 """The table of findings. A notebook shows it as whole sentences, which pandas would cut short."""
 
+from typing import Any
+
 import pandas as pd
 
 from statelab.markup import template
@@ -18,7 +20,12 @@ overflow-wrap:anywhere"><b>{{ first.code }}</b> ({{ first.severity }})
 {% endfor %}
 {% if rows[10:] %}<li>And {{ rows[10:] | length | counted("more row") }}.</li>{% endif %}
 </ul>
-<b>Fix:</b> {{ first.fix }} <a href="{{ first.lesson }}.ipynb">Lesson {{ first.lesson[:2] }}</a></div>
+<b>Fix:</b> {{ first.fix }} <a href="{{ first.lesson }}.ipynb">Lesson {{ first.lesson[:2] }}</a>
+{% if first.fix_code %}
+<pre style="margin:.5em 0;padding:.5em .7em;background:rgba(128,128,128,.12);white-space:pre;overflow-x:auto">
+{{- first.fix_code }}</pre>
+{% endif %}
+</div>
 {% else %}
 No findings.
 {% endfor %}
@@ -34,14 +41,25 @@ class Findings(pd.DataFrame):  # type: ignore[misc]
     def __repr__(self) -> str:
         if not set(self.columns) >= _NEEDED:
             return str(super().__repr__())
-        paragraphs = [
-            f"{row.severity}: {row.code} at {row.where}\n  {row.why}\n  Fix: {row.fix}\n  Lesson: {row.lesson}"
-            for row in self.itertuples()
-        ]
+        paragraphs = []
+        for rows in self._groups():
+            first = rows[0]
+            cases = [f"{row.severity}: {row.code} at {row.where}\n  {row.why}" for row in rows]
+            source = (
+                [f"```python\n{first.fix_code}\n```"] if first.fix_code else []
+            )  # not indented, to be copied
+            paragraphs.append(
+                "\n".join([*cases, f"  Fix: {first.fix}", *source, f"  Lesson: {first.lesson}"])
+            )
         return "\n\n".join([*(paragraphs or ["No findings."]), self.attrs.get("examined", "")]).strip()
 
     def _repr_html_(self) -> str:
         if not set(self.columns) >= _NEEDED:
             return str(super()._repr_html_())
-        groups = [list(rows.itertuples()) for _, rows in self.groupby(["severity", "code"], sort=False)]
-        return str(_CARDS(groups=groups, examined=self.attrs.get("examined", "")))
+        return str(_CARDS(groups=self._groups(), examined=self.attrs.get("examined", "")))
+
+    def _groups(self) -> list[list[Any]]:
+        """The rows of each card: those of one severity and code that have the same advice."""
+        table = self if "fix_code" in self.columns else self.assign(fix_code="")
+        groups = table.groupby(["severity", "code", "fix", "fix_code"], sort=False)
+        return [list(rows.itertuples()) for _, rows in groups]

@@ -1,0 +1,109 @@
+"""The findings on a checkpoint file that statelab never recorded."""
+
+import operator
+from typing import Annotated
+
+import pytest
+from diagnosed import FILLER, LOOKUP, Fix, at_once, found, lookup_order, meeting, talk, thread, user
+from langchain.agents import AgentState, create_agent
+from langchain.agents.middleware import SummarizationMiddleware
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import StateGraph
+from typing_extensions import TypedDict
+
+import statelab
+
+TOLD = ["My order is ORD-9001.", *FILLER[:5]]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "checkpoints.sqlite"
+
+
+@pytest.fixture
+def saver(path):
+    with SqliteSaver.from_conn_string(str(path)) as saver:
+        yield saver
+
+
+def summarizing(saver, script, **options):
+    model = statelab.chat_model(["Some parcels were damaged."] * 9)
+    summary = SummarizationMiddleware(model, trigger=("messages", 6), keep=("messages", 2))
+    return create_agent(
+        statelab.chat_model(script), [lookup_order], middleware=[summary], checkpointer=saver, **options
+    )
+
+
+@pytest.mark.parametrize(
+    ("last", "replies", "durability"),
+    [
+        ("What is my order?", ["I do not know."], "async"),
+        ("Go ahead.", [LOOKUP, "Shipped."], "async"),
+        ("Please refund my order.", ["Which one?"], "exit"),
+    ],
+)
+def test_a_summary_lost_the_order(path, saver, last, replies, durability):
+    script = ["Noted."] * len(TOLD) + replies
+    agent = summarizing(saver, script)
+    talk(agent, *TOLD, last, durability=durability)
+    assert found(path) == [("lost-fact", "warning", "conversation 1, turn 7")]
+    fix = Fix("lost-fact", path)
+    assert "“ORD-9001” was no longer in the state: at turn 4, " in fix.why and "with a summary" in fix.why
+    assert ("SummarizationMiddleware" in fix.why) == (durability != "exit")
+    agent = fix.agent(agent=agent, model=statelab.chat_model(script), tools=[lookup_order])
+    talk(agent, *TOLD, last, config=thread("2"), durability=durability)
+    fix.assert_it_worked()
+    assert statelab.diagnose(path, thread_id="2").empty
+
+
+def test_a_value_that_a_field_still_has_is_a_note(path, saver):
+    class State(AgentState):
+        order: str
+
+    agent = summarizing(saver, ["Noted."] * 9, state_schema=State)
+    agent.invoke({"messages": TOLD[0], "order": "ORD-9001"}, thread())
+    talk(agent, *TOLD[1:], "What is my order?")
+    assert [row[:2] for row in found(path)] == [("lost-fact", "note")]
+
+
+def test_storage_and_a_resent_history(path, saver):
+    agent, history = create_agent(statelab.chat_model(["Noted."] * 20), checkpointer=saver), []
+    talk(agent, *(text * 12 for text in FILLER[:7]), config=thread("long"))
+    for text in FILLER[:3]:
+        talk(agent, [*history, user(text)], config=thread("resent"))
+        history += [user(text), {"role": "assistant", "content": "Noted."}]
+    assert statelab.diagnose(path)[["code", "thread_id", "turn"]].to_numpy().tolist() == [
+        ["duplicated-history", "resent", 2],
+        ["quadratic-storage", "long", 7],
+    ]
+    assert (
+        "the messages" in Fix("quadratic-storage", path).why
+        and "client" in Fix("duplicated-history", path).why
+    )
+
+
+@pytest.mark.parametrize("durability", ["async", "exit"])
+def test_a_node_that_doubles_the_messages(path, saver, durability):
+    class State(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    model = statelab.chat_model(["Noted."] * 3)
+    graph = StateGraph(State).add_node(
+        "reply", lambda s: {"messages": [*s["messages"], model.invoke(s["messages"])]}
+    )
+    agent = graph.set_entry_point("reply").compile(saver)
+    talk(agent, *([user(text)] for text in FILLER[:3]), durability=durability)
+    assert [row[0] for row in found(path)] == ["duplicated-history"]
+    assert ("The node “reply”" if durability == "async" else "a node") in Fix("duplicated-history", path).why
+
+
+def test_a_race_forks_the_thread_and_time_travel_does_not(path, saver):
+    agent = create_agent(statelab.chat_model(), middleware=[meeting()], checkpointer=saver)
+    talk(agent, "Hello.")
+    earlier = agent.get_state(thread()).config
+    talk(agent, FILLER[0])
+    talk(agent, FILLER[1], config=earlier)
+    assert found(path) == []
+    at_once(lambda text: talk(agent, text), "Both: one.", "Both: two.")
+    assert [row[:2] for row in found(path)] == [("forked-thread", "error")]
