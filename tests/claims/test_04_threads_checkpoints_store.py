@@ -215,9 +215,11 @@ def test_the_figure_draws_each_branch_from_its_parent_at_every_slider_position(i
     agent.invoke(None, history[5].config)
     say(agent, "instead", history[2].config)
     tree = oldest_first(agent)
-    parents, rows = aid["layout"](tree)
-    assert parents == [None, 0, 1, 2, 3, 4, 5, 6, 5, 8, 9, 2, 11, 12]
-    assert rows == [0] * 8 + [1] * 3 + [2] * 3
+    lines = aid["plot_tree"](tree).axes[0].lines
+    rows = [0] * 8 + [1] * 3 + [2] * 3
+    parents = [0, 1, 2, 3, 4, 5, 6, 5, 8, 9, 2, 11, 12]
+    assert [line.get_ydata()[0] for line in lines if line.get_marker() == "o"] == rows
+    assert [line.get_ydata()[0] for line in lines if line.get_marker() != "o"] == [rows[at] for at in parents]
     alts = [aid["plot_tree"](tree, at).alt for at in range(len(tree))]
     assert "holds 0 messages" in alts[0]
     assert alts[-1].endswith("holds 4 messages, and is reached by 0, 1, 2, 11, 12, 13.")

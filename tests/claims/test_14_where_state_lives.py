@@ -161,7 +161,7 @@ def test_an_addition_is_read_with_the_code_that_its_comment_is_about(worker, dri
 
 
 def test_evidence_stays_text():
-    rows = [(worker, "race", "failed", "<script>") for worker in scoreboard.FILES]
+    rows = [(worker, "race", "failed", "<script>") for worker in scoreboard.DESK_WORKERS]
     results = pd.DataFrame(rows, columns=["worker", "drill", "outcome", "evidence"])
     assert "<script>" not in scoreboard.gave_and_added(results, "race")._repr_html_()
 
