@@ -6,7 +6,7 @@ from typing import Any
 import ipywidgets
 
 from statelab import StatelabError
-from statelab.course.kit import template
+from statelab.course.kit import WidgetWithStill, template
 
 _WORKING = template("<i>Working…</i>")
 _ERROR = template("{{ error }}")
@@ -46,4 +46,4 @@ def explore(draw: Callable[..., Any], **controls: Any) -> ipywidgets.VBox:
     for control in controls.values():
         control.observe(redraw, "value")
     redraw()
-    return ipywidgets.VBox([*controls.values(), image, text])
+    return WidgetWithStill([*controls.values(), image, text])

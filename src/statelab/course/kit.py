@@ -12,6 +12,8 @@ Figures
     turn_axes           finishes a plot of an amount against turns
     draw_kept, add_key  draw the table of `statelab.kept`, and its legend
     SENT, STATE, STORED, SUMMARY, TOOL, LOST, INK, GREY    the colours
+Widgets
+    WidgetWithStill     a VBox that a saved notebook shows as the HTML of its still(), and not as an error
 Text
     template            a Jinja template that escapes its values, for all HTML
     short, byte_size    a value cut to one short line, and a size such as "1.3 MB"
@@ -40,6 +42,7 @@ _LOCATIONS = {
     **{name: f"views.style:{name}" for name in ("SENT", "STATE", "STORED", "SUMMARY", "TOOL", "LOST")},
     "draw_kept": "views.facts:draw_kept",
     "add_key": "views.facts:add_key",
+    "WidgetWithStill": "views.widgets:WidgetWithStill",
     "template": "markup:template",
     "short": "words:short",
     "byte_size": "words:byte_size",
