@@ -6,12 +6,11 @@ from functools import lru_cache
 from statelab.strategies.text import fold
 
 _ID = "(id|uuid|guid|key|no|num|number|numero|ref|identifier|编号|号)"
-
-
-def _named(nouns: str) -> str:
-    """Such as "session", "chat_session_id" or "id de sesión"."""
-    return f"({nouns})|.*({nouns}){_ID}|{_ID}(de|del|dela)?({nouns})"
-
+_CONVERSATIONS = (
+    "conversation|conv|convo|conversacion|对话|会话",
+    "thread|session|sess|chat|dialog|dialogue|dialogo|hilo|sesion|messagetree",
+    "ticket|case|caso|room|工单",
+)
 
 # The headings that each column may have, best first, as patterns for their letters and digits in lower case.
 # Two headings that match one pattern are ambiguous.
@@ -47,9 +46,9 @@ _HEADINGS = {
     ],
     "message": ["message|messagedata|messagejson|item|data|payload"],
     "conversation": [
-        _named("conversation|conv|convo|conversacion|对话|会话"),
-        _named("thread|session|sess|chat|dialog|dialogue|dialogo|hilo|sesion|messagetree") + "|sid|cid",
-        _named("ticket|case|caso|room|工单"),
+        *(f"({nouns}){_ID}?|{_ID}(de|del|dela)?({nouns})" for nouns in _CONVERSATIONS),
+        f"(?!parent).*({'|'.join(_CONVERSATIONS[:2])}){_ID}|sid|cid",
+        f"({'|'.join(_CONVERSATIONS)})(index|idx|name|title)",
     ],
     "time": [
         "(timestamp|datetime|dateandtime|ts|created|fechay?hora|marca(detiempo|temporal)|时间戳|日期时间|(创建|发送)时间"
@@ -97,7 +96,9 @@ def other_ids(headings: tuple[str, ...]) -> list[str]:
     spaced = (
         (each, fold(re.sub("(?<=[a-z])(?=[A-Z])|[\\W_]+", " ", str(each))).strip()) for each in headings
     )
-    pattern = rf"^{_ID}\b|\b{_ID}$|(?<![a-z])id$|编号$|^(user|customer|client|run|trace|task|call)(id)?$"
+    pattern = (
+        rf"^{_ID}\b|\b{_ID}$|(?<![a-z])id$|编号$|^(user|customer|client|usuario|cliente|用户|客户|run|trace)$"
+    )
     return [
         each for each, words in spaced if re.search(pattern, words) and not _NOT_A_CONVERSATION.search(words)
     ]

@@ -75,7 +75,7 @@ class Rows:
             return [row]
         if self.layout == "wrapped message":
             inner = (decoded(row.get(each)) for each in self.columns["message"])
-            return [next(filter(is_message, inner), None)]
+            return [next(filter(is_message, inner), row)]
         if self.layout == "pair":
             return self._pair(row)
         message = {"role": self._role(row), "content": row.get(self.heading("text"))}
