@@ -21,7 +21,6 @@ import pytest
 import statelab
 from statelab import StatelabError
 from statelab.conversation import Usage
-from statelab.readers.dates import readings
 from statelab.strategies.messages import calls_of, shape_problem
 from statelab.strategies.pairing import pairing_problem
 
@@ -226,6 +225,7 @@ SDK_FILE = {"type": "content", "value": [{"type": "file-data", "mediaType": "app
         (tool_message([{"type": "resource", "resource": {"blob": PDF}}]), ""),
         (tool_message([{"type": "file", "base64": PDF, "mime_type": "application/pdf"}]), ""),
         (tool_message(json.dumps([DOCUMENT])), ""),
+        (tool_message(PDF), ""),
         (tool_message({"url": f"data:application/pdf;base64,{PDF}"}), '{"url": ""}'),
         ({"role": "tool", "content": [{"type": "tool-result", "toolCallId": "c1", "output": SDK_FILE}]}, ""),
         (
@@ -236,7 +236,7 @@ SDK_FILE = {"type": "content", "value": [{"type": "file-data", "mediaType": "app
             "",
         ),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_file_in_a_tool_result_is_not_text(load, result, text):
     [found] = load(answered(result))
@@ -408,13 +408,28 @@ def test_an_id_of_a_message_a_turn_or_a_speaker_does_not_split(load, heading, id
 @pytest.mark.parametrize(
     ("heading", "ids", "says"),
     [
-        ("run_id", "1122", "'run_id' changes at each turn"),
+        ("run_id", "1122", "'run_id' could name whole conversations"),
+        ("group_id", ["a", "", "b", ""], "'group_id' could name whole conversations"),
         ("turn", "1212", "the numbers in 'turn' start again"),
     ],
 )
 def test_ids_that_could_mean_either(load, heading, ids, says):
     with pytest.raises(StatelabError, match=says):
         load(table((heading, "role", "text"), *((id_, *m) for id_, m in zip(ids, FOUR, strict=True))))
+
+
+def test_sessions_that_are_numbered_for_each_user(load):
+    found = load(table(("user_id", "role", "text", "session"), *((*row, 1) for row in MIXED)))
+    assert ([each.id for each in found], said(found)) == (["a/1", "b/1"], [PAIR, SHOP])
+
+
+def test_a_reply_beside_the_messages(load):
+    for entry in (
+        {"messages": messages(PAIR[:1]), "response": TOLD},
+        {"messages": messages(PAIR), "response": TOLD},
+        {"prompt": messages(PAIR[:1]), "completion": messages(PAIR[1:])},
+    ):
+        assert said(load([entry])) == [PAIR]
 
 
 def test_a_question_and_an_answer_in_each_row(load):
@@ -478,7 +493,14 @@ def test_an_unclear_order_is_named(load):
         load(table(("date", "role", "text"), ("02/01/2026", *PAIR[0]), ("01/02/2026", *PAIR[1])))
     with pytest.warns(UserWarning, match="wrong if the newest is first"):
         assert said(load(table(("role", "text"), *PAIR[::-1]))) == [PAIR[::-1]]
-    assert readings(["yesterday", "today"]) == []
+    with pytest.warns(UserWarning, match="The time 'an hour ago' cannot be read"):
+        assert said(load(table(("time", "role", "text"), *(("an hour ago", *m) for m in PAIR)))) == [PAIR]
+
+
+def test_a_time_that_may_be_of_something_else_can_reverse_rows_but_not_shuffle_them(load):
+    for days, rows in (("4321", FOUR[::-1]), ("2413", FOUR)):
+        dated = [(f"2026-01-0{day}", *row) for day, row in zip(days, rows, strict=True)]
+        assert said(load(table(("delivery_date", "role", "text"), *dated))) == [FOUR]
 
 
 def test_pages_of_items(load):

@@ -19,11 +19,12 @@ from statelab.readers.pieces import (
 )
 from statelab.words import serialized
 
-# A JSON string that is a whole file: a data URL, the base64 of a PDF, PNG, JPEG, GIF, WAV or zip, or any
-# base64 under a name that the APIs use for a file's bytes.
+# A data URL, or the base64 of a PDF, PNG, JPEG, GIF, WAV or zip.
+FILE_IN_BASE64 = r"(?:data:[\w/.+-]{1,100};base64,|JVBERi0|iVBORw0K|/9j/|R0lGOD|UklGR|UEsDB)[\w+/=-]{16,}"
+# A JSON string that is such a file, or is any base64 under a name that the APIs use for a file's bytes.
 _FILE = re.compile(
-    r'(?:(?<=": )|(?<=\[)|(?<=, ))"(?:data:[\w/.+-]{1,100};base64,|JVBERi0|iVBORw0K|/9j/|R0lGOD|UklGR|UEsDB)'
-    r'[\w+/=-]{16,}"|(?:(?<=data": )|(?<=blob": )|(?<=bytes": )|(?<=base64": ))"[\w+/=-]{200,}"',
+    rf'(?:(?<=": )|(?<=\[)|(?<=, ))"{FILE_IN_BASE64}"'
+    r'|(?:(?<=data": )|(?<=blob": )|(?<=bytes": )|(?<=base64": ))"[\w+/=-]{200,}"',
     re.ASCII,
 )
 

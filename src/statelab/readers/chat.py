@@ -60,7 +60,7 @@ def _read(out: Builder, item: Any) -> None:
     match item:
         case {"role": role, "parts": list(parts)}:  # Gemini and the AI SDK
             read_blocks(out, role_named(role or "user"), parts)
-        case {"role": role, "parts": dict(part)}:
+        case {"role": role, "parts": dict() | str() as part}:
             read_blocks(out, role_named(role or "user"), [part])
         case {"role": _}:
             _openai(out, item)

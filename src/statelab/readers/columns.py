@@ -9,7 +9,7 @@ _ID = "(id|uuid|guid|key|no|num|number|numero|ref|identifier|编号|号)"
 _CONVERSATIONS = (
     "conversation|conv|convo|conversacion|对话|会话",
     "thread|session|sess|chat|dialog|dialogue|dialogo|hilo|sesion|messagetree",
-    "ticket|case|caso|room|工单",
+    "ticket|case|caso|room|episode|trajectory|工单",
 )
 
 # The headings that each column may have, best first, as patterns for their letters and digits in lower case.
@@ -51,15 +51,17 @@ _HEADINGS = {
         f"({'|'.join(_CONVERSATIONS)})(index|idx|name|title)",
     ],
     "time": [
-        "(timestamp|datetime|dateandtime|ts|created|fechay?hora|marca(detiempo|temporal)|时间戳|日期时间|(创建|发送)时间"
+        "(timestamp|datetime|dateandtime|ts|created|sent|fechay?hora|marca(detiempo|temporal)|时间戳|日期时间|(创建|发送)时间"
         "|(message|msg|sent|send|created?|creation|event|received|posted|inserted|logged)"
         "(at|on|time|date|datetime|timestamp|ts)|fechade(envio|creacion))(utc|ms|iso|local)?"
     ],
     "date": ["(date|day|fecha|dia|日期)(utc)?"],
     "clock": ["(time|when|hora|时间)(utc)?"],
+    "other time": [".*(timestamp|date|time|时间)(utc)?|(fecha|hora).*|.*edat"],  # it may be of something else
     "position": [
         "(turn|turno|step|seq|sequence|轮次)(id|no|num|number|index|idx)?|position|(message|msg)(index|idx|order|number)"
     ],
+    "person": [f"(user|customer|client|usuario|cliente|用户|客户){_ID}?|id(de|del)?(usuario|cliente)"],
     "id": ["(message|msg)(id|uuid)", "id|uuid"],
     "parent": ["parent(message)?(id|uuid)"],
     "tool_calls": ["toolcalls"],

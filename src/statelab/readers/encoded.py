@@ -1,12 +1,16 @@
 """Lists and objects that were saved as strings, as databases and spreadsheets save them."""
 
 import ast
+import re
 from contextlib import suppress
 from typing import Any
 
+from statelab.readers.blocks import FILE_IN_BASE64
 from statelab.readers.chat import role_of
 from statelab.readers.pieces import is_block
 from statelab.strategies.text import parsed
+
+_COULD_BE_ENCODED = re.compile(rf"\[|{FILE_IN_BASE64}\s*\Z", re.ASCII)
 
 
 def decoded(value: Any) -> Any:
@@ -21,7 +25,7 @@ def decoded(value: Any) -> Any:
 
 
 def with_blocks(items: list[Any], are_cells: bool = False) -> list[Any]:
-    """The messages, with real lists where their content is a list of blocks in a string.
+    """The messages, with real lists where their content is a string that spells blocks or a whole file.
 
     A user can type such a list. So a list that holds only text is decoded only where more of the conversation
     is saved this way, or where it is in a table's cell, which cannot hold a real list.
@@ -31,8 +35,8 @@ def with_blocks(items: list[Any], are_cells: bool = False) -> list[Any]:
         for at, item in enumerate(items)
         if type(item) is dict
         and type(text := item.get("content") or item.get("parts")) is str
-        and text[:1] == "["
-        and _could_be_blocks(blocks := decoded(text))
+        and _COULD_BE_ENCODED.match(text)
+        and _could_be_blocks(blocks := [{"type": "file", "data": text}] if text[0] != "[" else decoded(text))
     }
     if not lists:
         return items

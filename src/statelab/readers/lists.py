@@ -53,7 +53,7 @@ def _read(out: Builder, rows: Rows, order: Order) -> None:
             continue
         if not said:
             out.skipped["row with no text"] += 1
-        elif rows.layout == "pair" and said[0]["role"] == "system":
+        elif rows.layout == "pair" and role_of(said[0]) == "system":
             said, prompt = said[1:] if said[0] == prompt else said, said[0]  # each row repeats it
         places += [at] * len(said)
         items += said

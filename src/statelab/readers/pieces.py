@@ -115,8 +115,8 @@ def _typed(block: dict[str, Any]) -> Iterator[Piece]:
             yield text
         case {"value": str(text)} | {"content": str(text)} if kind in _TEXT:
             yield text
-        case {"text": _} if kind in _TEXT:
-            raise StatelabError("the 'text' of a part of its content is not a string.")
+        case _ if kind in _TEXT:
+            raise StatelabError("the 'text' of a part of its content is missing, or is not a string.")
         case {"type": "step-start"}:
             yield NewStep()
         case {"type": "tool_call", "value": str(text)}:  # LlamaFactory

@@ -16,7 +16,8 @@ class RowOrder:
     def __init__(self, rows: Rows, may_sort: bool) -> None:
         """Without `may_sort`, rows are at most reversed: a JSON list's order is what the model was sent."""
         self._rows, self._may_sort = rows, may_sort
-        self._time_cells = _time_cells(rows)
+        cells = _time_cells(rows)
+        self._time_cells, self._trusts_times = cells or _cells(rows, "other time"), may_sort and bool(cells)
         self._times = readings(self._time_cells) if self._time_cells else []
 
     def oldest_first(self, groups: list[Order]) -> list[Order]:
@@ -36,13 +37,13 @@ class RowOrder:
                 else:
                     doubts += backward < forward
             found.append(order or group)
-        if self._rows.origin.unit and doubts == len(groups):
-            warnings.warn(
-                "The rows start with a reply and end with the user, and no time that can be read tells them "
-                "apart. They were read from the top, which is wrong if the newest is first. "
-                "Add a timestamp column, with times such as 2026-01-31 14:05:09.",
-                stacklevel=2,
+        if self._trusts_times and not self._times and found == groups and None in orders:
+            cell = next((each for each in self._time_cells if each and not readings([each])), None)
+            _warn(
+                f"The time {cell!r:.40} cannot be read" if cell else "The dates are not all written one way"
             )
+        elif self._rows.origin.unit and doubts == len(groups):
+            _warn("The rows start with a reply and end with the user, and no time tells them apart")
         return found
 
     def _oddness(self, order: Order) -> int:
@@ -74,7 +75,7 @@ class RowOrder:
     def _by_times(self, group: Order, ways: list[list[float]]) -> Order:
         """If dates can be read in two ways, one that puts the rows in a steady order is taken as right."""
         steady = [times for times in ways if direction(times) is not None]
-        if not (steady or self._may_sort):
+        if not (steady or self._trusts_times):
             return group
         order, *others = [by_time(group, times, self._oddness) for times in steady or ways]
         if others and others[0] != order:
@@ -85,21 +86,31 @@ class RowOrder:
                 "order of the rows is unclear.",
                 "Write the dates as 2026-01-31.",
             )
-        if not self._may_sort and order != group and self._oddness(group) < self._oddness(order):
+        if not self._trusts_times and order != group and self._oddness(group) < self._oddness(order):
             return group
         return order
 
 
+def _warn(cause: str) -> None:
+    warnings.warn(
+        f"{cause}. The rows were read from the top, which is wrong if the newest is first. "
+        "Give each a timestamp such as 2026-01-31 14:05:09.",
+        stacklevel=2,
+    )
+
+
+def _cells(rows: Rows, column: str) -> list[Any]:
+    cells = rows.cells(rows.columns[column][0]) if column in rows.columns else []
+    # A small number under a heading such as "time" is how long a reply took.
+    is_duration = column != "time" and any(re.fullmatch(r"\d{1,4}([.,]\d+)?", str(cell)) for cell in cells)
+    return cells if any(cells) and not is_duration else []
+
+
 def _time_cells(rows: Rows) -> list[Any]:
     """From a timestamp column, or from a date column and a time column together."""
-    stamps, dates, clocks = (
-        rows.cells(rows.columns[each][0]) if each in rows.columns else []
-        for each in ("time", "date", "clock")
-    )
-    if stamps:
+    if stamps := _cells(rows, "time"):
         return stamps
-    if dates and clocks and all(":" in str(cell) for cell in clocks if cell):
+    dates, clocks = _cells(rows, "date"), _cells(rows, "clock")
+    if dates and clocks and all(re.match(r"\D*\d\d?:", str(cell)) for cell in clocks if cell):
         return [f"{date or ''} {clock or ''}".strip() for date, clock in zip(dates, clocks, strict=True)]
-    # A small number under "time" is how long a reply took.
-    is_duration = any(re.fullmatch(r"\d{1,4}([.,]\d+)?", str(cell)) for cell in clocks)
-    return dates or ([] if is_duration else clocks)
+    return clocks if clocks and readings(clocks) else dates or clocks

@@ -111,6 +111,11 @@ class Rows:
 
     def _pair(self, row: dict[Any, Any]) -> list[Any]:
         """Alpaca's rows may also have a history of earlier pairs."""
+        sides = [decoded(row.get(self.heading(column))) for column in ("question", "answer")]
+        if all(
+            isinstance(side, list) and are_messages(side) for side in sides
+        ):  # as TRL's data sets have them
+            return [*sides[0], *sides[1]]
         question = "\n".join(serialized(row[each]) for each in self._asking if row.get(each))
         history = earlier if isinstance(earlier := decoded(row.get("history")), list) else []
         said = [("system", row.get(self.heading("system")))]

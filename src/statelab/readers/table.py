@@ -24,7 +24,7 @@ def _header(lines: list[str]) -> tuple[int, str, list[str]] | None:
                 return number, delimiter, row
             # One such heading could be a title, so the next row must have JSON.
             below = next(filter(lambda text: text.strip(",;\t| \r\n"), lines[number + 1 :]), "")
-            if columns & {"messages", "message"} and ("[" in below or "{" in below):
+            if columns & {"messages", "message"} and '":' not in line and ("[" in below or "{" in below):
                 found.append((number, delimiter, row))
     return found[0] if found else None
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from statelab.conversation import Conversation
-from statelab.readers.chat import is_message
+from statelab.readers.chat import is_message, role_of
 from statelab.readers.columns import columns_in
 from statelab.readers.labels import builder_for, labelled
 from statelab.readers.lists import read_list
@@ -26,7 +26,11 @@ def recognises(entry: dict[str, Any]) -> bool:
 
 def read(entry: dict[str, Any], name: str) -> Conversation:
     out, replies = builder_for(entry), [choice["message"] for choice in entry.get("choices", ())[:1]]
-    read_list(out, [*(_messages_in(entry) or ()), *replies])
+    items = _messages_in(entry) or []
+    if not replies and (reply := entry.get("response") or entry.get("completion")) and items:
+        is_new = role_of(items[-1]) != "assistant" and (isinstance(reply, str) or is_message(reply))
+        replies = [{"role": "assistant", "content": reply} if isinstance(reply, str) else reply] * is_new
+    read_list(out, [*items, *replies])
     if replies or entry.get("output"):  # a response, whose usage is that of its last reply
         out.read_details(entry)
     if "traj" in entry and "task_id" in entry:
