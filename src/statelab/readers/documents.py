@@ -32,7 +32,9 @@ def conversations_in(document: Any, name: str) -> list[Conversation]:
 
 def find_in(document: Any, name: str, origin: Origin) -> Loaded:
     """Bad entries are skipped, and added to the origin's problems."""
-    if log := next((each for each in LOGS if each.recognises(document)), None):
+    # Each kind of log searches all that it is given, which is slow for a long list of plain messages.
+    start = document[:1000] if isinstance(document, list) and are_messages(document) else document
+    if log := next((each for each in LOGS if each.recognises(start)), None):
         run: Run = log.read(document, name)
         return run
     return find_conversations(document, name, origin)
