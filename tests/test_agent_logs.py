@@ -120,6 +120,20 @@ def test_an_api_error_is_a_refused_call_and_not_a_reply():
     assert (last.turn, last.status, last.calls[0].error) == (2, "error", "Prompt is too long")
 
 
+def test_a_file_and_an_unknown_block_are_counted_and_not_read_as_text():
+    pdf = {
+        "type": "document",
+        "source": {"type": "base64", "media_type": "application/pdf", "data": "JVBERi0x"},
+    }
+    log = [
+        line("1", None, "user", [{"type": "hologram"}, {"type": "text", "text": "Q"}]),
+        line("2", "1", "assistant", use("a")),
+        line("3", "2", "user", [{"type": "tool_result", "tool_use_id": "a", "content": [pdf]}]),
+    ]
+    assert texts(log) == {"s": ["Q", "a{}", ""]}
+    assert load_run(log).skipped.total() == 2
+
+
 def said(role, text):
     return {"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]}
 
@@ -220,6 +234,7 @@ def test_codex_rollback_abort_and_error():
     assert texts(log) == {"s": ["Q1", "A1"]}
     log = rollout(Q1, CALL, ("event_msg", {"type": "turn_aborted"}), Q2, A2)
     assert texts(log) == {"s": ["Q1", "ls{}", "aborted", "Q2", "A2"]}
+    assert texts(rollout(Q1, CALL, Q2, A2)) == texts(log)  # a crash leaves no event
     [failed] = load_run(rollout(Q1, ("event_msg", {"type": "error", "message": "Too long"}))).invocations()
     assert (failed.status, failed.calls[0].error) == ("error", "Too long")
 

@@ -98,6 +98,13 @@ def test_a_summarizer_with_no_label_is_known_by_what_it_replaces():
     assert statelab.growth(spans)["summaries"].tolist() == [0, 1]
 
 
+def test_an_agent_whose_work_is_passed_to_another_is_no_summarizer():
+    said = ["Think of three ideas.", "Here are three.", "Write the joke.", "Too many bugs, said the tester."]
+    spans = [call(at, talk(*said[:at], system="You write"), said[at]) for at in (1, 3)]
+    spans.append(call(5, talk(f"Rate this: {said[3]}", system="You judge"), "Good", name="critic"))
+    assert {name: found[-1] for name, found in texts(spans).items()} == {"t": said[3], "t/critic": "Good"}
+
+
 def test_a_refused_call_and_its_retry_are_one_turn():
     spans = [call(1, talk("Q"), None, level="ERROR", statusMessage="Too long"), call(2, talk("Q"), "A")]
     found = [(each.turn, each.status, each.calls[0].error) for each in load_run(spans).invocations()]

@@ -118,9 +118,7 @@ class _Rollout:
                 self.events.append(Reply([], self._model, None, time, error_text(payload.get("message"))))
                 self._open = self._latest = None
             case "event_msg", {"type": "turn_aborted"}:
-                for call_id, reply in self._waiting.items():  # Codex sends this for a call that it stopped
-                    reply.messages.append({"role": "tool", "tool_call_id": call_id, "content": "aborted"})
-                self._waiting = {}
+                self._abort_calls()
             case "event_msg", {"type": "thread_rolled_back", "num_turns": int(turns)}:
                 while turns > 0 and len(self.events) > len(self._prompt):
                     undone = self.events.pop()
@@ -146,15 +144,16 @@ class _Rollout:
             return
         for message in messages:
             self._open = None
-            if message["role"] == "tool":
-                if reply := self._waiting.pop(message["tool_call_id"], None):
-                    reply.messages.append(message)
-                    continue
+            if reply := self._waiting.pop(message.get("tool_call_id", ""), None):
+                reply.messages.append(message)
+                continue
             is_typed = message["role"] == "user" and not _CODEXS_OWN.match(content_of(message))
             self.events.append(Input([message], is_typed))
             self._latest = None if is_typed else self._latest
 
     def _add_to_reply(self, message: Message, time: datetime | None) -> None:
+        if not self._latest:
+            self._abort_calls()
         if not self._open:
             self._open = self._latest = Reply([message], self._model, self._early_usage, time)
             self._early_usage = None
@@ -165,6 +164,12 @@ class _Rollout:
             if calls_of(message):
                 whole.setdefault("tool_calls", []).extend(calls_of(message))
         self._waiting |= {call["id"]: self._open for call in calls_of(message)}
+
+    def _abort_calls(self) -> None:
+        """If a turn stops before a call has its result, Codex sends this in its place."""
+        for call_id, reply in self._waiting.items():
+            reply.messages.append({"role": "tool", "tool_call_id": call_id, "content": "aborted"})
+        self._waiting = {}
 
     def _add_usage(self, kind: str, mark: Any, counts: Entry) -> None:
         """Codex writes a count several times, and in two kinds of line. `mark` changes with each call."""

@@ -81,7 +81,7 @@ def _is_printed(entry: Entry) -> bool:
 def _resources(entry: Entry, signal: str) -> Any:
     """Grafana Tempo calls them batches."""
     match entry:
-        case {"batches": [{"scopeSpans": _}, *_] as batches} if signal == "Spans":
+        case {"batches": [{"scopeSpans": _} | {"instrumentationLibrarySpans": _}, *_] as batches} if signal == "Spans":
             return batches
     return entry.get(f"resource{signal}")
 
@@ -89,7 +89,8 @@ def _resources(entry: Entry, signal: str) -> Any:
 def _records(document: Any, signal: str, key: str, skipped: Counter[str]) -> Iterator[tuple[Any, Entry]]:
     for entry in entries_of(document, skipped):
         for resource in entries_of(_resources(entry, signal) or [], skipped):
-            for scope in entries_of(resource.get(f"scope{signal}") or [], skipped):
+            scopes = resource.get(f"scope{signal}") or resource.get(f"instrumentationLibrary{signal}")
+            for scope in entries_of(scopes or [], skipped):
                 yield from (
                     (resource.get("resource"), each) for each in entries_of(scope.get(key) or [], skipped)
                 )

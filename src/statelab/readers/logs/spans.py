@@ -84,9 +84,11 @@ def run_of_spans(name: str, spans: Iterable[Span], skipped: Counter[str], how_to
             skipped[
                 "model call that cannot be read" if span in problems else "model call with no messages"
             ] += 1
+    if not calls and problems:
+        fix = "If the tracer joined the messages into one text, export the agent's OpenTelemetry spans as OTLP JSON."
+        raise StatelabError(next(iter(problems.values())), fix)
     if not calls:
-        unread = next(iter(problems.values()), "this trace was recorded without the content of its messages.")
-        raise StatelabError(unread, how_to_record)
+        raise StatelabError("this trace was recorded without the content of its messages.", how_to_record)
     builder = RunBuilder(name, Contents(requests=True))
     builder.skipped.update(skipped)
     # With no times, a conversation's requests are in the order of their length.

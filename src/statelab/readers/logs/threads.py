@@ -105,10 +105,12 @@ def _conversations(calls: Calls) -> list[Calls]:
 
 
 def _agent_of(call: TracedCall) -> tuple[Any, ...]:
-    if call.agent:
-        return call.agent, id(call.tools)
+    return id(call.tools), call.agent or _prompt_start(call)
+
+
+def _prompt_start(call: TracedCall) -> str:
     prompt = next((content_of(message) for message in call.request if message["role"] in SYSTEM_ROLES), "")
-    return None, id(call.tools), "".join(filter(str.isalpha, prompt[:200]))[:_PROMPT_START]
+    return "".join(filter(str.isalpha, prompt[:200]))[:_PROMPT_START]
 
 
 def _ran_together(earlier: TracedCall, call: TracedCall) -> bool:
@@ -117,6 +119,8 @@ def _ran_together(earlier: TracedCall, call: TracedCall) -> bool:
 
 def _summarizes(before: TracedCall, call: TracedCall, after: TracedCall) -> bool:
     """Whether it read messages that the next request lacks, and its reply is quoted there in their place."""
+    if before.tools is not after.tools or not _prompt_start(after).startswith(_prompt_start(before)):
+        return False  # one agent handed its result to another
     summary = content_of(call.reply or {}).strip()
     if len(summary) < _SHORTEST_QUOTE or calls_of(call.reply or {}):
         return False
