@@ -235,6 +235,7 @@ def test_codex_rollback_abort_and_error():
     log = rollout(Q1, CALL, ("event_msg", {"type": "turn_aborted"}), Q2, A2)
     assert texts(log) == {"s": ["Q1", "ls{}", "aborted", "Q2", "A2"]}
     assert texts(rollout(Q1, CALL, Q2, A2)) == texts(log)  # a crash leaves no event
+    assert statelab.diagnose(rollout(Q1, CALL, Q2)).empty
     [failed] = load_run(rollout(Q1, ("event_msg", {"type": "error", "message": "Too long"}))).invocations()
     assert (failed.status, failed.calls[0].error) == ("error", "Too long")
 

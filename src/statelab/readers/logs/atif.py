@@ -4,13 +4,21 @@ from typing import Any
 
 from statelab.readers.blocks import result_text
 from statelab.readers.builder import Builder, role_named
-from statelab.readers.logs.entries import Entry, entries_of, object_in, skipping, text_in, transcripts_run
+from statelab.readers.logs.entries import (
+    Entry,
+    entries_of,
+    object_in,
+    opening,
+    skipping,
+    text_in,
+    transcripts_run,
+)
 from statelab.readers.usage import model_in, time_in, usage_in
 from statelab.run.model import Run
 
 
 def recognises(document: Any) -> bool:
-    return any(str(entry.get("schema_version")).startswith("ATIF") for entry in entries_of(document))
+    return any(str(entry.get("schema_version")).startswith("ATIF") for entry in entries_of(opening(document)))
 
 
 def read(document: Any, name: str) -> Run:

@@ -16,6 +16,7 @@ from statelab.readers.logs.entries import (
     error_text,
     moment,
     object_in,
+    opening,
     skipping,
     text_in,
     unique,
@@ -47,7 +48,7 @@ class _Line:
 def recognises(document: Any) -> bool:
     return any(
         entry.get("type") in ("user", "assistant") and ("parentUuid" in entry or "sessionId" in entry)
-        for entry in entries_of(document)
+        for entry in entries_of(opening(document))
         if isinstance(entry.get("message"), dict)
     )
 

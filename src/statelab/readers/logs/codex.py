@@ -21,6 +21,7 @@ from statelab.readers.logs.entries import (
     error_text,
     moment,
     object_in,
+    opening,
     skipping,
     text_in,
     unique,
@@ -33,7 +34,7 @@ from statelab.run.model import Contents, Run
 from statelab.strategies.messages import Message, calls_of, content_of
 
 # Codex gives the user's role to text of its own, such as <environment_context>.
-_CODEXS_OWN = re.compile(r"\s*(<[a-z]+[_ ][a-z_ ]+>|# AGENTS\.md)")
+_CODEXS_OWN = re.compile(r"\s*(<[a-z]+[_ ][a-z_ ]+>|# AGENTS\.md|Warning: apply_patch)")
 
 
 def recognises(document: Any) -> bool:
@@ -47,7 +48,7 @@ def recognises(document: Any) -> bool:
     return any(
         ("record_type" in entry and entry["record_type"] == "state")
         or ("payload" in entry and entry.get("type") in ("session_meta", "response_item"))
-        for entry in entries_of(document)
+        for entry in entries_of(opening(document))
     )
 
 
@@ -61,7 +62,7 @@ def read(document: Any, name: str) -> Run:
             rollouts[-1].add(kind, payload, time)
     taken: Counter[str] = Counter()
     for rollout in rollouts:
-        add_session(builder, unique(rollout.id or name, taken), rollout.events)
+        add_session(builder, unique(rollout.id or name, taken), rollout.finish())
     return with_messages(builder.run())
 
 
@@ -125,6 +126,11 @@ class _Rollout:
                     turns -= isinstance(undone, Input) and undone.starts_turn
                     self._skipped["message that was rolled back"] += len(getattr(undone, "messages", ()))
                 self._open = self._latest = None
+
+    def finish(self) -> list[Event]:
+        if self.events and isinstance(self.events[-1], Input):
+            self._abort_calls()
+        return self.events
 
     def _messages(self, items: list[Any]) -> list[Message]:
         out = Builder()

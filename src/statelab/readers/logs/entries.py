@@ -28,6 +28,11 @@ def entries_of(document: Any, skipped: Counter[str] | None = None) -> Iterator[E
             skipped["damaged entry"] += 1
 
 
+def opening(document: Any) -> Any:
+    """As much of a file as it takes to recognise it. Looking at all of a large export would be slow."""
+    return document[:1000] if isinstance(document, list) else document
+
+
 @contextmanager
 def skipping(skipped: Counter[str], what: str = "damaged entry") -> Iterator[None]:
     """Count an error in one entry, so that the rest of the file can still be read."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from statelab.readers.blocks import read_blocks
 from statelab.readers.builder import Builder, located, role_named
-from statelab.readers.logs.entries import Entry, decoded, entries_of, transcripts_run
+from statelab.readers.logs.entries import Entry, decoded, entries_of, opening, transcripts_run
 from statelab.run.model import Run
 
 
@@ -29,7 +29,9 @@ def _is_genai_part(part: Any) -> bool:
 
 
 def recognises(document: Any) -> bool:
-    return any(is_genai_message(entry) or "gen_ai.input.messages" in entry for entry in entries_of(document))
+    return any(
+        is_genai_message(entry) or "gen_ai.input.messages" in entry for entry in entries_of(opening(document))
+    )
 
 
 def read(document: Any, name: str) -> Run:

@@ -12,6 +12,7 @@ from statelab.readers.logs.entries import (
     error_text,
     moment,
     object_in,
+    opening,
     skipping,
     text_in,
 )
@@ -27,7 +28,7 @@ _TYPES = ("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER")
 
 
 def recognises(document: Any) -> bool:
-    return any(_is_observation(entry) or _is_trace(entry) for entry in _entries(document, None))
+    return any(_is_observation(entry) or _is_trace(entry) for entry in _entries(opening(document), None))
 
 
 def read(document: Any, name: str) -> Run:
@@ -59,7 +60,7 @@ def _is_trace(entry: Entry) -> bool:
             return True
         case {"observations": list(listed)} if any(map(_is_observation, entries_of(listed))):
             return True
-    return "htmlPath" in entry or ("bookmarked" in entry and "timestamp" in entry and "type" not in entry)
+    return "htmlPath" in entry or entry.keys() >= {"bookmarked", "public", "timestamp"}
 
 
 def _span(observation: Entry, trace: Entry) -> Span:

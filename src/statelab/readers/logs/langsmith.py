@@ -4,7 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from statelab.readers.logs.entries import Entry, entries_of, error_text, moment, object_in, skipping, text_in
+from statelab.readers.logs.entries import (
+    Entry,
+    entries_of,
+    error_text,
+    moment,
+    object_in,
+    opening,
+    skipping,
+    text_in,
+)
 from statelab.readers.logs.spans import Span, run_of_spans, with_metadata
 from statelab.readers.usage import model_in, usage_in
 from statelab.run.model import Run
@@ -16,7 +25,8 @@ _HOW_TO_RECORD = (
 
 
 def recognises(document: Any) -> bool:
-    return any("run_type" in entry and "messages" not in entry for entry in _top_runs(document, None))
+    own = {"inputs", "child_runs", "dotted_order", "start_time"}
+    return any("run_type" in entry and own & entry.keys() for entry in _top_runs(opening(document), None))
 
 
 def read(document: Any, name: str) -> Run:

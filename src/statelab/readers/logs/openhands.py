@@ -5,13 +5,23 @@ from typing import Any
 from statelab.readers.blocks import result_text
 from statelab.readers.builder import Builder, role_named
 from statelab.readers.chat import read_messages
-from statelab.readers.logs.entries import Entry, entries_of, object_in, skipping, text_in, transcripts_run
+from statelab.readers.logs.entries import (
+    Entry,
+    entries_of,
+    object_in,
+    opening,
+    skipping,
+    text_in,
+    transcripts_run,
+)
 from statelab.readers.usage import model_in, time_in, usage_in
 from statelab.run.model import Run
 
 
 def recognises(document: Any) -> bool:
-    return any(_is_action(event) for _, events in _trajectories(document) for event in entries_of(events))
+    return any(
+        _is_action(event) for _, events in _trajectories(opening(document)) for event in entries_of(events)
+    )
 
 
 def _is_action(event: Entry) -> bool:

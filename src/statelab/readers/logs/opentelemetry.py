@@ -18,6 +18,7 @@ from statelab.readers.logs.entries import (
     error_text,
     moment,
     object_in,
+    opening,
     skipping,
     text_in,
 )
@@ -49,7 +50,10 @@ Event = tuple[Any, Entry]  # its name and its fields
 
 
 def recognises(document: Any) -> bool:
-    return any(_resources(entry, "Spans") is not None or _is_printed(entry) for entry in entries_of(document))
+    return any(
+        _resources(entry, "Spans") is not None or _is_printed(entry)
+        for entry in entries_of(opening(document))
+    )
 
 
 def read(document: Any, name: str) -> Run:
@@ -81,7 +85,9 @@ def _is_printed(entry: Entry) -> bool:
 def _resources(entry: Entry, signal: str) -> Any:
     """Grafana Tempo calls them batches."""
     match entry:
-        case {"batches": [{"scopeSpans": _} | {"instrumentationLibrarySpans": _}, *_] as batches} if signal == "Spans":
+        case {"batches": [{"scopeSpans": _} | {"instrumentationLibrarySpans": _}, *_] as batches} if (
+            signal == "Spans"
+        ):
             return batches
     return entry.get(f"resource{signal}")
 

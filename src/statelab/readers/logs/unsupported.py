@@ -3,7 +3,7 @@
 from typing import Any, NoReturn
 
 from statelab.errors import StatelabError
-from statelab.readers.logs.entries import Entry, entries_of
+from statelab.readers.logs.entries import Entry, entries_of, opening
 
 
 def _refusal(entry: Entry) -> tuple[str, str] | None:
@@ -32,7 +32,7 @@ def _refusal(entry: Entry) -> tuple[str, str] | None:
 
 
 def recognises(document: Any) -> bool:
-    return any(map(_refusal, entries_of(document)))
+    return any(map(_refusal, entries_of(opening(document))))
 
 
 def read(document: Any, name: str) -> NoReturn:
