@@ -125,11 +125,12 @@ def test_a_fact_that_was_cut_or_summarized(cause):
 
 
 def test_the_budget_rises_until_it_keeps_the_fact():
-    lockers = [" ".join(f"Locker {n}{m} has parcel PK-{n}{m}00." for m in range(10)) for n in range(1, 10)]
+    lockers = [" ".join(f"Locker {n}{m} has parcel PK-{n}{m}00." for m in range(10)) for n in range(1, 20)]
     texts = [*lockers, "Which parcel does locker 24 have?"]
     agent = desk(NOTED, statelab.middleware("last:1"), tools=[])
     talk(agent, *texts)
     fix = Fix("lost-fact")
+    assert "simulation" in fix.text and "compact:1000" not in fix.code
     talk(fix.agent(agent=agent, model=statelab.chat_model(NOTED), tools=[]), *texts, config=thread("2"))
     fix.assert_it_worked()
 
@@ -139,6 +140,7 @@ def test_a_window_that_also_hid_a_large_result():
     agent = desk(script, statelab.middleware("last:1"), tools=[scans])
     talk(agent, *texts)
     fix = Fix("lost-fact")
+    assert "offload:450+compact:" in fix.code
     talk(fix.agent(agent=agent, model=statelab.chat_model(script), tools=[scans]), *texts, config=thread("2"))
     fix.assert_it_worked()
 
@@ -268,6 +270,7 @@ def clock():
     return lambda: f"You run a support desk. The time is 09:{next(minutes)}. Be brief."
 
 
+@pytest.mark.slow  # many turns
 @pytest.mark.parametrize(("timed", "window"), [(True, False), (False, True), (True, True)])
 def test_a_moving_start_in_langchain(timed, window):
     now = clock()
@@ -310,6 +313,7 @@ def test_a_moving_prompt_in_a_node_of_ones_own():
     fix.assert_it_worked()
 
 
+@pytest.mark.slow  # many turns
 @pytest.mark.parametrize(
     "settings",
     [
@@ -677,10 +681,10 @@ def test_a_large_field_of_ones_own():
     assert "“manual”" in fix.why and not fix.code
 
 
-@pytest.mark.parametrize("place", ["node", "tool"])
-def test_a_sub_agent_that_saves_most_of_the_bytes(place):
+@pytest.mark.parametrize(("place", "name"), [("node", None), ("node", "tracker"), ("tool", "tracker")])
+def test_a_sub_agent_that_saves_most_of_the_bytes(place, name):
     steps = [{"name": "lookup_order", "args": {"order_id": f"ORD-{n}"}} for n in range(8)]
-    subagent = create_agent(statelab.chat_model([*steps, "Shipped."] * 2), [scans])
+    subagent = create_agent(statelab.chat_model([*steps, "Shipped."] * 2), [scans], name=name)
 
     def ask(question: str) -> str:
         """Ask the expert."""
@@ -690,6 +694,6 @@ def test_a_sub_agent_that_saves_most_of_the_bytes(place):
     agent = desk(script, tools=[ask]) if place == "tool" else graph(subagent, name="expert")
     talk(agent, "Check my orders.")
     fix = Fix("subagent-storage")
-    assert ("“tools”" if place == "tool" else "“expert”") in fix.why
+    assert f"“{name or 'expert'}” wrote all" in fix.why and ("get_subgraphs" in fix.code) == (not name)
     talk(fix.agent(agent=agent, subagent=subagent), "Check my orders.", config=thread("2"))
     fix.assert_it_worked()

@@ -1,4 +1,4 @@
-"""The findings on a checkpoint file that statelab never recorded."""
+"""The findings on checkpoint files, traces and logs that statelab never recorded."""
 
 import operator
 from typing import Annotated
@@ -107,3 +107,63 @@ def test_a_race_forks_the_thread_and_time_travel_does_not(path, saver):
     assert found(path) == []
     at_once(lambda text: talk(agent, text), "Both: one.", "Both: two.")
     assert [row[:2] for row in found(path)] == [("forked-thread", "error")]
+
+
+@pytest.mark.slow  # many turns
+def test_a_long_ticket_lists_what_the_user_gave_first(path, saver):
+    def play(build, thread_id):
+        played = statelab.playback(statelab.load("long-ticket")[0])
+        agent = build(played.model, played.tools)
+        for turn in played.turns():
+            agent.invoke(turn, thread(thread_id))
+        return agent
+
+    model = statelab.chat_model([f"They talked, part {n}." for n in range(99)])
+    summary = SummarizationMiddleware(model, trigger=("tokens", 4000), keep=("messages", 6))
+    agent = play(
+        lambda model, tools: create_agent(model, tools, middleware=[summary], checkpointer=saver), "1"
+    )
+    fix = Fix("lost-fact", path)
+    assert "“ORD-9001”" in fix.why and "replaced it with a summary" in fix.why
+    play(lambda model, tools: fix.agent(agent=agent, model=model, tools=tools), "2")
+    assert found(code="lost-fact") == []
+
+
+def test_a_trace_with_a_compaction():
+    def call(second, request, reply):
+        about = {"id": str(second), "type": "GENERATION", "traceId": "t", "sessionId": "s"}
+        return about | {"startTime": f"2026-01-05T10:00:{second:02}Z", "input": request, "output": reply}
+
+    noted, summary = (
+        {"role": "assistant", "content": "Noted."},
+        "A customer reported some damaged parcels to the desk.",
+    )
+    said = [user(TOLD[0]), noted, user(TOLD[1]), noted]
+    trace = [
+        call(1, said[:1], noted),
+        call(2, said[:3], noted),
+        call(3, [*said, user("Summarize the conversation.")], noted | {"content": summary}),
+        call(4, [user(summary), user("What is my order?")], noted | {"content": "I do not know."}),
+    ]
+    fix = Fix("lost-fact", trace)
+    assert "“ORD-9001” was no longer in the request: at turn 3, a summary took its place" in fix.why
+    assert "ORD-9001" in str(fix.run(messages=[*said, user("What is my order?")])["request"])
+
+
+def test_a_coding_agents_log_with_a_compaction():
+    def line(number, role, text, **more):
+        about = {"type": role, "uuid": str(number), "parentUuid": str(number - 1), "sessionId": "s"}
+        return about | {"message": {"role": role, "content": text}} | more
+
+    boundary = {"type": "system", "subtype": "compact_boundary", "uuid": "3", "sessionId": "s"}
+    log = [
+        line(1, "user", "My ticket is BUG-4471.", parentUuid=None),
+        line(2, "assistant", "Noted."),
+        boundary | {"parentUuid": None, "logicalParentUuid": "2"},
+        line(4, "user", "The user has a bug.", isCompactSummary=True),
+        line(5, "user", "What is my ticket?"),
+        line(6, "assistant", "I do not know."),
+    ]
+    fix = Fix("lost-fact", log)
+    assert "“BUG-4471”" in fix.why and "at turn 2, a summary" in fix.why
+    assert "CLAUDE.md" in fix.text and not fix.code

@@ -28,7 +28,7 @@ OFFLOAD = "offload:450"  # no result that it leaves whole is large
 
 _LEAST_BUDGET = 1000  # with less, the note has room for only a few sentences
 _TURNS_IN_BUDGET = 6  # a cut leaves about half of the budget free, so this cuts once in three turns
-_CHECKS_WITHOUT_MEMO = 5  # each of them reads the whole conversation
+_CHECKS_WITHOUT_MEMO = 20  # each of them reads the whole conversation
 
 
 class Check(NamedTuple):
@@ -41,11 +41,29 @@ class Check(NamedTuple):
 def compacting(history: MessageHistory, text: str, checks: Sequence[Check] = ()) -> Advice:
     """Advice to use `compact` in place of what shortens the history now. `checks` has the most important first."""
     setup = setup_of(history)
-    advice = with_strategy(history, compact_spec(history, () if setup == "product" else checks), text)
+    spec = compact_spec(history, checks)
+    if checks:
+        text += _what_was_tried(history, int(spec.rpartition(":")[2]))
+    advice = with_strategy(history, spec, text)
     shrinks = any(loss.how != "cleared" for losses in history.left_state.values() for _, loss in losses)
     if setup in LANGGRAPH and setup != "deepagents" and shrinks and is_long(history):
         return joined(advice, saving_deltas("The state then keeps every message."))
     return advice
+
+
+def _what_was_tried(history: MessageHistory, budget: int) -> str:
+    if budget < _total(history):
+        return f" In a simulation of this conversation, a budget of {budget:,} tokens keeps the values listed here."
+    if budget == _budget(history):
+        return f" A budget of {budget:,} tokens holds all of this conversation, so it cuts only a longer one."
+    return (
+        f" In a simulation, each smaller budget lost some value, so this one, {budget:,} tokens, holds the whole "
+        "conversation. If that is too much, put the values that must last in a field that the prompt shows."
+    )
+
+
+def _total(history: MessageHistory) -> int:
+    return sum(history.items[id_].tokens for id_ in history.said)
 
 
 def is_long(history: MessageHistory) -> bool:
@@ -55,8 +73,9 @@ def is_long(history: MessageHistory) -> bool:
 
 def compact_spec(history: MessageHistory, checks: Sequence[Check] = ()) -> str:
     """The spec with the smallest budget, doubling from the thread's own, that passes the checks on this thread."""
-    total = sum(history.items[id_].tokens for id_ in history.said)
-    for budget in (_budget(history) * 2**doublings for doublings in count()):
+    first, total = _budget(history), _total(history)
+    # An agent counts a little more than we do, so the last budget has room to spare.
+    for budget in (min(first * 2**times, max(first, round_up(1.1 * total))) for times in count()):
         spec = f"compact:{budget}"
         if _result_would_fill_requests(history) and _passes(history, f"{OFFLOAD}+{spec}", checks):
             return f"{OFFLOAD}+{spec}"

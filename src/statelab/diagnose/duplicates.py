@@ -49,7 +49,7 @@ def _returned_by_nodes(history: MessageHistory) -> Iterator[tuple[tuple[str, str
                 f"The node {quoted(node)} returned {what} that it was given, and the reducer added them again: "
                 f"{len(old):,} became {len(new):,}. The list doubles each time that this node runs."
             )
-            advice = _returning_only_new(node, field or "messages")
+            advice = _returning_only_new(node, field)
             yield (
                 (node, field),
                 Finding(DUPLICATED_HISTORY, steps[index].turn, why, field and "warning", advice=advice),
@@ -75,7 +75,8 @@ def _doubled_lists(history: MessageHistory) -> Iterator[tuple[int, State, State,
         before = state
 
 
-def _returning_only_new(node: str, field: str) -> Advice:
+def _returning_only_new(node: str, field: str | None) -> Advice:
+    named = repr(field) if field else '"messages"  # the field that has your messages'
     text = (
         f"Have the node {quoted(node)} return only what it adds, since the reducer appends that to what is there. "
         "A subgraph returns its whole state, so it needs a wrapper like this one."
@@ -91,8 +92,9 @@ def _returning_only_new(node: str, field: str) -> Advice:
 
             return RunnableLambda(run)
 
+        field = {named}
         spec = agent.builder.nodes[{node!r}]
-        spec.runnable = only_new(spec.runnable, {field!r})
+        spec.runnable = only_new(spec.runnable, field)
         agent = agent.builder.compile(agent.checkpointer, store=agent.store)
     """
     return Advice(text, code(source))

@@ -73,7 +73,7 @@ def _in_place_of(history: MessageHistory, lost: Lost) -> str:
         what = "what shortens the history now"
     return (
         f"Use the compact strategy in place of {what}. When it cuts, it quotes older sentences and records that "
-        "have values. Its budget here was tried on this conversation, and keeps what was lost."
+        "have values."
     )
 
 
@@ -120,8 +120,8 @@ def _in_agno(history: MessageHistory, lost: Sequence[Lost]) -> list[Advice]:
 
 def _longer_history(history: MessageHistory, lost: Sequence[Lost], runs: int) -> Advice:
     if any(step.call and step.call.node == "compaction" for step in history.steps):
-        said = history.said[: history.count_said_before(lost[-1].step)]
-        call = history.steps[lost[-1].step].call
+        last = max(each.step for each in lost)
+        said, call = history.said[: history.count_said_before(last)], history.steps[last].call
         assert call
         besides = call.tokens + (history.items[call.options_id].tokens if call.options_id else 0)
         tokens = round_up(sum(history.items[id_].tokens for id_ in said) + besides)

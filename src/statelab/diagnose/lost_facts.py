@@ -26,6 +26,7 @@ LOST_FACT = Fault("lost-fact", "warning", "07_strategy_lab")
 class _Needed(NamedTuple):
     values: list[str]  # any one of them would do
     check: Check
+    is_users: bool  # whether the user gave it or asked for it
     lack: str | None = None  # if the request lacked it: the start of a sentence that says so
     message_id: str | None = None  # a message that had it, and that the request lacked
 
@@ -47,6 +48,7 @@ def lost_facts(history: MessageHistory) -> Iterator[Finding]:
                 lost.append((index, needed))
             else:
                 others.append(needed.check)
+    lost.sort(key=lambda pair: not pair[1].is_users)  # only the first few are listed
     checks = [needed.check for _, needed in lost] + others
     advice = advice_for(history, [Lost(index, needed.message_id) for index, needed in lost], checks)
     for (index, needed), fix in zip(lost, advice, strict=True):
@@ -115,9 +117,9 @@ class _NeededByTools:
         if call.reply_id not in following or not calls_of(self._items[call.reply_id].body):
             return
         for need in self._needs.get(said + following.index(call.reply_id), []):
-            yield _Needed(
-                [need.fact], Check(need.position, partial(self._keeps, need)), *self._lack(need, call)
-            )
+            is_users = any(self._transcript.messages[at]["role"] == "user" for at in need.holders)
+            check = Check(need.position, partial(self._keeps, need))
+            yield _Needed([need.fact], check, is_users, *self._lack(need, call))
 
     def _keeps(self, need: Need, request: list[Message]) -> bool:
         self._request.change_to(request)
@@ -172,7 +174,7 @@ class _NeededByUsers:
         sent = any(_in_request(run, call, value) for call in calls for value in values)
         is_lost = not sent and not _in_tool_definitions(run, calls[0], values[0])
         return _Needed(
-            values, Check(said, partial(_shows_any, values)), lack if is_lost else None, message_id
+            values, Check(said, partial(_shows_any, values)), True, lack if is_lost else None, message_id
         )
 
 

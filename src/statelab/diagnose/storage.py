@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import linear_regression, median
 from typing import NamedTuple
 
-from statelab.diagnose.advice import code, joined, once_per_thread, rebuilt, setup_of
+from statelab.diagnose.advice import code, joined, node_after, once_per_thread, rebuilt, setup_of
 from statelab.diagnose.findings import Advice, Fault, Finding, quoted
 from statelab.run.changes import running_totals
 from statelab.run.history import MessageHistory
@@ -133,8 +133,9 @@ def saving_deltas(reason: str = "Trimming the request saves no storage.") -> Adv
         from langgraph.channels import DeltaChannel
 
         # Or declare the field in your state, as Annotated[list, DeltaChannel(...)].
-        add = agent.channels["messages"].operator  # use the name of the field that has your messages
-        agent.channels["messages"] = DeltaChannel(lambda old, updates: reduce(add, updates, old), list)
+        field = "messages"  # the field that has your messages
+        old_reducer = agent.channels[field].operator
+        agent.channels[field] = DeltaChannel(lambda old, new: reduce(old_reducer, new, old), list)
     """
     return Advice(text, code(source))
 
@@ -240,34 +241,32 @@ def _files_in_store(history: MessageHistory) -> Advice:
 
 
 def subagent_storage(history: MessageHistory) -> Iterator[Finding]:
-    """A namespace is "node:task", with one more such part after a "|" for each level of nesting."""
-    by_node: Counter[str] = Counter()
-    total, first_turn = 0, None
+    """A sub-agent goes by its own name, or else by the path of the nodes that it ran under."""
+    by_agent: Counter[str] = Counter()
     for invocation in history.thread.invocations:
-        total += invocation.stored_bytes
-        for namespace, size in invocation.bytes_by_namespace.items():
-            if outermost := namespace.partition("|")[0]:
-                by_node[outermost.partition(":")[0]] += size
-                first_turn = first_turn or invocation.turn
-    if (written := by_node.total()) < max(_SUBAGENT_BYTES, _SUBAGENT_SHARE * total):
+        by_agent.update(invocation.bytes_by_namespace)
+    total = by_agent.total()
+    del by_agent[""]
+    if (written := by_agent.total()) < max(_SUBAGENT_BYTES, _SUBAGENT_SHARE * total):
         return
-    [(node, most)] = by_node.most_common(1)
+    [(name, most)] = by_agent.most_common(1)
+    first_turn = next(each.turn for each in history.thread.invocations if name in each.bytes_by_namespace)
     share = "all" if most == written else f"{most / written:.0%}"
     why = (
         f"Sub-agents wrote {byte_size(written)}, {written / total:.0%} of the thread's {byte_size(total)}, in "
-        f"checkpoints of their own. Those under the node {quoted(node)} wrote {share} of that."
+        f"checkpoints of their own. {quoted(name)} wrote {share} of that."
     )
     if setup_of(history) == "deepagents" and "files" in _large_fields(history):
         why += f" Each one starts with a copy of the field {quoted('files')}."
         advice = _files_in_store(history)
     else:
-        advice = _without_subagent_checkpoints(history, node)
+        advice = _without_subagent_checkpoints(history, name)
     yield Finding(
         SUBAGENT_STORAGE, first_turn, why, None if written >= _MANY_BYTES else "note", advice=advice
     )
 
 
-def _without_subagent_checkpoints(history: MessageHistory, node: str) -> Advice:
+def _without_subagent_checkpoints(history: MessageHistory, name: str) -> Advice:
     if setup_of(history) == "deepagents":
         return Advice(
             "Save only when a turn ends or pauses, so that a sub-agent which finishes saves nothing. A crash "
@@ -278,8 +277,9 @@ def _without_subagent_checkpoints(history: MessageHistory, node: str) -> Advice:
         "A sub-agent needs checkpoints only to go on from the middle, after a pause or a crash. If it can start "
         "again instead, build it with checkpointer=False."
     )
-    if node == "tools":
-        return Advice(text, "subagent.checkpointer = False  # the agent that your tool invokes")
+    node = name.partition("/")[0]
+    if node == "tools" or all(node_after(step.state) != node for step in history.steps):
+        return Advice(text, "subagent.checkpointer = False  # the agent that your tool or node invokes")
     return Advice(
         text,
         f"for _, subgraph in agent.get_subgraphs(namespace={node!r}):\n    subgraph.checkpointer = False",
