@@ -47,28 +47,42 @@ def nothing_to_examine(run: Run) -> Iterator[Finding]:
 
 def scope(run: Run) -> str:
     """A sentence on what was examined, and one on what could not be."""
-    invocations = list(run.invocations())
-    if not run.has.requests:
-        messages = sum(thread.invocations[-1].calls[-1].message_count for thread in run.threads)
+    has, invocations = run.has, list(run.invocations())
+    calls = [call for each in invocations for call in each.calls]
+    if not (has.requests or has.states):
+        last_calls = (step.call for thread in run.threads for step in thread.steps[-1:])
+        messages = sum(call.message_count for call in last_calls if call)
         return (
             f"Examined {counted(messages, 'message')} in {counted(len(run.threads), 'conversation')}. "
-            "Not examined: real requests, state, storage and users, which a transcript does not have."
+            "Not examined: real requests, state, storage and users, which a transcript does not have; "
+            "images and reasoning, which are left out in reading."
         )
-    calls = sum(len(each.calls) for each in invocations)
     states = [state for each in invocations for state in each.states]
     turns = sum(len({each.turn for each in thread.invocations}) for thread in run.threads)
+    users = {each.user_id for each in invocations} - {None}
+    has_messages, is_saved = (
+        any(s.message_count for s in states),
+        any(each.checkpointed for each in invocations),
+    )
+    has_usage = any(call.usage for call in calls)
     unseen = {
-        "requests, as no model call was seen": not calls,
-        "state and storage, which the endpoint cannot see": not run.has.states,
-        "the state's history, as no field holds messages": states
-        and not any(s.message_count for s in states),
-        "storage, as nothing is saved": states and not any(each.checkpointed for each in invocations),
-        "who shares a thread, as no user was named": all(each.user_id is None for each in invocations),
+        "the real requests, which were not saved and may differ from the stored messages": not has.requests,
+        "requests, as no model call was seen": has.requests and not calls,
+        "state and storage, as this source has only requests": not has.states,
+        "the state's history, as no field holds messages": states and not has_messages,
+        "storage, as nothing is saved": states and not is_saved,
+        "storage, as this source does not give its size": has.states and not has.stored_bytes,
+        "who shares a thread or sees another's values, as no user was named": not users,
+        "values that reach another user, as only one user was named": len(users) == 1,
+        "context, the store and replayed tools, which were not saved": has.states and not has.context,
+        "whether the provider cut a request, as it gave no count of tokens": calls and not has_usage,
+        "images, which were left out in reading": run.skipped["image"],
+        "reasoning, which was left out in reading": run.skipped["reasoning"],
         "what is in the recording's gaps": any(each.gaps for each in invocations),
     }
+    parts = [counted(len(calls), "model call")] * has.requests + [counted(len(states), "state")] * has.states
     examined = (
-        f"Examined {counted(turns, 'turn')} in {counted(len(run.threads), 'thread')}: "
-        f"{counted(calls, 'model call')} and {counted(len(states), 'state')}."
+        f"Examined {counted(turns, 'turn')} in {counted(len(run.threads), 'thread')}: {' and '.join(parts)}."
     )
     lacks = "; ".join(what for what, applies in unseen.items() if applies)
     return f"{examined} Not examined: {lacks}." if lacks else examined

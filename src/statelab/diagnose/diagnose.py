@@ -12,11 +12,21 @@ from statelab.diagnose import (
     costs,
     coverage,
     duplicates,
+    images,
+    leaks,
     lost_facts,
     pairing,
+    plans,
+    prompts,
     races,
+    reasoning,
+    refusals,
+    repeated_calls,
     replays,
+    stopped_turns,
     summaries,
+    summarizers,
+    truncation,
     users,
 )
 from statelab.diagnose.findings import SEVERITIES, Advice, Finding
@@ -28,10 +38,24 @@ from statelab.run.model import Run, Thread
 # Each rule reads one thread, and yields its findings. docs/diagnosis.md describes them.
 RULES = (
     coverage.recording_gaps,
+    refusals.failed_calls,
+    truncation.truncated_requests,
     pairing.unpaired_calls,
+    summarizers.split_calls,
+    repeated_calls.duplicated_calls,
+    reasoning.parted_reasoning,
+    stopped_turns.paused_runs,
+    stopped_turns.unfinished_calls,
+    prompts.requests_without_user,
+    prompts.lost_prompts,
+    prompts.piled_prompts,
     duplicates.duplicated_history,
     costs.oversized_results,
+    images.resent_images,
     summaries.unread_history,
+    summarizers.empty_summaries,
+    summarizers.constant_summaries,
+    plans.lost_plans,
     lost_facts.lost_facts,
     replays.replayed_tools,
     users.missing_context,
@@ -41,6 +65,15 @@ RULES = (
     costs.quadratic_storage,
     costs.unstable_prefix,
 )
+# A finding is left out if the same turn has one of these, which name its cause. Where both are about one
+# message, it must be the same message.
+_EXPLAINED_BY = {
+    "unanswered-tool-call": ("duplicated-tool-call",),
+    "no-user-message": ("orphan-tool-result",),
+    "refused-call": ("duplicated-tool-call", "no-user-message"),
+}
+# A finding is left out if its thread has one of these. A history that is resent repeats all that is in it.
+_PART_OF = {"duplicated-tool-call": "duplicated-history", "repeated-system-prompt": "duplicated-history"}
 _COLUMNS = ["code", "severity", "where", "why", "fix", "lesson", "thread_id", "turn", "fix_code", "message"]
 _MOST_OF_ONE_CODE = 5  # in a thread
 
@@ -52,11 +85,14 @@ def diagnose(source: Any, *, thread_id: str | None = None) -> pd.DataFrame:
     The table's `attrs["examined"]`, which is shown with it, says what was examined and what could not be.
     """
     run, redactor = load_run(source, thread_id), Redactor()
+    histories = [MessageHistory(run, thread) for whole in run.threads for thread in _conversations(whole)]
+    leaked = defaultdict(list)
+    for history, finding in leaks.leaks(histories):
+        leaked[history].append(finding)
     rows = [
-        _row(run, thread.id and redactor.text(thread.id), finding)
-        for whole in run.threads
-        for thread in _conversations(whole)
-        for finding in _findings(MessageHistory(run, thread))
+        _row(run, history.thread.id and redactor.text(history.thread.id), finding)
+        for history in histories
+        for finding in _listed([*leaked[history], *(each for rule in RULES for each in rule(history))])
     ]
     rows += [_row(run, None, finding) for finding in coverage.nothing_to_examine(run)]
     rows.sort(key=lambda row: SEVERITIES.index(row[1]))
@@ -77,13 +113,25 @@ def _conversations(thread: Thread) -> list[Thread]:
     return list(by_user.values())
 
 
-def _findings(history: MessageHistory) -> Iterator[Finding]:
+def _causes(findings: list[Finding]) -> Iterator[Finding]:
+    """The findings of one thread, without those that another explains better."""
+    codes = {each.fault.code for each in findings}
+    messages: dict[tuple[str, int | None], set[int | None]] = defaultdict(set)
+    for each in findings:
+        messages[each.fault.code, each.turn].add(each.message)
+    for each in findings:
+        others = [messages[code, each.turn] for code in _EXPLAINED_BY.get(each.fault.code, ())]
+        is_explained = any(found and (each.message is None or each.message in found) for found in others)
+        if not (is_explained or _PART_OF.get(each.fault.code) in codes):
+            yield each
+
+
+def _listed(findings: list[Finding]) -> Iterator[Finding]:
     """Identical findings are listed once, and only the most serious few of each code."""
     by_code = defaultdict(list)
-    for rule in RULES:
-        for finding, times in Counter(rule(history)).items():
-            often = f" This happened {times:,} times." if times > 1 else ""
-            by_code[finding.fault.code].append(replace(finding, why=finding.why + often))
+    for finding, times in Counter(_causes(findings)).items():
+        often = f" This happened {times:,} times." if times > 1 else ""
+        by_code[finding.fault.code].append(replace(finding, why=finding.why + often))
     for found in by_code.values():
         found.sort(key=lambda each: SEVERITIES.index(each.severity or each.fault.severity))
         listed, unlisted = found[:_MOST_OF_ONE_CODE], len(found) - _MOST_OF_ONE_CODE

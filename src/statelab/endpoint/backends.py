@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 from statelab.endpoint import offline
 from statelab.endpoint.completions import check_content, check_size, chunks, completion
-from statelab.endpoint.protocol import ApiError, Backend, Json
+from statelab.endpoint.items import check_reasoning
+from statelab.endpoint.protocol import ApiError, Backend, Json, ModelRequest
 from statelab.endpoint.provider import chosen_provider
 from statelab.endpoint.routes import Router
 from statelab.errors import StatelabError
@@ -46,6 +47,7 @@ def make_router(
 
     def answer(request: Json) -> Iterator[Json]:
         try:
+            check_reasoning(request.input_items if isinstance(request, ModelRequest) else ())
             check_content(request, context_limit or CONTEXT_LIMIT)
             reply = completion(request, (script or offline.respond)(request), OFFLINE_MODEL)
             with_usage = bool((request.get("stream_options") or {}).get("include_usage"))

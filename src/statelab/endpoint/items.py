@@ -1,7 +1,8 @@
 """Translating between the Responses API's items and Chat Completions messages."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from statelab.endpoint.protocol import ApiError, Json, assistant_message
@@ -169,6 +170,17 @@ def messages_of(items: Iterable[tuple[Json, bool]]) -> list[tuple[Message, bool]
             groups.append([(message, flag)])
         waiting |= {call["id"]: groups[-1] for call in calls_of(message)}
     return [pair for group in groups for pair in group]
+
+
+def check_reasoning(items: Sequence[Json]) -> None:
+    """Refuse, as OpenAI does, a reasoning item that is not followed by the reply or the call that it led to."""
+    for item, following in zip_longest(items, items[1:], fillvalue=dict[str, Any]()):
+        leads_on = following.get("role") == "assistant" or following.get("type") in (*CALLS, *STEPS)
+        if item["type"] == "reasoning" and not leads_on:
+            problem = f"The reasoning item '{item['id']}' was sent without its required following item."
+            raise ApiError(
+                f"{problem} Send the reply or the call that it led to, or leave it out.", param="input"
+            )
 
 
 def since_compaction(items: list[Json]) -> list[Json]:

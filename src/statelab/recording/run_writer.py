@@ -88,7 +88,10 @@ class RunWriter:
         if error is None:
             return None
         try:
-            return f"{type(error).__name__}: {self.redactor.text(str(error))}"[:2000]
+            text = f"{type(error).__name__}: {self.redactor.text(str(error))}"[:2000]
+            status = getattr(error, "status_code", None) or getattr(error, "status", None)
+            # The status tells a refusal from a passing failure, and not every client puts it in the text.
+            return f"{text} (HTTP {status})" if isinstance(status, int) and str(status) not in text else text
         except Exception:  # it may be the redactor that failed
             return type(error).__name__
 

@@ -4,10 +4,13 @@ import html
 import re
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
+from statelab.database.deltas import Change
 from statelab.run.changes import (
     NOT_CONVERSATION,
     added_to_requests,
@@ -15,8 +18,13 @@ from statelab.run.changes import (
     call_changes,
     state_changes,
 )
-from statelab.run.model import Call, Invocation, Item, Run, Thread
+from statelab.run.model import Call, Invocation, Item, Run, State, Thread
+from statelab.strategies.messages import calls_of, content_of
 from statelab.strategies.text import leaves, parsed
+
+_SUMMARY_HEADING = re.compile(
+    r"\W*(?:here is a |this is a )?summary of (?:\w+ ){0,2}conversation", re.IGNORECASE
+)
 
 
 class Loss(NamedTuple):
@@ -55,6 +63,71 @@ class MessageHistory:
         said = [(index, id_) for index, id_ in added if self.items[id_].kind not in NOT_CONVERSATION]
         self.said = [id_ for _, id_ in said]  # the whole conversation, even what later left the state
         self.said_at = [index for index, _ in said]
+
+    @property
+    def sent_changes(self) -> Sequence[tuple[int, Call | State, Change]]:
+        """The changes of the agent's requests or, for a source that has no calls, of its states."""
+        return self.call_changes or self.state_changes
+
+    def is_answer(self, call: Call) -> bool:
+        """Whether the call's reply joined the conversation, unlike a router's. True if the source cannot tell."""
+        return not (self.run.has.every_state and call.reply_id) or call.reply_id in self._ever_said
+
+    def is_summary(self, id_: str, index: int) -> bool:
+        """Whether this message of the request at this step is a summary, or holds the latest one."""
+        item = self.items[id_]
+        if item.role != "assistant" and item.kind != "tool" and _SUMMARY_HEADING.match(item.text):
+            return True
+        return (item.kind in NOT_CONVERSATION or id_ not in self._ever_said) and self._has_summary(
+            index, [item]
+        )
+
+    def continues(self, index: int, earlier: Call) -> bool:
+        """Whether the request at this step goes on from an earlier call: it has that call's reply, or a summary."""
+        call = self.steps[index].call
+        assert call
+        ids = self.run.message_ids(call)
+        if any(self.is_summary(id_, index) for id_ in ids[:4]):
+            return True
+        reply = _gist(self.items[earlier.reply_id]) if earlier.reply_id else None
+        return any(
+            self.items[id_].role == "assistant" and _gist(self.items[id_]) == reply for id_ in reversed(ids)
+        )
+
+    @cached_property
+    def left_out_pauses(self) -> list[tuple[Invocation, Invocation, list[str]]]:
+        """Each paused invocation that the next input's request lacks, that input, and what the paused one said.
+
+        This is for a source that keeps each run apart. A graph's state holds a paused turn like any other.
+        """
+        found = []
+        for paused, following in () if self.run.has.every_state else pairwise(self.thread.invocations):
+            if paused.status == "interrupted" and following.kind == "input" and following.checkpointed:
+                said = self._said_by_turn[paused.turn]
+                # A recording may begin in the middle of a session, and then its first turn has all before it.
+                start = max(
+                    (at for at, id_ in enumerate(said) if self.items[id_].role == "user"), default=None
+                )
+                call = next((each for each in following.calls if each.is_agents), None)
+                if start is not None and call and not following.lacks("sent"):
+                    sent = self.run.message_ids(call)
+                    had_history = any(state.message_count for state in paused.states[:1])
+                    sends_history = any(self.items[id_].role == "assistant" for id_ in sent)
+                    if said[start] not in sent and (sends_history or not had_history):
+                        found.append((paused, following, said[start:]))
+        return found
+
+    @cached_property
+    def _said_by_turn(self) -> dict[int, list[str]]:
+        said = defaultdict(list)
+        for index, id_ in zip(self.said_at, self.said, strict=True):
+            is_reply = self.items[id_].role == "assistant"  # which is listed at the step after its call
+            said[self.steps[max(0, index - is_reply)].turn].append(id_)
+        return said
+
+    @cached_property
+    def _said_while_paused(self) -> set[str]:
+        return {id_ for _, _, said in self.left_out_pauses for id_ in said}
 
     def count_said_before(self, index: int) -> int:
         return bisect_right(self.said_at, index)
@@ -102,6 +175,8 @@ class MessageHistory:
         """Why the call at this step lacks a message. `inserted` is what its request has that nobody said."""
         if left := [loss for at, loss in self.left_state.get(id_, ()) if at <= index]:
             return left[-1]
+        if id_ in self._said_while_paused:
+            return Loss("dropped", "its run is paused, and a paused run is left out of the history")
         step = self.steps[index]
         still = ", though it is still in the state" if step.state else ""
         if (call_id := answered_call(self.items[id_])) and call_id in map(answered_call, inserted):
@@ -164,6 +239,11 @@ class MessageHistory:
             elif before:
                 losses.append((index, self.why_gone(before[-1], index)))
         return ValueHistory(first, seen, losses)
+
+
+def _gist(reply: Item) -> tuple[str, list[str]]:
+    """What stays the same when a client stores a reply in a form of its own."""
+    return content_of(reply.body).strip(), [call["id"] for call in calls_of(reply.body)]
 
 
 def _why_it_began_without(before: Invocation, now: Invocation) -> str:

@@ -252,5 +252,12 @@ class Run:
                 whole[piece["field"]] = piece["value"]
         return whole
 
+    def tool_names(self, call: Call) -> str:
+        """The tools that a call offered, as one text for comparing."""
+        tools = self.options(call).get("tools") or ()
+        return " ".join(
+            str((tool.get("function") or tool).get("name")) for tool in tools if isinstance(tool, dict)
+        )
+
     def options(self, call: Call) -> dict[str, Any]:
         return self.items[call.options_id].body if call.options_id else {}

@@ -1,5 +1,6 @@
 """Every private name of Agno's that statelab uses. tests/test_compat.py checks them."""
 
+from contextvars import ContextVar
 from typing import Any
 
 from agno.agent._session import initialize_session
@@ -10,12 +11,17 @@ from statelab.recording.wrapping import Mixin
 from statelab.strategies.messages import Message
 
 __all__ = [
+    "FORMATTED",
     "KeepsFinishReason",
+    "KeepsWireMessages",
     "background_tasks",
     "initialize_session",
     "set_cached_session",
     "wire_messages",
 ]
+
+# Holds the request that the current model call formatted last, which is the one that it sent.
+FORMATTED: ContextVar[list[list[Message]]] = ContextVar("statelab_formatted")
 
 
 def set_cached_session(agent: Any, session: Any) -> None:
@@ -25,6 +31,15 @@ def set_cached_session(agent: Any, session: Any) -> None:
 def wire_messages(model: OpenAIChat, messages: list[Any], compress: bool = False) -> list[Message]:
     """Agno's messages, exactly as this model sends them."""
     return model._format_all_messages(messages, compress)
+
+
+class KeepsWireMessages(Mixin):
+    """A user's subclass may change the messages in invoke(), after the recorder has seen them."""
+
+    def _format_all_messages(self, *args: Any, **kwargs: Any) -> Any:
+        formatted = self._original._format_all_messages(*args, **kwargs)
+        FORMATTED.get([])[:] = [formatted]
+        return formatted
 
 
 class KeepsFinishReason(Mixin):

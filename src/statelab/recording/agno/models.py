@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from copy import copy
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
@@ -86,7 +87,7 @@ class _RecordsAtClient(_RecordsTools):
         return RecordedClient(self._original.get_async_client(), _model=self)
 
 
-class _RecordsAtInvoke(_RecordsTools, compat.KeepsFinishReason):
+class _RecordsAtInvoke(_RecordsTools, compat.KeepsFinishReason, compat.KeepsWireMessages):
     def invoke(self, *args: Any, **kwargs: Any) -> Any:
         with _recorded_call(self, args, kwargs) as parts:
             parts.append(self._original.invoke(*args, **kwargs))
@@ -117,6 +118,7 @@ def _recorded_call(
     """Record one call. The block adds the reply, or each streamed part of it, to the list."""
     parts: list[Any] = []
     call = None
+    compat.FORMATTED.set(formatted := list[list[Message]]())
     if observer := CURRENT.get():
         with observer.invocation.guard("calls"):
             call = _pending(model, kwargs.get("messages") or args[0], kwargs, observer.recording.items)
@@ -124,7 +126,10 @@ def _recorded_call(
     def finish(error: BaseException | None) -> None:
         if observer and call:
             with observer.invocation.guard("calls"):
-                reply = observer.recording.items.message(_reply(model, parts, streamed)) if parts else None
+                items, sent = observer.recording.items, call
+                if call.api == "chat":
+                    sent = replace(call, messages=[items.message(message) for message in formatted[0]])
+                reply = items.message(_reply(model, parts, streamed)) if parts else None
                 usage = next((part.response_usage for part in reversed(parts) if part.response_usage), None)
                 counts = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens) if usage else ()
                 if (
@@ -133,20 +138,20 @@ def _recorded_call(
                     and not any(hasattr(p, "has_finish_reason") for p in parts)
                 ):
                     error = error or ProviderError(INCOMPLETE_REPLY)
-                observer.invocation.call(call, reply, counts, error)
+                observer.invocation.call(sent, reply, counts, error)
 
     with on_exit(finish):
         yield parts
 
 
 def _pending(model: Any, messages: list[Any], kwargs: dict[str, Any], items: ItemCache) -> PendingCall:
-    """OpenAIChat's request is recorded as it is sent, and any other as Agno hands it to the model."""
+    """OpenAIChat's request gets its messages at the end, as they were sent. Any other has those that Agno gave."""
     compress, node = kwargs.get("compress_tool_results", False), model._node
     options = {key: kwargs[key] for key in ("response_format", "tools", "tool_choice") if kwargs.get(key)}
     if isinstance(model, OpenAIChat):
-        sent = [items.message(message) for message in compat.wire_messages(model, messages, compress)]
+        compat.wire_messages(model, messages, compress)  # in case the call fails before it formats them
         options = model.get_request_params(**options, run_response=kwargs.get("run_response"))
-        return PendingCall(sent, options, model.id, purpose_of(node), node, api="chat", held=())
+        return PendingCall([], options, model.id, purpose_of(node), node, api="chat", held=())
     sent = [items.message(to_openai(vars(m) | {"content": m.get_content(compress)})) for m in messages]
     return PendingCall(sent, options, model.id, purpose_of(node), node)
 
