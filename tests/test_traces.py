@@ -168,6 +168,12 @@ def test_an_input_count_that_lacks_the_cached_tokens():
     assert calls(otlp({"gen_ai.input.messages": QUESTION, **usage}))[0].usage == Usage(904, 900)
 
 
+def test_an_export_that_went_through_a_spreadsheet():
+    spans = [call(1, talk("Q"), "A", startTime="1/5/2026 10:00", usageDetails={"input": 9.0, "output": "2"})]
+    assert calls(spans)[0].usage == Usage(9, None, 2)
+    assert +load_run(spans).skipped == {"time that is not in ISO 8601": 1}
+
+
 def test_a_blob_is_counted_once_and_never_read_as_text():
     parts = [{"type": "text", "content": "Q"}, {"type": "blob", "modality": "image", "content": "iVBORw0K"}]
     first = [{"role": "user", "parts": parts}]

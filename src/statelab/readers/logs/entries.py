@@ -61,6 +61,12 @@ def text_in(fields: Entry, *names: str) -> str | None:
     return next((str(v) for v in map(fields.get, names) if type(v) in (str, int) and v != ""), None)
 
 
+def whole_number(value: Any) -> int | None:
+    """A count, which an export may write as "9" or 9.0."""
+    text = str(value).removesuffix(".0")
+    return int(text) if text.isdecimal() else None
+
+
 def moment(value: Any) -> datetime | None:
     """A time as a run keeps it: in UTC, with no zone attached."""
     with suppress(OverflowError, OSError, ValueError):

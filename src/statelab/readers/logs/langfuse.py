@@ -15,6 +15,7 @@ from statelab.readers.logs.entries import (
     opening,
     skipping,
     text_in,
+    whole_number,
 )
 from statelab.readers.logs.spans import Span, run_of_spans, with_metadata
 from statelab.readers.usage import usage_in
@@ -24,7 +25,18 @@ _HOW_TO_RECORD = (
     "Export the observations of type GENERATION with their input and output (the API's field group 'io'). "
     "If those are empty in Langfuse too, trace again with capture_input=True and capture_output=True."
 )
-_TYPES = ("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER")
+_TYPES = (
+    "GENERATION",
+    "SPAN",
+    "EVENT",
+    "AGENT",
+    "TOOL",
+    "CHAIN",
+    "RETRIEVER",
+    "EMBEDDING",
+    "EVALUATOR",
+    "GUARDRAIL",
+)
 
 
 def recognises(document: Any) -> bool:
@@ -66,7 +78,9 @@ def _is_trace(entry: Entry) -> bool:
 def _span(observation: Entry, trace: Entry) -> Span:
     # The API and the downloads write startTime, and the SDK and the scheduled exports start_time.
     fields = {key.replace("_", "").lower(): value for key, value in observation.items()}
-    metadata, kind = object_in(fields.get("metadata")), fields["type"]
+    metadata, kind = object_in(fields.get("metadata")), fields["type"].strip().upper()
+    if kind not in _TYPES and (fields.get("model") or fields.get("providedmodelname")):
+        raise ValueError("it names a model, but its type is unknown")
     tools = [
         {"type": "function", "name": name, **object_in(definition)}
         for name, definition in object_in(fields.get("tooldefinitions")).items()
@@ -77,7 +91,8 @@ def _span(observation: Entry, trace: Entry) -> Span:
         parent_id=text_in(fields, "parentobservationid"),
         kind={"GENERATION": "model", "TOOL": "tool"}.get(kind, "other"),
         name=text_in(fields, "name") or "",
-        start=moment(decoded(fields.get("starttime"))),
+        start=(start := moment(decoded(fields.get("starttime")))),
+        has_bad_time=bool(fields.get("starttime")) and not start,
         end=moment(decoded(fields.get("endtime"))),
         thread_id=text_in(fields, "sessionid") or text_in(trace, "sessionId", "session_id"),
         user_id=text_in(fields, "userid") or text_in(trace, "userId", "user_id"),
@@ -96,7 +111,7 @@ def _span(observation: Entry, trace: Entry) -> Span:
 
 def _usage(details: Entry) -> Usage | None:
     """Langfuse counts each token under one key. So `input` lacks those of `input_cached_tokens` and the like."""
-    counts = {key: int(value) for key, value in details.items() if str(value).isdecimal()}
+    counts = {key: number for key, value in details.items() if (number := whole_number(value)) is not None}
     if "input" not in counts:
         return usage_in({"usage": details})
     inputs, outputs = (sum(n for key, n in counts.items() if side in key) for side in ("input", "output"))

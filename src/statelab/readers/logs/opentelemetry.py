@@ -21,6 +21,7 @@ from statelab.readers.logs.entries import (
     opening,
     skipping,
     text_in,
+    whole_number,
 )
 from statelab.readers.logs.spans import Span, run_of_spans, with_metadata
 from statelab.readers.usage import usage_in
@@ -180,8 +181,8 @@ def _usage(fields: Entry) -> Usage | None:
         found = (
             fields.get(prefix + name) for prefix in ("gen_ai.usage.", "llm.token_count.") for name in names
         )
-        if (number := next((str(each) for each in found if each is not None), "")).isdecimal():
-            counts[key] = int(number)
+        if (number := next((n for n in map(whole_number, found) if n is not None), None)) is not None:
+            counts[key] = number
     # The input should include the cached tokens, but some instrumentations pass on Anthropic's count without them.
     if (cache := counts.get("cache_read_tokens", 0) + counts.pop("cache_write_tokens", 0)) > counts.get(
         "input_tokens", cache

@@ -27,6 +27,7 @@ class Span:
     name: str = ""
     start: datetime | None = None
     end: datetime | None = None
+    has_bad_time: bool = False  # it has a start, but not in ISO 8601
     # A span that lacks one of these four has its parent's.
     thread_id: str | None = None
     user_id: str | None = None
@@ -89,6 +90,7 @@ def run_of_spans(name: str, spans: Iterable[Span], skipped: Counter[str], how_to
         raise StatelabError(next(iter(problems.values())), fix)
     if not calls:
         raise StatelabError("this trace was recorded without the content of its messages.", how_to_record)
+    skipped["time that is not in ISO 8601"] += sum(span.has_bad_time for span in calls)
     builder = RunBuilder(name, Contents(requests=True))
     builder.skipped.update(skipped)
     # With no times, a conversation's requests are in the order of their length.
