@@ -13,6 +13,7 @@ from statelab.readers.logs.entries import (
     text_in,
     transcripts_run,
 )
+from statelab.readers.logs.payloads import tool_definitions
 from statelab.readers.usage import model_in, time_in, usage_in
 from statelab.run.model import Run
 
@@ -31,7 +32,7 @@ def read(document: Any, name: str) -> Run:
                 _read_step(out, step)
         out.skipped.update("sub-agent's trajectory" for _ in entries_of(entry.get("subagent_trajectories")))
         thread_id = text_in(entry, "session_id", "trajectory_id") or name
-        conversations.append(out.conversation(thread_id, tools=tools if isinstance(tools, list) else None))
+        conversations.append(out.conversation(thread_id, tools=tool_definitions(tools) or None))
     return transcripts_run(name, conversations)
 
 

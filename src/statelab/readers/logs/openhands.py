@@ -14,6 +14,7 @@ from statelab.readers.logs.entries import (
     text_in,
     transcripts_run,
 )
+from statelab.readers.logs.payloads import tool_definitions
 from statelab.readers.usage import model_in, time_in, usage_in
 from statelab.run.model import Run
 
@@ -43,7 +44,7 @@ def read(document: Any, name: str) -> Run:
             with skipping(out.skipped):
                 _read_event(out, event, seen)
                 if event.get("action") == "system":
-                    tools = list(event["args"].get("tools") or ()) or None
+                    tools = tool_definitions(event["args"].get("tools")) or None
         conversations.append(out.conversation(task or name, tools=tools))
     return transcripts_run(name, conversations)
 

@@ -47,10 +47,11 @@ def read_request(out: Builder, value: Any) -> list[Any]:
 
 def tool_definitions(tools: Any) -> list[Any]:
     """In the shape of Chat Completions, if they are in the flat shape of the Responses API or OpenTelemetry."""
-    found = [decoded(tool) for tool in tools] if isinstance(tools := decoded(tools), list) else []
+    found = map(object_in, tools if isinstance(tools := decoded(tools), list) else ())
     return [
-        tool if "function" in object_in(tool) else chat_options({"tools": [tool]})["tools"][0]
+        tool if "function" in tool else chat_options({"tools": [tool]})["tools"][0]
         for tool in found
+        if tool and isinstance(tool.get("function", {}), dict)
     ]
 
 
