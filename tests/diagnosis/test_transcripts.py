@@ -113,6 +113,23 @@ TAUGHT = {
     "subagent-storage": "durability",
     "oversized-tool-result": "ContextEditingMiddleware",
     "unstable-prefix": "prefix cache",
+    # For these, the lesson teaches the mechanism, and not the fault by name.
+    "resent-image": "image",
+    "cross-user-leak": "build the id yourself",
+    "lost-plan": "SummarizationMiddleware",
+    "repeated-system-prompt": "Send only the new message",
+    "lost-system-prompt": "system prompt",
+    "no-user-message": "start_on",
+    "parted-reasoning": "reasoning",
+    "empty-summary": "SummarizationMiddleware",
+    "constant-summaries": "trigger",
+    "refused-call": "refuse",
+    "failed-call": "crash",
+    "context-overflow": "context window",
+    "duplicated-tool-call": "twice",
+    "paused-run-left-out": "paused",
+    "unfinished-tool-call": "crash",
+    "truncated-request": "truncat",
 }
 
 
