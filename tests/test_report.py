@@ -62,11 +62,12 @@ def sent_by(choose, messages, framework=None, **details):
     """A run with real requests: what `choose` makes of the messages before each reply."""
     builder = RunBuilder("mine", Contents(requests=True), framework)
     builder.start_thread("1")
+    known = {id(message): builder.message_id(message) for message in messages}
     for at, message in enumerate(messages):
         if message["role"] == "user":
             builder.start_invocation()
         elif message["role"] == "assistant":
-            ids = [builder.message_id(each) for each in choose(messages[:at])]
+            ids = [known.get(id(each)) or builder.message_id(each) for each in choose(messages[:at])]
             builder.add_call(ids, reply_id=builder.message_id(message), **details)
     return builder.run()
 
@@ -116,6 +117,10 @@ def assert_links_work(html):
     assert set(re.findall(r'href="([^"]*)"', html)) <= {
         f"#{id_}" for id_ in re.findall(r' id="([^"]*)"', html)
     }
+
+
+def last_code(html):
+    return unescape(re.findall(r'<pre class="code"[^>]*>(.*?)</pre>', html, re.S)[-1])
 
 
 def verdicts(html):
@@ -281,7 +286,7 @@ def test_a_long_run_gets_a_strategy_whose_code_works_and_whose_figures_are_those
     assert f"It would cost {dollars(best.bill)}, which is {1 - best.bill / full.bill:.0%} less" in text(html)
     assert best.bill < 0.85 * full.bill and best.kept == best.probes and verdicts(html)[spec] == "Recommended"
     names = {"messages": messages[:-1]}
-    exec(unescape(re.findall(r'<pre class="code"[^>]*>(.*?)</pre>', html, re.S)[-1]), names)
+    exec(last_code(html), names)
     assert messages[1] in names["request"] and len(names["request"]) < len(messages) / 2
 
 
@@ -289,9 +294,49 @@ def test_the_code_is_for_the_runs_framework(page):
     messages = reading()
     for framework, code in {
         "langgraph": "middleware=[statelab.middleware('compact:",
-        "agno": "agent.model",
+        "agno": "not the one that was simulated",
     }.items():
         assert code in text(page(sent_by(list, messages, framework), strategies="compact:8000"), "strategies")
+
+
+def test_the_code_that_sends_the_whole_history_clears_an_agno_agents_lost_fact(page):
+    from agno.agent import Agent
+    from agno.db.in_memory import InMemoryDb
+    from diagnosed import agno_model
+
+    def lost(name, code=""):
+        settings = {
+            "add_history_to_context": True,
+            "num_history_runs": 1,
+            "session_id": "1",
+            "telemetry": False,
+        }
+        exec(code, names := {"agent": Agent(model=agno_model(), db=InMemoryDb(), **settings)})
+        agent = statelab.record(names["agent"], name=name)
+        for said in ["My order is ORD-9001.", filler(1, 9), filler(2, 9), "What is my order?"]:
+            agent.run(said)
+        return "lost-fact" in set(statelab.diagnose(name)["code"])
+
+    assert lost("before")
+    html = page("before")
+    assert "Send the whole history" in text(html, "answer") and not lost("after", last_code(html))
+
+
+def test_a_fault_is_never_followed_by_advice_to_change_nothing_at_all(page):
+    messages = [say("user", "Look."), *exchange(1, "read", {}, filler(1, 900)), *chat(4)[1:]]
+    answer = text(page(messages, strategies="full"), "answer")
+    assert "Oversized tool result" in answer and "Change nothing but what the findings say" in answer
+
+
+def test_an_overflow_comes_before_any_saving(page):
+    run = sent_by(list, reading())
+    refused = run.threads[0].invocations[-1].calls[-1]
+    refused.reply_id, refused.error = (
+        None,
+        "Error code: 400 - This model's maximum context length is 30000 tokens.",
+    )
+    html = page(run, strategies="compact:8000")
+    assert "Fix the overflow first" in text(html, "answer") and "Left out: 1 call that failed." in html
 
 
 def test_a_short_chat_should_change_nothing(page):

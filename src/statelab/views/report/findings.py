@@ -59,10 +59,8 @@ class Group:
     @property
     def other_values(self) -> list[str]:
         """The values that the cases after the first are about, such as more facts that were lost."""
-        first, *others = (
-            [each for each in _QUOTE.findall(case.why) if _is_value(each)] for case in self.cases
-        )
-        return list(dict.fromkeys(value for values in others for value in values if value not in first))
+        subjects = [next(filter(_is_value, _QUOTE.findall(case.why)), "") for case in self.cases]
+        return list(filter(None, list(dict.fromkeys(subjects))[1:]))
 
 
 def _is_value(quote: str) -> bool:

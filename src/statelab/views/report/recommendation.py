@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from statelab.diagnose.advice import with_strategy
+from statelab.diagnose.advice import setup_of, with_strategy
+from statelab.diagnose.findings import Advice
 from statelab.run.changes import NOT_CONVERSATION
 from statelab.run.history import MessageHistory
 from statelab.run.model import Call, Run
@@ -20,9 +21,19 @@ MOST_LOST, _MOST_LOST_FROM_RESULTS = 0.05, 0.1  # shares of the probes
 FEWEST_FACTS = 10
 _AS_CHEAP = 0.05  # of savings this close together, the one that loses least wins
 _OVERRATED = ("mask:", "langchain-clear:", "ledger:")  # see docs/strategies.md
+_NOT_BY_A_STRATEGY = {"paused-run-left-out", "forked-thread"}  # other ways to lose messages
 _UNTESTED = "Too little evidence"
 _MOST_LOSSES = 8
 _LONGEST_WHOLE = 100_000  # tokens. Many models would refuse a longer history, with its tools and its reply
+_TO_SEND_ALL = {
+    "create_agent": Advice(
+        "Give the agent a checkpointer, and no middleware that cuts or summarizes the history."
+    ),
+    "agno": Advice(
+        "Have Agno send every earlier run.",
+        "agent.add_history_to_context = True\nagent.num_history_runs, agent.num_history_messages = 10_000, None",
+    ),
+}
 
 
 class Today(NamedTuple):
@@ -31,9 +42,12 @@ class Today(NamedTuple):
     shortens: bool  # it left earlier messages out of a request
     bill: float
     is_partial: bool  # the bill lacks the calls that wrote the summaries
-    lost_a_fact: bool
-    overflowed: bool
     longest: int  # the tokens in all that one thread said
+    faults: set[str]  # the codes of the errors and warnings
+
+    @property
+    def lost_a_fact(self) -> bool:
+        return "lost-fact" in self.faults
 
     @property
     def cost(self) -> str:
@@ -54,7 +68,7 @@ class Recommendation:
 
 
 def today_of(run: Run, trials: Trials, spent: Spending, codes: set[str]) -> Today:
-    """`codes` are those of the run's findings. A sub-agent's calls are not simulated, so they are not in the bill."""
+    """`codes` are those of the errors and warnings. The bill leaves out sub-agents, which are not simulated."""
     shortens, bill, longest = "lost-fact" in codes, 0.0, 0
     for thread, said in trials.sample.items():
         sizes = (0 if message["role"] in SYSTEM_ROLES else message_tokens(message) for message, _ in said)
@@ -69,9 +83,7 @@ def today_of(run: Run, trials: Trials, spent: Spending, codes: set[str]) -> Toda
                 bill, waiting = bill + waiting + spent.by_call.get(call, 0), 0
             elif call.purpose == "summary":
                 waiting += spent.by_call.get(call, 0)
-    return Today(
-        shortens, bill, spent.lacks_summarizer, "lost-fact" in codes, "context-overflow" in codes, longest
-    )
+    return Today(shortens, bill, spent.lacks_summarizer, longest, codes)
 
 
 def _is_shortened(run: Run, call: Call, whole: int) -> bool:
@@ -110,6 +122,10 @@ def recommend(run: Run, trials: Trials, today: Today, clean: Cleaner) -> Recomme
     return replace(found, why=found.why + sample * trials.is_sample)
 
 
+def _no_change(today: Today) -> str:
+    return "Change nothing but what the findings say" if today.faults else "Change nothing in what is sent"
+
+
 def _best(trials: Trials, today: Today) -> Trial | None:
     sound = [trial for trial in trials.others if not objection(trial, trials, today)]
     most = max((saving(trial, trials.full) for trial in sound), default=0)
@@ -119,11 +135,17 @@ def _best(trials: Trials, today: Today) -> Trial | None:
 
 def _decide(run: Run, trials: Trials, today: Today, clean: Cleaner) -> Recommendation:
     best = _best(trials, today)
-    if today.overflowed:
+    if "context-overflow" in today.faults:
         return Recommendation(
             "Fix the overflow first",
             "A request was too large for the model, so the limit matters more than a saving. The finding's fix is "
             "sized for that limit.",
+        )
+    if today.faults & _NOT_BY_A_STRATEGY:
+        return Recommendation(
+            "Fix the findings first",
+            "Part of the conversation went missing through a fault that no strategy can mend. Fix that, and then "
+            "make a report of a new run.",
         )
     if today.shortens:
         return _for_an_agent_that_shortens(run, best, trials, today, clean)
@@ -142,7 +164,7 @@ def _for_an_agent_that_shortens(
     )
     if not (today.lost_a_fact or (other and other.row["bill"] <= (1 - WORTHWHILE) * today.bill)):
         return Recommendation(
-            "Change nothing in what is sent",
+            _no_change(today),
             f"The agent already shortens its history, and no lost fact was found. {costs} No safe choice here is "
             f"{WORTHWHILE:.0%} cheaper than now.",
         )
@@ -154,7 +176,11 @@ def _for_an_agent_that_shortens(
             f"The whole history has {today.longest:,} tokens, which is too much to send to many models. No strategy "
             "here is shown to be both cheaper and safe.",
         )
+    how = _TO_SEND_ALL.get(
+        setup_of(_history(run, trials)), Advice("Turn off whatever cuts or summarizes the history.")
+    )
     cautions = [
+        how.text,
         f"The longest history here has {counted(today.longest, 'token')}. If yours can get much longer, or the "
         "model's limit is near that, compare again on the long ones.",
         *["If the history must stay short, use the finding's own fix."] * today.lost_a_fact,
@@ -165,6 +191,7 @@ def _for_an_agent_that_shortens(
         "No strategy here is shown to be both clearly cheaper than that and safe.",
         full,
         tuple(cautions),
+        how.code,
     )
 
 
@@ -187,7 +214,7 @@ def _without_a_winner(trials: Trials, today: Today, clean: Cleaner) -> Recommend
         )
     saves = any(saving(trial, full) >= WORTHWHILE for trial in trials.others)
     return Recommendation(
-        "Change nothing in what is sent",
+        _no_change(today),
         f"With a prefix cache, sending everything costs {whole} and loses nothing. "
         + (
             "The strategies that are clearly cheaper are not shown to be safe."
@@ -195,6 +222,11 @@ def _without_a_winner(trials: Trials, today: Today, clean: Cleaner) -> Recommend
             else f"No strategy here is {WORTHWHILE:.0%} cheaper."
         ),
     )
+
+
+def _history(run: Run, trials: Trials) -> MessageHistory:
+    """Any one thread's, to show how the agent was built."""
+    return MessageHistory(run, next(iter(trials.sample)))
 
 
 def _use(run: Run, best: Trial, trials: Trials, today: Today, clean: Cleaner) -> Recommendation:
@@ -218,17 +250,20 @@ def _use(run: Run, best: Trial, trials: Trials, today: Today, clean: Cleaner) ->
         cautions.append(
             f"The model would have to read a result back {counted(row['reads'], 'time')}. The bill includes that."
         )
+    if today.shortens:
+        cautions.append("It takes the place of whatever shortens the history now.")
     if today.lost_a_fact:
         cautions.append(
             "Check that it also keeps the fact that the agent lost, or use that finding's own fix."
         )
     code = ""
     if ":" in best.name:  # a spec, and not the name of a function
-        where, code = with_strategy(MessageHistory(run, next(iter(trials.sample))), best.name, "")
+        where, code = with_strategy(_history(run, trials), best.name, "")
         cautions += filter(None, [where.strip()])
-        if best.name.startswith("offload") and code and "middleware" not in code:
+        if code and "statelab" not in code:
             cautions.append(
-                "Also give the model the read_result tool, as statelab's docs/strategies.md shows."
+                "That is the framework's own version of the strategy, and not the one that was simulated, so its "
+                "cost and its losses will differ. Make a report of a new run to check them."
             )
     return Recommendation(f"Use {clean.line(best.name)}", why, best, tuple(cautions), clean.whole(code))
 

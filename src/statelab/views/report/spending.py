@@ -62,7 +62,9 @@ class Spending:
     by_call: dict[Call, float] = field(default_factory=dict)  # dollars
     prices: dict[Prices, None] = field(default_factory=dict)  # those used, as an ordered set
     unpriced: dict[str | None, None] = field(default_factory=dict)  # the models with no known price
-    counts: Counter[str] = field(default_factory=Counter)  # of calls: "usage", "cached" and "failed"
+    counts: Counter[str] = field(
+        default_factory=Counter
+    )  # of calls: "usage", "cached", "failed" and "background"
 
     @property
     def total(self) -> float:
@@ -71,7 +73,7 @@ class Spending:
     @property
     def lacks_summarizer(self) -> bool:
         """Whether summaries were sent, but the calls that wrote them are not in the source."""
-        return Part(_SUMMARIES) in self.parts and all(call.is_agents for call in self.by_call)
+        return Part(_SUMMARIES) in self.parts and not self.counts["background"]
 
     def of(self, thread: Thread) -> float | None:
         """None if no call of the thread was priced."""
@@ -106,6 +108,7 @@ def _billed_calls(run: Run, thread: Thread, found: Spending) -> Iterator[tuple[C
     """A call that failed, and for which the provider reported no usage, is taken to be free."""
     last_time = None
     for call in (call for each in thread.invocations for call in each.calls if call.was_sent):
+        found.counts["background"] += not call.is_agents
         if call.error and not call.usage:
             found.counts["failed"] += 1
             continue

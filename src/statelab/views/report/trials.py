@@ -26,10 +26,10 @@ from statelab.strategies.summarizers import Summarizer
 from statelab.strategies.tokens import message_tokens, o200k
 
 # The sample stops at the first of these limits, which keeps a report to seconds.
-MOST_CALLS, _MOST_TOKENS = 1000, 600_000
+MOST_CALLS, _MOST_TOKENS = 1000, 300_000
 _MOST_CALLS_OF_LEDGER = 200  # it writes its note again at every call
 _SMALLEST_BUDGET, _LARGEST_BUDGET = 500, 100_000
-_SMALLEST_OFFLOAD = 2000  # the agent would have to read back too many of any smaller results
+_SMALLEST_OFFLOAD, _LARGEST_OFFLOAD = 2000, 8000
 
 Said = list[tuple[Message, Call | None]]  # a thread's messages, each reply with its call
 
@@ -142,7 +142,9 @@ def _specs(cases: Sequence[Case]) -> list[str]:
         specs.append("mask:3")
     # Most results stay whole, so that only the few huge ones need reading back.
     usual = results[(len(results) - 1) * 3 // 4] if results else 0
-    if results and results[-1] > 2 * (limit := round_up(max(usual, _SMALLEST_OFFLOAD))):
+    if results and results[-1] > 2 * (
+        limit := round_up(min(max(usual, _SMALLEST_OFFLOAD), _LARGEST_OFFLOAD))
+    ):
         specs.append(f"offload:{limit}")
     return list(dict.fromkeys(specs))
 
