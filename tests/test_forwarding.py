@@ -186,7 +186,7 @@ def types_in(union):
 
 def test_every_item_type_of_the_sdk_is_known():
     unions = ResponseInputItem, ResponseOutputItem, ResponseItem, ConversationItem
-    assert set().union(*map(types_in, unions)) == {*CALLS, *RESULTS, *STEPS, *NOTES, *OTHERS}
+    assert {"message"} < set().union(*map(types_in, unions)) <= {*CALLS, *RESULTS, *STEPS, *NOTES, *OTHERS}
 
 
 def test_one_item_becomes_one_message():

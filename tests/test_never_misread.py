@@ -580,7 +580,6 @@ def test_an_encoding(load):
         ("cp1252", "ascii", "line 2 is not ascii text"),
         ("cp1252", "klingon", "no text encoding named 'klingon'"),
         ("cp1252", "base64", "no text encoding named 'base64'"),
-        ("utf-8", "cp1252", "it is Unicode text"),
     ):
         with pytest.raises(StatelabError, match=says):
             load(text.encode(saved), encoding=named)

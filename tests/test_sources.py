@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from aids.incident import sample_database
 
 import statelab
 from statelab.strategies.tokens import count
@@ -62,3 +63,14 @@ def test_thread_id_picks_one_thread(path):
 
 def test_the_same_source_twice_gets_two_names(path):
     assert statelab.growth(path, path)["run"].unique().tolist() == ["chats.json", "chats.json (2)"]
+
+
+def test_a_checkpoint_history_shows_its_summaries_but_not_what_they_cost(tmp_path):
+    path = sample_database(str(tmp_path / "sample.sqlite"))
+    table = statelab.growth(path).set_index("turn")
+    shrank = table.index[table["state_tokens"].diff() < 0].tolist()
+    assert table.index[table["summaries"] > 0].tolist() == shrank == [7, 12]
+    assert table.index[table["summary_tokens"].isna()].tolist() == shrank
+    assert table["schema_tokens"].isna().all()
+    assert "2 summaries, which read an unknown number" in statelab.plot_summaries(path).alt
+    assert statelab.plot_growth(path, show=["sent", "total"]).png()

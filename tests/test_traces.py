@@ -3,6 +3,7 @@
 import json
 import random
 
+import pandas as pd
 import pytest
 
 import statelab
@@ -235,3 +236,9 @@ def test_the_runs_that_langchain_gives_langsmith(tmp_path):
     assert (table["calls"].tolist(), table["summaries"].tolist()) == ([1, 1, 1, 1], [0, 0, 1, 1])
     path.write_text(path.read_text().replace(OFFLINE_MODEL, "gpt-5-mini"))  # the offline model has no bill
     assert all(each.usage.input and each.model == "gpt-5-mini" for each in calls(path))
+
+
+def test_langfuses_csv_is_a_trace_and_not_a_table_of_questions_and_answers(tmp_path):
+    spans = [call(1, json.dumps(talk("Q1")), "A1"), call(2, json.dumps(talk("Q1", "A1", "Q2")), "A2")]
+    pd.DataFrame(spans).to_csv(path := tmp_path / "observations.csv", index=False)
+    assert list(texts(path).values()) == [["Q1", "A1", "Q2", "A2"]]

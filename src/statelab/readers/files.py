@@ -1,6 +1,5 @@
 """Reading a file, whatever its name: JSON, JSON Lines, a table, Parquet, a zipped export or a SQLite database."""
 
-import codecs
 import json
 import re
 import zipfile
@@ -13,7 +12,8 @@ from statelab.readers.documents import find_conversations, find_in
 from statelab.readers.json_text import parse_json
 from statelab.readers.origin import Loaded, Origin
 from statelab.readers.parquet import json_rows, parse_row
-from statelab.readers.sqlite import read_sqlite
+from statelab.readers.databases.opening import opened
+from statelab.readers.databases.store import read_threads
 from statelab.readers.table import parse_table
 
 MAX_BYTES = 2**30
@@ -33,7 +33,8 @@ def read_file(path: Path, thread_id: str | None, encoding: str | None = None) ->
         with path.open("rb") as file:
             magic = file.read(16)
         if magic == b"SQLite format 3\0":
-            return read_sqlite(path, thread_id)
+            with opened(path) as stores:
+                return read_threads(stores, thread_id, path.name)
         if magic.startswith(b"PK\3\4"):
             return _zipped(path, thread_id, encoding)
         if magic.startswith(b"PAR1"):
@@ -86,13 +87,11 @@ def _parquet(path: Path, thread_id: str | None) -> Loaded:
 
 def _text(data: bytes, encoding: str | None) -> str:
     try:
-        text = data.decode(encoding or json.detect_encoding(data)).removeprefix("\ufeff")
+        return data.decode(encoding or json.detect_encoding(data)).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        if error.reason == "unexpected end of data" and data.startswith(b"{"):
-            return _text(data[: error.start], encoding)  # JSON Lines that was cut off inside a character
         line = data.count(b"\n", 0, error.start) + 1
         raise StatelabError(
-            f"line {line} is not {encoding or 'UTF-8 or UTF-16'} text.",
+            f"line {line} is not {encoding or 'UTF-8 or UTF-16'} text ({error.reason}).",
             'Save the file as UTF-8 (in Excel, "CSV UTF-8"), or name its encoding. For Windows-1252, which Excel '
             'uses for plain "CSV" in the Americas and western Europe, pass encoding="cp1252", or --encoding cp1252 '
             "on the command line.",
@@ -102,15 +101,6 @@ def _text(data: bytes, encoding: str | None) -> str:
             f"there is no text encoding named {encoding!r}.",
             'Use a name such as "cp1252", "gb18030" or "utf-8".',
         ) from None
-    if encoding and not codecs.lookup(encoding).name.startswith("utf") and _is_unicode(data):
-        raise StatelabError(f"it is Unicode text, which {encoding} would garble.", "Leave out the encoding.")
-    return text
-
-
-def _is_unicode(data: bytes) -> bool:
-    """An encoding such as cp1252 accepts nearly any bytes, so it cannot tell us that it is the wrong one."""
-    is_utf8 = not data.isascii() and data.decode(errors="ignore").encode() == data
-    return is_utf8 or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
 def read_bytes(data: bytes, name: str, encoding: str | None = None, thread_id: str | None = None) -> Loaded:
@@ -120,7 +110,7 @@ def read_bytes(data: bytes, name: str, encoding: str | None = None, thread_id: s
     text = _text(data, encoding)
     del data
     if not re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text) and (table := parse_table(text)):
-        return table[1].noted(find_conversations(table[0], name, table[1]), thread_id)
+        return table[1].noted(find_in(table[0], name, table[1]), thread_id)
     if not re.match(r'\s*("?[\[{]|\Z)|.*\n\{"', text):  # the first line of JSON Lines may be a bad one
         raise StatelabError(
             f"line 1 does not start JSON{f' when it is read as {encoding}' if encoding else ''}, and no line near "

@@ -157,9 +157,10 @@ def plot_summaries(run: Any, *, thread_id: str | None = None, by: str | None = N
     """When summaries were written, what they did to the requests, and what they cost."""
     step, [run] = _steps(sources([run], thread_id), by)
     table = _require_rows(summaries(run), [run])
+    read = "an unknown number of" if table["read"].isna().any() else f"{table['read'].sum():,}"
     alt = (
         f"The size of the requests of {name_of(run)} by {step}, above a bar for each of its {table['summaries'].sum()} "
-        f"summaries, which read {table['read'].sum():,} tokens and wrote {table['written'].sum():,}."
+        f"summaries, which read {read} tokens and wrote {table['written'].sum():,}."
     )
     with picture(alt, 4.6) as figure:
         above, below = figure.subplots(2, sharex=True, height_ratios=[3, 2])

@@ -33,8 +33,9 @@ def draw_summaries(table: pd.DataFrame, above: Axes, below: Axes, step: str) -> 
     what = "The largest request of each turn" if step == "turn" else "Each request"
     turn_axes(above, f"{what}, with a dotted line at each summary: {run}", "tokens")
     width = max(0.6, len(table) / 110)
-    below.bar(events["turn"], events["read"], width, color=SUMMARY, label="read")
-    below.bar(events["turn"], events["written"], width, bottom=events["read"], color=INK, label="written")
+    read, unknown = events["read"].to_numpy(dtype=float, na_value=0), events["read"].isna().any()
+    below.bar(events["turn"], read, width, color=SUMMARY, label="read: unknown" if unknown else "read")
+    below.bar(events["turn"], events["written"], width, bottom=read, color=INK, label="written")
     turn_axes(below, "What the summarizer's own calls cost", "tokens")
     below.set_xlabel(step)
     if len(events):

@@ -17,7 +17,7 @@ from statelab.errors import StatelabError
 from statelab.readers.load import load_run
 from statelab.readers.recorded import read_run
 from statelab.run.changes import running_totals
-from statelab.run.model import Item, Run, Thread
+from statelab.run.model import Call, Item, Run, Thread
 
 Source = str | Run  # the name of a run in the database, or a run that was read from anywhere
 Rows = Iterator[tuple[str, dict[str, Any]]]
@@ -67,12 +67,28 @@ def _query_in_memory(sql: str, run: Run) -> pd.DataFrame:
             db.register("new_rows", pd.DataFrame(rows))
             db.execute(f"INSERT INTO raw.{table} BY NAME FROM new_rows")
         db.execute("UPDATE raw.runs SET started_at = now()::TIMESTAMP")
-        return db.execute(sql, ["run"]).df()
+        table = db.execute(sql, ["run"]).df()
+    if not run.has.requests and "summaries" in table:  # the views give 0 for what was never recorded
+        for column in {"summary_tokens", "read"} & set(table):
+            table[column] = table[column].astype("Int64").mask(table["summaries"] > 0)
+        if "schema_tokens" in table and not table["schema_tokens"].any():
+            table["schema_tokens"] = pd.Series(dtype="Int64")
+    return table
 
 
 def _field(item: Item) -> str:
     """The name of the state field that this item is a piece of. Empty for a message."""
     return item.body["field"] if item.kind == "field" else ""
+
+
+def _new_summaries(run: Run, calls: list[Call]) -> dict[Call, int]:
+    """The tokens of each summary, by the first call that had it. A source may show these, but not who wrote them."""
+    found, seen = {}, {""}
+    for call, tokens in running_totals(run, calls, lambda item: item.text if item.kind == "summary" else ""):
+        if new := tokens.keys() - seen:
+            found[call] = sum(tokens[text] for text in new)
+            seen |= new
+    return found
 
 
 def _rows(run: Run, thread: Thread, number: int) -> Rows:
@@ -82,11 +98,14 @@ def _rows(run: Run, thread: Thread, number: int) -> Rows:
     state_tokens = dict(running_totals(run, states, _field))
     call_tokens = dict(running_totals(run, (call for call in calls if call.is_agents), _kind))
     call_tokens |= running_totals(run, (call for call in calls if not call.is_agents), _kind)
+    has_summary_calls = run.has.requests or any(call.purpose == "summary" for call in calls)
+    unseen = {} if has_summary_calls else _new_summaries(run, calls)
     for position, invocation in enumerate(thread.invocations):
         key = {"invocation_id": f"{number}-{position}"}
         # The views order invocations by time, and many sources have only their order.
         order = datetime(1970, 1, 1) + timedelta(seconds=position)
-        about = {"thread_id": thread.id, "kind": invocation.kind, "checkpointed": invocation.checkpointed}
+        has_bytes = invocation.checkpointed and run.has.stored_bytes
+        about = {"thread_id": thread.id, "kind": invocation.kind, "checkpointed": has_bytes}
         yield "invocations", {**key, **about, "run_id": "run", "started_at": order}
         yield "endings", {**key, "status": invocation.status, "duration_ms": invocation.duration_ms}
         for namespace, size in invocation.bytes_by_namespace.items():
@@ -98,6 +117,8 @@ def _rows(run: Run, thread: Thread, number: int) -> Rows:
             sizes = {"state_tokens": state.tokens, "field_tokens": sum(tokens for _, tokens in fields)}
             yield "snapshots", {**key, **sizes, "step": step, "tokens_by_field": json.dumps(fields)}
         for call in (call for call in invocation.calls if call.was_sent):
+            if call in unseen:
+                yield "calls", {**key, "purpose": "summary", "reply_tokens": unseen[call]}
             row = {
                 f"{kind}_tokens": call_tokens[call][kind]
                 for kind in ("system", "summary", "dialogue", "tool")
