@@ -20,7 +20,7 @@ from statelab import StatelabError
 def drill_desk(desk: type, drills: list[str] | None = None) -> pd.DataFrame:
     """`statelab.drill`, on worker processes that run this class."""
     with tempfile.TemporaryDirectory() as folder:
-        (worker := Path(folder, "worker.py")).write_text(program(desk), encoding="utf-8")
+        (worker := Path(folder, f"{desk.__name__}_worker.py")).write_text(program(desk), encoding="utf-8")
         return statelab.drill(worker, drills).assign(worker=desk.__name__)
 
 

@@ -36,7 +36,11 @@ class _Provider:
         if not self.calls:
             raise Wrong("The model was never called.")
         call = self.calls[-1]
-        return [m["content"] for at, m in enumerate(call["messages"]) if not (wire_only and at in call.stored_positions)]
+        return [
+            m["content"]
+            for at, m in enumerate(call["messages"])
+            if not (wire_only and at in call.stored_positions)
+        ]
 
 
 def chain_turn(answer: Any) -> str:

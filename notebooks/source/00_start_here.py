@@ -236,7 +236,8 @@ with tempfile.TemporaryDirectory() as folder:
 #
 # ## The course
 #
-# Four measures come back through the course, and keep their colours in every figure.
+# Four measures come back through the course, and keep their colours. Where one panel compares several runs,
+# each run has a colour of its own, and the axis has the measure's.
 #
 # | Measure | Meaning | Colour |
 # |---|---|---|

@@ -341,8 +341,9 @@ statelab.exercise("trim-in-steps").check(in_steps)
 # %% [markdown]
 # ## The lab
 #
-# Here is all of it in one place, with `customer_first` among the choices. Without a running kernel, the two
-# figures above show what it draws. **Upload** takes any file that `load` reads, and nothing here makes a paid call.
+# Here is all of it in one place, with `customer_first` among the choices. Give it a file of your own with
+# **Upload**, or type the path of a large one. Nothing here makes a paid call. Where a turn has several model calls, the
+# **call** slider shows each.
 
 # %%
 statelab.strategy_lab(conversation, strategies=["full", "trim", "compact", customer_first])

@@ -376,19 +376,14 @@ with TemporaryDirectory() as folder:  # yours: a folder that you keep
     print("Exported:", ", ".join(sorted(path.stem for path in statelab.export(folder, "bad day"))))
 
 # %%
-import warnings
-
-with warnings.catch_warnings(record=True) as cautions:
-    statelab.delete("bad day")
+statelab.delete("bad day")
 print("Still in the database:", "bad day" in statelab.runs()["name"].tolist())
-for caution in cautions:
-    print(caution.message)
 
 # %% [markdown]
-# Heed that warning when it comes. The database keeps each distinct message once, so one that another run also holds has to
-# stay. With the offline model it is only "Noted.", which that model said on Monday too.
+# The database keeps each distinct message once, so one that another run also holds has to stay. When that happens,
+# `delete` warns, quotes the text and names the other run.
 #
-# Nor does `delete` reach an export, your agent's own database, or this notebook's outputs. The inspector's saved output
+# It does not reach an export, your agent's own database, or this notebook's outputs. The inspector's saved output
 # holds the messages that it shows, so clear the outputs before you share a notebook about real customers.
 #
 # ## What to remember

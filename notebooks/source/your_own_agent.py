@@ -1,51 +1,119 @@
 # %% [markdown]
 # # Your own agent
 #
-# A template for measuring something of yours. Change the lines marked `# yours`, and run it all. As it stands it
-# runs on a sample, so you can see what to expect.
+# Yesterday your agent forgot something, or cost too much. This template finds out why, from a file that you already
+# have. Change the lines marked `# yours`, and run it all. As it stands it runs on a sample, so you can see what to expect.
 #
-# ## An agent that you have built
+# ## Start from a file
 #
-# `statelab.record` takes anything that `create_agent` or `StateGraph.compile` returns, with any chat model and any
-# checkpointer. It gives back the same agent, which now logs to `runs.duckdb` on this machine and nowhere else.
+# | You have | Give |
+# |---|---|
+# | LangGraph's checkpoints, or Agno's sessions | the SQLite file, or a Postgres URL. It is opened read-only |
+# | A trace | the export of Langfuse, LangSmith or OpenTelemetry |
+# | A coding agent's log | a `.jsonl` file from `~/.claude/projects` or `~/.codex/sessions` |
+# | A transcript | messages as JSON, a ChatGPT or Claude export, or a table with role and text columns |
+#
+# The sample is the checkpoint file of a support desk whose summaries are too vague. Its conversation is model-written.
+
+# %%
+from aids.incident import sample_database
+
+import statelab
+
+source = sample_database()  # yours, such as "checkpoints.sqlite"
+threads = statelab.threads(source)
+threads.head()
+
+# %% [markdown]
+# Pick the thread that went wrong. Only that one is read, however large the database is.
+
+# %%
+thread_id = threads["thread_id"].iloc[0]  # yours
+statelab.plot_growth(source, thread_id=thread_id)
+
+# %% [markdown]
+# There is a panel for each measure that your file has: a trace or a transcript has only the first. In the sample, each
+# summary shrinks the state, but the stored bytes keep rising, because the older checkpoints stay. That is why
+# statelab can still read the messages that the agent has forgotten. If your state has fields other than the messages,
+# or you use sub-agents, `statelab.plot_state` shows which of them takes the space.
+#
+# The diagnosis gives each fault's cause, code that fixes it, and the lesson that explains it. Its last line says
+# what your file could not show.
+
+# %%
+statelab.diagnose(source, thread_id=thread_id)
+
+# %% [markdown]
+# To see the evidence, give the inspector a value. It says where the value first came and, if it left, what removed it.
+
+# %%
+statelab.inspect(source, thread_id=thread_id, search="BK7Q4M")  # yours
+
+# %% [markdown]
+# The report puts all this on one page that needs no Python and no network, and adds where the money went and which
+# history strategy to use. Download it from the file browser and send it to your team. Secrets are redacted, but the
+# conversation is in it.
+
+# %%
+statelab.report(source, "report.html", thread_id=thread_id).name
+
+# %% [markdown]
+# ## Try a change on the same conversation
+#
+# A playback's model and tools repeat what the conversation says, so it costs nothing. Play it with the whole history,
+# and then under the middleware that you are thinking of using.
 
 # %%
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 
-import statelab
-
-agent = create_agent(statelab.chat_model(), checkpointer=InMemorySaver())  # yours
-agent = statelab.record(agent, name="mine")
-
-# %% [markdown]
-# Use it as you always do: `invoke`, `stream` and their async forms are all recorded.
+[conversation] = statelab.load(source, thread_id=thread_id)
+play = statelab.playback(conversation)
+change = statelab.middleware("compact:400")  # yours, or any of LangChain's
 
 # %%
 thread = {"configurable": {"thread_id": "trial"}}
+for name, middleware in {"whole history": [], "changed": [change]}.items():
+    agent = create_agent(
+        play.model,
+        play.tools,
+        system_prompt=play.system_prompt,
+        middleware=middleware,
+        checkpointer=InMemorySaver(),
+    )
+    agent = statelab.record(agent, name=name)
+    for turn in play.turns():
+        agent.invoke(turn, thread)
+
+# %%
+statelab.plot_growth("whole history", "changed", show=["peak", "total", "stored"])
+
+# %% [markdown]
+# That is what the change saves, or costs. The map shows what it forgets: it follows the ids, numbers and names that come
+# up again in a later turn. To try many strategies at once, take the file to [lesson 07](07_strategy_lab.ipynb).
+
+# %%
+statelab.plot_kept(conversation, "whole history", "changed")
+
+# %% [markdown]
+# ## Record an agent, to see more
+#
+# A checkpoint file does not hold the real requests, and a trace does not hold the state. A recording has both.
+# `statelab.record` takes anything that `create_agent` or `StateGraph.compile` returns, with any chat model and any
+# checkpointer. It gives back the same agent, which now logs to `runs.duckdb` on this machine and nowhere else.
+
+# %%
+agent = create_agent(statelab.chat_model(), checkpointer=InMemorySaver())  # yours
+agent = statelab.record(agent, name="mine")
 for text in ["Hi, I am Bob.", "My order is ORD-9001.", "It has not arrived.", "What's my name?"]:  # yours
     agent.invoke({"messages": [{"role": "user", "content": text}]}, thread)
 
-statelab.plot_growth("mine")
-
-# %% [markdown]
-# When an answer surprises you, read what the model was really sent. The inspector steps through every request, with
-# the state, config, context and store beside it. Give it a value, and it says where the model first saw it and, if it
-# left, what removed it. `statelab.requests("mine")` has the same requests as a table.
-
-# %%
-statelab.inspect("mine", search="ORD-9001")  # yours
-
-# %% [markdown]
-# The diagnosis looks for the course's faults in the run, and gives a cause, a fix and a lesson for each. The sample has
-# none. It sees only what you recorded, so include a long chat, a second user and a resume, and put a `user_id` in your
-# context. [Lesson 15](15_capstone.ipynb) works through a case.
-
-# %%
 statelab.diagnose("mine")
 
 # %% [markdown]
-# ## Agno, and everything else
+# `invoke`, `stream` and their async forms are all recorded, and the name `"mine"` works wherever `source` did above.
+# The diagnosis sees only what you recorded, so include a long chat, a second user and a resume, and put a `user_id` in
+# your context. [Lesson 15](15_capstone.ipynb) works through a case.
 #
 # An Agno `Agent` is recorded by the same call. Its thread is the `session_id`.
 
@@ -79,66 +147,18 @@ client.chat.completions.create(model=lab.model, messages=[{"role": "user", "cont
 statelab.growth("my client")[["thread_id", "turn", "sent_tokens"]]
 
 # %% [markdown]
-# ## A transcript that you have saved
-#
-# Put a file's path in place of the sample's name. It can hold OpenAI's, Anthropic's or LangChain's messages, a
-# ChatGPT or Claude export, or a table with role and text columns. `load` returns a list, because a file may hold many conversations.
-
-# %%
-conversation = statelab.load("short-ticket")[0]  # yours
-play = statelab.playback(conversation)
-conversation
-
-# %% [markdown]
-# The playback's model and tools repeat what the transcript says, so a replay costs nothing. Play it as it was,
-# and then under the middleware that you are thinking of using.
-
-# %%
-from langchain.agents.middleware import SummarizationMiddleware
-
-summarize = SummarizationMiddleware(  # yours
-    statelab.chat_model(), trigger=("tokens", 700), keep=("messages", 4), trim_tokens_to_summarize=None
-)
-
-# %%
-for name, middleware in {"as it was": [], "changed": [summarize]}.items():
-    agent = create_agent(
-        play.model,
-        play.tools,
-        system_prompt=play.system_prompt,
-        middleware=middleware,
-        checkpointer=InMemorySaver(),
-    )
-    agent = statelab.record(agent, name=name)
-    for turn in play.turns():
-        agent.invoke(turn, thread)
-
-# %%
-statelab.plot_growth("as it was", "changed", show=["peak", "total", "stored"])
-
-# %% [markdown]
-# That is what the change saves, or costs. The sample is so short that its summaries cost more than they save.
-#
-# The map shows what the change forgets. It follows the sample's *probes*, facts marked as needed later. In your file it
-# follows the ids, numbers and names that come up again in a later turn. To try many strategies at once, take the file
-# to [lesson 07](07_strategy_lab.ipynb).
-
-# %%
-statelab.plot_kept(conversation, "as it was", "changed")
-
-# %% [markdown]
-# For any other question there is SQL. `statelab.sql("show tables")` lists what you can query.
+# For any other question about a recording there is SQL. `statelab.sql("show tables")` lists what you can query.
 
 # %%
 statelab.sql("""
     select name, count(*) as calls, max(result_tokens) as largest
-    from tool_calls where run = 'as it was'
+    from tool_calls where run = 'whole history'
     group by name order by largest desc
 """)
 
 # %% [markdown]
 # ## When you have finished
 #
-# `runs.duckdb` holds these conversations in full. `statelab.export("folder", "mine")` writes a run as Parquet files, and
+# `runs.duckdb` holds the recorded conversations in full. `statelab.export("folder", "mine")` writes a run as Parquet files, and
 # `statelab.delete("mine")` removes it from the database. Clear this notebook's outputs too before you share it, since the
 # inspector's saved output contains the messages that it shows.

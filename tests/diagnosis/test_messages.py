@@ -74,7 +74,7 @@ def left_waiting(way):
 @pytest.mark.parametrize("way", ["paused", "cancelled"])
 def test_a_new_message_leaves_a_call_unanswered(way):
     agent = left_waiting(way)
-    assert found() == []
+    assert [code for code, *_ in found()] == ["unfinished-tool-call"] * (way == "cancelled")
     with pytest.raises(openai.BadRequestError):
         talk(agent, "Are you there?")
     assert found() == [("unanswered-tool-call", "error", "thread 1, turn 2, message 3")]

@@ -104,7 +104,10 @@ def test_agno_runs_a_tool_again_when_a_failed_run_is_retried():
     agent.run("Refund ORD-9001.")
     agent.model = agno_model([REFUND, "Done."])
     agent.run("Refund ORD-9001.")
-    assert found() == [("replayed-tool", "warning", "thread 1, turn 2")]
+    assert found() == [
+        ("failed-call", "warning", "thread 1, turn 1"),
+        ("replayed-tool", "warning", "thread 1, turn 2"),
+    ]
 
 
 @pytest.mark.parametrize(

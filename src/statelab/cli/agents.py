@@ -53,7 +53,7 @@ def convert(
 
 @app.command()
 def diagnose(
-    source: Annotated[str, Argument(metavar="FILE_OR_RUN", help=SOURCE)],
+    source: Annotated[str, Argument(metavar="SOURCE", help=SOURCE)],
     thread_id: ThreadId = None,
     encoding: Encoding = None,
     fail_on: Annotated[Literal["error", "warning"] | None, Option(help=_FAIL_ON)] = None,

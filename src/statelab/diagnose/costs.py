@@ -8,7 +8,6 @@ from itertools import pairwise
 from os.path import commonprefix
 from textwrap import indent
 
-from statelab.diagnose import storage
 from statelab.diagnose.advice import TAKES_MIDDLEWARE, code, joined, rebuilt, setup_of, with_strategy
 from statelab.diagnose.compacting import LARGE_RESULT, OFFLOAD, compact_spec, compacting
 from statelab.diagnose.findings import Advice, Fault, Finding, quoted
@@ -22,11 +21,6 @@ UNSTABLE_PREFIX = Fault("unstable-prefix", "warning", "07_strategy_lab")
 _CACHEABLE = 1024  # OpenAI caches no shorter prompt
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 _RARE_CUTS = "Shorten the history in rare, large steps, in place of a window that moves at every turn."
-
-
-def quadratic_storage(history: MessageHistory) -> Iterator[Finding]:
-    for rule in (storage.quadratic_storage, storage.large_fields, storage.subagent_storage):
-        yield from rule(history)
 
 
 def oversized_results(history: MessageHistory) -> Iterator[Finding]:

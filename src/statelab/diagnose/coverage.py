@@ -3,24 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from statelab.diagnose.findings import Fault, Finding
+from statelab.diagnose.findings import Advice, Fault, Finding
+from statelab.run.changes import call_changes
 from statelab.run.history import MessageHistory
 from statelab.run.model import MISSING, Run
 from statelab.words import counted
 
-RECORDING_GAP = Fault(
-    "recording-gap",
-    "warning",
-    "05_state_growth",
+RECORDING_GAP = Fault("recording-gap", "warning", "05_state_growth")
+NOT_EXAMINED = Fault("not-examined", "warning", "05_state_growth")
+_RECORD_AGAIN = Advice(
     "Remove the cause and record again. Until then these turns' figures are unknown, and a fault in them "
-    "may be missed. If the provider held the missing part, record the conversation from its first turn.",
+    "may be missed. If the provider held the missing part, record the conversation from its first turn."
 )
-NOT_EXAMINED = Fault(
-    "not-examined",
-    "warning",
-    "05_state_growth",
+_RECORD_CALLS = Advice(
     "Invoke the agent that record() returned. If it calls a model without LangChain or Agno, point that "
-    "client at statelab.endpoint(record=...).",
+    "client at statelab.endpoint(record=...)."
 )
 
 
@@ -34,15 +31,17 @@ def recording_gaps(history: MessageHistory) -> Iterator[Finding]:
     for why, turns in turns_by_cause.items():
         lacks = ", ".join(words for part, words in MISSING.items() if part in missing_by_cause[why])
         when = f"{len(turns):,} turns, up to turn {max(turns):,}" if len(turns) > 1 else "this turn"
-        yield Finding(RECORDING_GAP, min(turns), f"The record lacks {lacks} in {when}. {why}")
+        yield Finding(
+            RECORDING_GAP, min(turns), f"The record lacks {lacks} in {when}. {why}", advice=_RECORD_AGAIN
+        )
 
 
 def nothing_to_examine(run: Run) -> Iterator[Finding]:
     if not run.threads:
-        yield Finding(NOT_EXAMINED, None, "Nothing has been recorded in this run.")
+        yield Finding(NOT_EXAMINED, None, "Nothing has been recorded in this run.", advice=_RECORD_CALLS)
     elif not any(each.calls or any(s.message_count for s in each.states) for each in run.invocations()):
         why = "The run has no model call, and no field of its state holds a list of messages."
-        yield Finding(NOT_EXAMINED, None, why)
+        yield Finding(NOT_EXAMINED, None, why, advice=_RECORD_CALLS)
 
 
 def scope(run: Run) -> str:
@@ -50,8 +49,8 @@ def scope(run: Run) -> str:
     has, invocations = run.has, list(run.invocations())
     calls = [call for each in invocations for call in each.calls]
     if not (has.requests or has.states):
-        last_calls = (step.call for thread in run.threads for step in thread.steps[-1:])
-        messages = sum(call.message_count for call in last_calls if call)
+        changes = (change for thread in run.threads for *_, change in call_changes(run, thread))
+        messages = sum(len(change.inserted) + len(change.appended) for change in changes)
         return (
             f"Examined {counted(messages, 'message')} in {counted(len(run.threads), 'conversation')}. "
             "Not examined: real requests, state, storage and users, which a transcript does not have; "

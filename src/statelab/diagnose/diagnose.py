@@ -24,12 +24,13 @@ from statelab.diagnose import (
     repeated_calls,
     replays,
     stopped_turns,
+    storage,
     summaries,
     summarizers,
     truncation,
     users,
 )
-from statelab.diagnose.findings import SEVERITIES, Advice, Finding
+from statelab.diagnose.findings import SEVERITIES, Finding
 from statelab.diagnose.table import Findings
 from statelab.readers.load import load_run
 from statelab.run.history import MessageHistory
@@ -62,7 +63,9 @@ RULES = (
     users.shared_thread,
     races.forked_thread,
     users.saved_secrets,
-    costs.quadratic_storage,
+    storage.quadratic_storage,
+    storage.large_fields,
+    storage.subagent_storage,
     costs.unstable_prefix,
 )
 # A finding is left out if the same turn has one of these, which name its cause. Where both are about one
@@ -145,14 +148,14 @@ def _listed(findings: list[Finding]) -> Iterator[Finding]:
 def _row(run: Run, thread_id: str | None, finding: Finding) -> tuple[Any, ...]:
     place = []
     if thread_id is not None:
-        place.append(f"{'thread' if run.has.requests else 'conversation'} {thread_id}")
+        place.append(f"{'thread' if run.has.requests or run.has.states else 'conversation'} {thread_id}")
     if finding.turn is not None:
         place.append(f"turn {finding.turn}")
     if finding.message is not None:
         place.append(f"message {finding.message + 1}")
     fault, where = finding.fault, ", ".join(place) or "the whole run"
     severity = finding.severity or fault.severity
-    fix, fix_code = finding.advice or Advice(fault.fix)
+    fix, fix_code = finding.advice
     message = None if finding.message is None else finding.message + 1
     return (
         fault.code,

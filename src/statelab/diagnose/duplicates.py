@@ -114,7 +114,7 @@ def _resent_in_one_input(history: MessageHistory) -> Finding | None:
         if len(resent) >= 2 and _input_could_hold(history, index, len(resent)):
             already_there = Counter(run.message_ids(holder)) - Counter(change.inserted + new)
             again = [id_ for id_ in resent if id_ in known and already_there[id_]]
-            if 2 * len(again) > len(resent) and any(items[id_].role == "user" for id_ in again):
+            if 2 * len(again) > len(resent) and {"user", "assistant"} <= {items[id_].role for id_ in again}:
                 # A client sends its new message once. Only a node that was given it can repeat that too.
                 if history.run.has.every_state and new[last_user] == resent[0] and resent[0] not in known:
                     return _by_unknown_node(history, index, len(resent))

@@ -1,6 +1,6 @@
 """A finding, and the kind of fault that it is a case of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from statelab.database.secrets import Redactor
@@ -13,7 +13,6 @@ class Fault(NamedTuple):
     code: str
     severity: str
     lesson: str  # the one that teaches it
-    fix: str = ""  # the advice for a finding that has none of its own
 
 
 class Advice(NamedTuple):
@@ -30,7 +29,7 @@ class Finding:
     why: str
     severity: str | None = None  # if this case is less serious than the fault usually is
     message: int | None = None  # its position in the request or the transcript, from 0
-    advice: Advice | None = None
+    advice: Advice = field(kw_only=True)
 
 
 def quoted(text: object, most: int = 60) -> str:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from statelab.conversation import Conversation
 from statelab.errors import StatelabError
+from statelab.readers.databases.opening import opened
+from statelab.readers.databases.store import read_threads
 from statelab.readers.documents import find_conversations, find_in
 from statelab.readers.json_text import parse_json
 from statelab.readers.origin import Loaded, Origin
 from statelab.readers.parquet import json_rows, parse_row
-from statelab.readers.databases.opening import opened
-from statelab.readers.databases.store import read_threads
 from statelab.readers.table import parse_table
 
 MAX_BYTES = 2**30
