@@ -170,7 +170,12 @@ def _finding(
     )
     severity = None if sure else "warning"
     return Finding(
-        DUPLICATED_HISTORY, history.steps[index].turn, why, severity, position, _sending_only_new(history)
+        DUPLICATED_HISTORY,
+        history.steps[index].turn,
+        why,
+        severity,
+        position,
+        advice=_sending_only_new(history),
     )
 
 

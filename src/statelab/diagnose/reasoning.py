@@ -47,7 +47,9 @@ def parted_reasoning(history: MessageHistory) -> Iterator[Finding]:
                     "OpenAI's Responses API refuses such a request."
                 )
                 advice = advice_for(history, _LEFT_ALONE)
-                yield Finding(PARTED_REASONING, history.steps[index].turn, why, "warning", position, advice)
+                yield Finding(
+                    PARTED_REASONING, history.steps[index].turn, why, "warning", position, advice=advice
+                )
                 return
 
 

@@ -74,10 +74,10 @@ def duplicated_calls(history: MessageHistory) -> Iterator[Finding]:
         )
         if call.id not in map(answered_call, request[first:second]):
             why = f"{stored}, with no result between the copies, so a provider refuses the request."
-            yield Finding(DUPLICATED_CALL, turn, why, None, first, _advice(history))
+            yield Finding(DUPLICATED_CALL, turn, why, None, first, advice=_advice(history))
         elif ids_are_unique and _RANDOM_ID.search(call.id):
             why = f"{stored}, with its result between, so the model reads that the tool ran twice."
-            yield Finding(DUPLICATED_CALL, turn, why, "warning", second, _advice(history))
+            yield Finding(DUPLICATED_CALL, turn, why, "warning", second, advice=_advice(history))
 
 
 def _advice(history: MessageHistory) -> Advice:

@@ -16,10 +16,10 @@ from statelab.views.inspector.curve import curve, curve_data
 from statelab.views.inspector.fragments import LIST_ALL, is_cut_short, note
 from statelab.views.inspector.heading import heading
 from statelab.views.inspector.panels import panels
-from statelab.views.inspector.redaction import redacted
 from statelab.views.inspector.request import page_count, page_of_loss, request_rows, request_table
 from statelab.views.inspector.search import Matches, Search
 from statelab.views.inspector.thread import IndexedThread, longest
+from statelab.views.redaction import redacted
 from statelab.views.sources import as_run, sources
 from statelab.views.widgets import STYLE, WidgetWithStill, set_html, show
 from statelab.words import counted, short

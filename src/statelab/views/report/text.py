@@ -1,11 +1,9 @@
 """Users' text, made fit to send to others: no secret, no path of this machine, and no more than fits."""
 
-import json
 import os
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from markupsafe import escape
 
@@ -13,6 +11,7 @@ from statelab.database.secret_forms import PLACEHOLDER
 from statelab.database.secrets import REDACTED, Redactor
 from statelab.run.model import Item, Run
 from statelab.strategies.messages import Message, calls_of, content_of
+from statelab.views.redaction import redacted
 from statelab.words import short
 
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
@@ -32,16 +31,10 @@ class Cleaner:
 
     def run(self, run: Run) -> Run:
         """A redacted copy. Redacting comes first, because a secret that has been cut short is not recognised."""
-        settings = [(each.config, each.context) for each in run.invocations()]
-        bodies = [_named(item) for item in run.items.values()]
-        _, redacted = self._redactor.plain([settings, bodies])
-        items = {
-            id_: item if after == before else _with_body(item, after)
-            for (id_, item), before, after in zip(run.items.items(), bodies, redacted, strict=True)
-        }
+        run = redacted(run, self._redactor)
         threads = [replace(each, id=each.id and self._redacted(each.id)) for each in run.threads]
         name = Path(run.name).name if Path(run.name).is_absolute() else run.name
-        return replace(run, name=self.line(name, 120), items=items, threads=threads)
+        return replace(run, name=self.line(name, 120), threads=threads)
 
     def _redacted(self, text: str) -> str:
         text = self._path.sub(lambda found: self._paths[found[0]], self._redactor.text(text))
@@ -63,20 +56,6 @@ class Cleaner:
         rest = len(text) - start - length
         after = f"… [{rest:,} more characters left out]" if rest > 0 else ""
         return before + self.whole(text[start : start + length]) + after
-
-
-def _named(item: Item) -> dict[str, Any]:
-    """A piece of the state goes under its field's name, which may mark it as a secret."""
-    if item.kind != "field":
-        return item.body
-    return {item.body["field"]: next(value for key, value in item.body.items() if key != "field")}
-
-
-def _with_body(item: Item, body: dict[str, Any]) -> Item:
-    if item.kind == "field":
-        [(name, piece)] = body.items()
-        body = {key: name if key == "field" else piece for key in item.body}
-    return Item(item.kind, item.tokens, json.dumps(body, ensure_ascii=False))
 
 
 def readable(message: Message) -> str:
