@@ -49,7 +49,7 @@ def test_turns_keep_their_numbers_when_one_has_no_reply():
 def test_every_view_takes_a_path_messages_or_conversations(path):
     for source in (path, str(path), MESSAGES, statelab.load(path), statelab.load(path)[0]):
         assert statelab.requests(source)["reply"][0]["content"] == "In the north depot."
-        assert "Sent" in statelab.plot_growth(source).alt
+        assert "Sent (assumed from the history)" in statelab.plot_growth(source).alt
         assert "dialogue" in statelab.plot_requests(source).alt
         assert "0 summaries" in statelab.plot_summaries(source).alt
         assert "PK-2041" in statelab.inspect(source)._repr_mimebundle_()["text/html"]

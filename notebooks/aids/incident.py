@@ -8,14 +8,14 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 import statelab
 
-_VAGUE_SUMMARY = "The customer wrote about a problem with an order, and the desk is helping."
+_VAGUE_SUMMARIES = ["The customer asked about a booking.", "The customer changed a booking, and asked some questions."]
 
 
 def sample_database(path: str = "sample-checkpoints.sqlite") -> str:
     """Play the short ticket through an agent whose summaries leave out the details. statelab does not record it."""
     if not Path(path).exists():
         play = statelab.playback(statelab.load("short-ticket")[0])
-        summarizer = statelab.chat_model([_VAGUE_SUMMARY] * 20)
+        summarizer = statelab.chat_model(_VAGUE_SUMMARIES)
         summarize = SummarizationMiddleware(summarizer, trigger=("messages", 16), keep=("messages", 4))
         unfinished = Path(f"{path}.part")  # so that an interrupted cell leaves no half-written sample
         unfinished.unlink(missing_ok=True)

@@ -25,7 +25,7 @@ def plot_totals(apart: Totals, together: Totals, right: int) -> Picture:
         for ax, (title, totals) in zip(axes, panels.items(), strict=True):
             _bars(ax, totals, right)
             ax.set(title=title, xlabel="refunded, in state (£)", xlim=(0, widest * 1.6))
-        axes[0].set(ylabel="what the tool returns, and the reducer", ylim=(len(apart) - 0.5, -1))
+        axes[0].set(ylabel="tool's update, and reducer", ylim=(len(apart) - 0.5, -1))
     return figure
 
 

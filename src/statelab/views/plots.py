@@ -14,7 +14,7 @@ from statelab.errors import StatelabError
 from statelab.run.by_call import one_turn_per_call
 from statelab.views.errors import nothing_recorded
 from statelab.views.facts import add_key, draw_kept
-from statelab.views.growth import BY_TURN_ONLY, MEASURES, draw_growth
+from statelab.views.growth import BY_TURN_ONLY, MEASURES, Measure, draw_growth
 from statelab.views.requests import draw_composition, draw_summaries
 from statelab.views.sources import Source, as_run, name_of, sources
 from statelab.views.state import draw_agents, draw_fields, largest_parts
@@ -55,6 +55,11 @@ def _steps(runs: Sequence[Source], by: str | None) -> tuple[str, Sequence[Source
     )
 
 
+def _as_assumed(measure: Measure) -> Measure:
+    """For a source without the real requests, where each reply counts as having been sent the history before it."""
+    return measure._replace(title=measure.title.replace("Sent:", "Sent (assumed from the history):"))
+
+
 def plot_growth(
     *runs: Any,
     show: str | Sequence[str] = ("sent", "state", "stored"),
@@ -77,6 +82,8 @@ def plot_growth(
     gaps = {each: gap_turns(views[each]) for each in views}
     panels = [(MEASURES[name], "turn" if name in BY_TURN_ONLY else step) for name in names]
     panels = [(m, each) for m, each in panels if gaps[each] or tables[each][m.column].notna().any()]
+    if not all(isinstance(run, str) or run.has.requests for run in found):
+        panels = [(_as_assumed(m), each) for m, each in panels]
     if not panels:
         raise StatelabError(
             f"These runs have no {show!r}.",
