@@ -34,6 +34,7 @@ def test_thread_and_encoding(command, tmp_path, capsys):
 
 
 def test_threads_lists_the_ids_that_thread_takes(tmp_path, capsys):
-    (path := tmp_path / "chats.json").write_text(json.dumps([{"id": id_, "messages": HELLO} for id_ in "ab"]))
-    assert main(["threads", str(path), "--json"]) == 0
-    assert sorted(row["thread_id"] for row in json.loads(capsys.readouterr().out)) == ["a", "b"]
+    entries = json.dumps([{"id": id_, "messages": HELLO} for id_ in "añ"], ensure_ascii=False)
+    (path := tmp_path / "chats.json").write_text(entries, encoding="cp1252")
+    assert main(["threads", str(path), "--json", "--encoding", "cp1252"]) == 0
+    assert sorted(row["thread_id"] for row in json.loads(capsys.readouterr().out)) == ["a", "ñ"]

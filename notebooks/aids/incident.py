@@ -8,7 +8,10 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 import statelab
 
-_VAGUE_SUMMARIES = ["The customer asked about a booking.", "The customer changed a booking, and asked some questions."]
+_VAGUE_SUMMARIES = [
+    "The customer asked about a booking.",
+    "The customer changed a booking, and asked some questions.",
+]
 
 
 def sample_database(path: str = "sample-checkpoints.sqlite") -> str:

@@ -27,9 +27,13 @@ _DRILLS = "recall, isolation, race, crash, approval or growth. Default: all."
 
 
 @app.command()
-def threads(source: Annotated[str, Argument(metavar="SOURCE", help=SOURCE)], as_json: AsJson = False) -> None:
+def threads(
+    source: Annotated[str, Argument(metavar="SOURCE", help=SOURCE)],
+    encoding: Encoding = None,
+    as_json: AsJson = False,
+) -> None:
     """List the threads of a database, or the conversations of a file."""
-    table = statelab.threads(source)
+    table = statelab.threads(source, encoding=encoding)
     print(
         table.to_json(orient="records", date_format="iso")
         if as_json
