@@ -21,7 +21,7 @@ from statelab.run.builder import RunBuilder
 from statelab.run.model import Contents, Gap
 from statelab.strategies.messages import tool_call
 from statelab.views.report import page as page_module
-from statelab.views.report import requests, trials
+from statelab.views.report import recommendation, requests, trials
 from statelab.views.report.spending import FRESH, OUTPUT, READS, WRITES, Part, spending_of
 from statelab.views.report.text import dollars, percent
 
@@ -135,12 +135,33 @@ def test_it_opens_with_the_lost_fact_and_links_to_where_it_was_said_and_lost(pag
     html = page(sent_by(last_turn, FORGETFUL))
     assert "Lost fact" in text(html, "answer") and "ORD-9001" in text(html, "answer")
     assert '<a href="#call-1-1">Turn 1</a> · user' in html and "My order is <mark>ORD-9001</mark>." in html
-    assert 'It left the request at <a href="#call-1-2">turn 2</a>: the client left it out' in html
+    assert "At turn 2, the client left it out" in html and 'was in <a href="#call-1-2">turn 2</a>' in html
     assert "Removed: 1 message, 8 tokens. Why: the client left it out of the request." in text(
         html, "requests"
     )
-    assert "Send the whole history" in text(html, "answer")
     assert_links_work(html)
+
+
+def test_a_removal_after_a_turns_last_call_has_the_same_turn_in_the_finding_and_its_evidence(page):
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import after_model
+    from langchain_core.language_models import FakeListChatModel
+    from langchain_core.messages import RemoveMessage
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    @after_model
+    def prune(state, runtime):
+        return {"messages": [RemoveMessage(id=message.id) for message in state["messages"][:-2]]}
+
+    model, saver = FakeListChatModel(responses=[f"Noted ({n})." for n in "abcd"]), InMemorySaver()
+    agent = create_agent(model, middleware=[prune], checkpointer=saver)
+    for said in ["My order is ORD-9001.", filler(1, 9), filler(2, 9), "What is my order?"]:
+        agent.invoke({"messages": said}, {"configurable": {"thread_id": "1"}})
+    findings, cause = (
+        text(page(saver), "findings"),
+        "turn 2, the node prune.after_model removed it from the state.",
+    )
+    assert f"at {cause}" in findings and f"At {cause} The first request without it was in turn 3." in findings
 
 
 def test_it_shows_each_findings_advice_and_the_message_that_it_is_about(page):
@@ -257,6 +278,45 @@ def test_an_estimate_and_a_guessed_price_say_so(page):
     assert "An estimate, at list prices" in text(page(chat(2), model="gpt-4o"), "money")
 
 
+def compacted_log(path):
+    """A Claude Code log with two replies, and between them a summary whose call names no model."""
+    entries = []
+
+    def add(kind, **fields):
+        parent = entries[-1]["uuid"] if entries else None
+        entries.append(
+            {"type": kind, "uuid": f"u{len(entries)}", "parentUuid": parent, "sessionId": "s"} | fields
+        )
+
+    for n in range(2):
+        add("user", message=say("user", filler(n, 9)))
+        usage = {"input_tokens": 2000, "output_tokens": 9}
+        reply = {"id": f"m{n}", "model": "claude-sonnet-4-5", "usage": usage}
+        add("assistant", message=say("assistant", [{"type": "text", "text": f"Done ({n})."}]) | reply)
+        if not n:
+            add("system", subtype="compact_boundary", parentUuid=None, logicalParentUuid="u1")
+            add("user", message=say("user", "Summary: a parcel was late."), isCompactSummary=True)
+    path.write_text("\n".join(map(json.dumps, entries)))
+    return path
+
+
+def test_a_call_that_names_no_model_is_priced_as_its_threads(page, tmp_path):
+    money = text(page(compacted_log(tmp_path / "log.jsonl")), "money")
+    assert "at list prices" in money and "For 1 call with no model's name" in money
+    assert "typical" not in money.lower() and "does not name" not in money
+    mixed = text(page([Conversation("a", chat(1), model="gpt-4o"), Conversation("b", chat(1))]), "money")
+    assert "at list and typical prices" in mixed and "does not name the model of some threads" in mixed
+
+
+def test_calls_are_numbered_as_the_header_counts_them(page, tmp_path):
+    html = page(compacted_log(tmp_path / "log.jsonl"))
+    assert "· 3 model calls" in text(html) and "calls 1 to 3" in text(html) and "Not shown" not in html
+    assert re.findall(r"· call (\d+)", html) == ["1", "2", "3"]
+    html = page([*chat(2), say("user", "Hello?")])  # the last request was never sent
+    ids = re.findall(r' id="([^"]*)"', html)
+    assert "calls 1 to 2" in text(html) and "Not shown" not in html and len(ids) == len(set(ids))
+
+
 def test_a_cost_that_is_unknown_or_incomplete_is_not_shown_as_a_sum(page):
     answer = text(page([say("user", "Hello?")]), "answer")
     assert "What it cost Unknown" in answer and "$" not in answer
@@ -281,13 +341,53 @@ def test_a_coding_run_costs_what_its_provider_charged(page, public):
 def test_a_long_run_gets_a_strategy_whose_code_works_and_whose_figures_are_those_of_compare(page):
     messages = reading()
     html = page(messages)
-    [spec] = re.findall(r"Use (compact:\d+)", text(html, "answer"))
+    [spec] = re.findall(r"Try (compact:\d+)", text(html, "answer"))
     full, best = statelab.compare(messages, ["full", spec]).itertuples()
     assert f"It would cost {dollars(best.bill)}, which is {1 - best.bill / full.bill:.0%} less" in text(html)
     assert best.bill < 0.85 * full.bill and best.kept == best.probes and verdicts(html)[spec] == "Recommended"
     names = {"messages": messages[:-1]}
     exec(last_code(html), names)
     assert messages[1] in names["request"] and len(names["request"]) < len(messages) / 2
+
+
+def test_a_score_that_a_crude_strategy_also_gets_is_called_weak_evidence(page):
+    easy = text(page(reading(), strategies="compact:8000"), "answer")
+    assert "Try compact:8000" in easy and "Of the 59 facts" in easy
+    assert "weak evidence: even a strategy that clears every tool result but the last would keep 59." in easy
+    hard = text(page(reading(120, back=2, words=100), strategies="last:4"), "answer")
+    assert "Use last:4" in hard and "weak" not in hard and "but the last would keep 0." in hard
+    assert all("cannot show whether the agent would have acted differently" in each for each in (easy, hard))
+
+
+def test_a_chat_that_needs_only_its_last_turn_is_weak_evidence_too(page):
+    messages = []
+    for n in range(40):
+        messages.append(say("user", f"{filler(n, 500)} Is ORD-{9000 + n} late?"))
+        messages.append(say("assistant", f"ORD-{9000 + n} is late. Look at ORD-{9001 + n} next."))
+    answer = text(page(messages, strategies="compact:4000"), "answer")
+    assert "weak evidence: even a strategy that sends only the last few messages" in answer
+
+
+def test_a_function_that_hides_every_result_is_not_recommended_though_it_keeps_every_fact(page):
+    def blind(history):
+        return [each | {"content": "Hidden."} if each["role"] == "tool" else each for each in history]
+
+    messages = reading()
+    messages[1] = say("user", "Read " + ", ".join(f"src/part_{n}.py" for n in range(60)))
+    html = page(messages, strategies=blind)
+    assert verdicts(html)["blind"] == "Hides results before they are read"
+    assert html.count('"Facts kept">100%') == 2 and "blind" not in text(html, "answer")
+
+
+def test_the_top_card_gives_no_advice_that_competes_with_a_findings_fix(page):
+    run = sent_by(last_turn, FORGETFUL)
+    [fix] = statelab.diagnose(run).query("code == 'lost-fact'")["fix"]
+    answer = text(page(run), "answer")
+    assert "Use the fix for the lost fact" in answer and fix.split(". ")[0] in answer
+    messages = [*reading(), *chat(4)]
+    messages[3]["content"] += filler(1, 30_000)
+    answer = text(page(messages, strategies="compact:8000"), "answer")
+    assert "Oversized tool result" in answer and "The findings' fixes come first" in answer
 
 
 def test_the_code_is_for_the_runs_framework(page):
@@ -299,7 +399,7 @@ def test_the_code_is_for_the_runs_framework(page):
         assert code in text(page(sent_by(list, messages, framework), strategies="compact:8000"), "strategies")
 
 
-def test_the_code_that_sends_the_whole_history_clears_an_agno_agents_lost_fact(page):
+def test_the_code_that_sends_the_whole_history_clears_an_agno_agents_lost_fact():
     from agno.agent import Agent
     from agno.db.in_memory import InMemoryDb
     from diagnosed import agno_model
@@ -317,9 +417,7 @@ def test_the_code_that_sends_the_whole_history_clears_an_agno_agents_lost_fact(p
             agent.run(said)
         return "lost-fact" in set(statelab.diagnose(name)["code"])
 
-    assert lost("before")
-    html = page("before")
-    assert "Send the whole history" in text(html, "answer") and not lost("after", last_code(html))
+    assert lost("before") and not lost("after", recommendation._TO_SEND_ALL["agno"].code)
 
 
 def test_a_fault_is_never_followed_by_advice_to_change_nothing_at_all(page):
@@ -371,18 +469,31 @@ def test_an_agent_that_already_shortens_well_should_change_nothing(page):
     assert "Change nothing in what is sent The agent already shortens" in text(page(run), "answer")
 
 
-def test_a_cut_that_only_the_providers_count_shows_is_not_taken_for_sending_everything(page):
-    messages = reading()
-    usage = {at: Usage(min(500 * at, 3000), 0, 10) for at in range(2, len(messages), 2)}
-    answer = text(
-        page(Conversation("c", messages, model="gpt-4o-mini", usage=usage), strategies="full"), "answer"
-    )
-    assert "The agent already shortens its history" in answer
+@pytest.mark.parametrize("share", [0.1, 0.75])
+def test_it_never_says_to_change_nothing_if_the_provider_counted_less_than_was_examined(page, share):
+    messages = chat(6, words=20)
+    sizes = [call.tokens for each in load_run(messages).invocations() for call in each.calls]
+    usage = {2 * n + 1: Usage(sizes[n] if n < 5 else int(share * sizes[n]), 0, 10) for n in range(6)}
+    html = page([Conversation("a", chat(2)), Conversation("b", messages, model="gpt-4o", usage=usage)])
+    answer = text(html, "answer")
+    assert "Find out what the model was really sent" in answer and "no lost fact" not in answer
+    assert f"at worst {usage[11].input} of {sizes[5]}." in answer and "not sent" in text(html, "money")
 
 
-def test_a_history_too_long_for_most_models_is_not_to_be_sent_whole(page):
-    run = sent_by(last_turn, [*FORGETFUL, *chat(4, words=15_000)])
-    assert "Use the fix for the lost fact" in text(page(run, strategies="full"), "answer")
+def test_an_image_that_the_provider_counted_as_small_is_not_taken_for_a_cut():
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,QUJD"}}
+    messages = [say("user", [{"type": "text", "text": "Look."}, image]), say("assistant", "A box.")]
+    spent = spending_of(run := sent_by(list, messages, usage=Usage(20, 0, 3)), None)
+    assert run.threads[0].invocations[0].calls[0].tokens > 40 and not spent.undercounts
+
+
+def test_a_window_that_defeats_the_cache_gives_way_to_the_whole_history_unless_that_is_too_long(
+    page, monkeypatch
+):
+    run = sent_by(lambda history: history[-21:], chat(24, words=200))
+    assert "Send the whole history" in text(page(run, strategies="full"), "answer")
+    monkeypatch.setattr(recommendation, "_LONGEST_WHOLE", 5000)
+    assert "Change nothing" in text(page(run, strategies="full"), "answer")
 
 
 def test_a_strategy_that_would_call_a_real_model_is_refused(page):

@@ -19,9 +19,10 @@ _QUOTE = re.compile(r"“([^“”\s][^“”]{2,})”")  # what diagnose/findin
 class Exit(NamedTuple):
     """Where and why a value left the request."""
 
-    turn: int
+    turn: int  # of the first request without it
     call: Call | None
     cause: str
+    removed_at: int  # the turn of the cause, which is earlier if a node removed it after a turn's last call
 
 
 class Evidence(NamedTuple):
@@ -128,8 +129,15 @@ def _quoted(
         evidence = Evidence(turns[id_], sent_by, speaker(item), (before, shown, after))
         losses = [each for each in history.follow(set(holders)).losses if history.steps[each[0]].turn <= turn]
         if losses and not of_turn:
-            step, loss = history.steps[losses[-1][0]], losses[-1][1]
-            evidence = evidence._replace(exit=Exit(step.turn, step.call, clean.line(loss.cause, 200)))
+            index, loss = losses[-1]
+            left = (at for holder in holders for at, why in history.left_state.get(holder, ()) if why == loss)
+            step, removal = (
+                history.steps[index],
+                history.steps[max((at for at in left if at <= index), default=index)],
+            )
+            evidence = evidence._replace(
+                exit=Exit(step.turn, step.call, clean.line(loss.cause, 200), removal.turn)
+            )
         yield item, evidence
 
 

@@ -66,10 +66,11 @@ def money_of(run: Run, spent: Spending, model: str | None, clean: Cleaner) -> Mo
         if sent.dollars > _LEAST_SHARE * spent.total
     ]
     is_partial = any(each.lacks("calls") or each.lacks("sent") for each in run.invocations())
+    kinds = sorted({"list" if prices.model else "typical" for prices in spent.prices})
     return Money(
         spent.total,
         calls,
-        f"{counts}, at {'typical' if spent.unpriced else 'list'} prices",
+        f"{counts}, at {' and '.join(kinds)} prices",
         is_partial or spent.lacks_summarizer,
         [Row(name, round(each.tokens), each.dollars) for name, each in spent.kinds.items() if each.tokens],
         _parts(spent, clean),
@@ -112,6 +113,8 @@ def _notes_on_tokens(run: Run, spent: Spending, is_partial: bool) -> list[str]:
         "Each call's charge is shared out over its parts by their size, and the cache is taken to serve the start of "
         "a request.": True,
         "The source does not have the real requests, so they are rebuilt from its messages.": not run.has.requests,
+        f"In {counted(len(spent.undercounts), 'call')}, the provider counted fewer tokens than the request has here, "
+        "so some of the cost may be put on messages that were not sent.": spent.undercounts,
         "The source has no tool definitions, so they have no row of their own.": bool(spent.results)
         and not any(call.options_id and run.items[call.options_id].tokens for call in spent.by_call),
         "The source lacks the calls that wrote the summaries, so the real total is higher.": spent.lacks_summarizer,
@@ -139,8 +142,13 @@ def _notes_on_prices(spent: Spending, model: str | None, clean: Cleaner) -> list
         )
     if spent.unpriced:
         names = clean.line(", ".join(filter(None, spent.unpriced)), 120)
-        unknown = f"No price is known for {names}" if names else "The source does not name the model"
+        some = " of some threads" * (len(spent.prices) > 1)
+        unknown = f"No price is known for {names}" if names else f"The source does not name the model{some}"
         notes.append(f"{unknown}. For a real model's prices, make the report again with model= or --model.")
     if model:
         notes.append("These prices were asked for, and are used whichever model made the call.")
+    elif unnamed := spent.counts["unnamed"]:
+        notes.append(
+            f"For {counted(unnamed, 'call')} with no model's name, the thread's own model is assumed."
+        )
     return notes

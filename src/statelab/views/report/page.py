@@ -135,8 +135,7 @@ def _page(
     listed = listings(histories, set(filter(None, wanted)), clean)
     requests = {request.call: request for each in listed for group in each.groups for request in group}
     trials = try_strategies(run, strategies, model) if money else None
-    faults = {group.code for group in groups if group.severity != "note"}
-    today = trials and recommendation.today_of(run, trials, spent, faults)
+    today = trials and recommendation.today_of(run, trials, spent, groups)
     drawn = [replace(each, id=each.id and _label(each, ranked, clean)) for each in ranked[:_THREADS_IN_FULL]]
     folder = files(__package__)
     return template(folder.joinpath("page.html").read_text(encoding="utf-8"))(

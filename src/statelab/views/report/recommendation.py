@@ -11,6 +11,7 @@ from statelab.run.history import MessageHistory
 from statelab.run.model import Call, Run
 from statelab.strategies.messages import SYSTEM_ROLES
 from statelab.strategies.tokens import message_tokens
+from statelab.views.report.findings import Group
 from statelab.views.report.spending import Spending
 from statelab.views.report.text import Cleaner, dollars
 from statelab.views.report.trials import Trial, Trials
@@ -19,6 +20,7 @@ from statelab.words import counted
 WORTHWHILE = 0.15  # the least saving, as a share of the bill. The bill of a single run can be out by 10%
 MOST_LOST, _MOST_LOST_FROM_RESULTS = 0.05, 0.1  # shares of the probes
 FEWEST_FACTS = 10
+_HARD_PROBES = 0.2  # the share that the control must lose, for a good score to mean much
 _AS_CHEAP = 0.05  # of savings this close together, the one that loses least wins
 _OVERRATED = ("mask:", "langchain-clear:", "ledger:")  # see docs/strategies.md
 _NOT_BY_A_STRATEGY = {"paused-run-left-out", "forked-thread"}  # other ways to lose messages
@@ -43,7 +45,8 @@ class Today(NamedTuple):
     bill: float
     is_partial: bool  # the bill lacks the calls that wrote the summaries
     longest: int  # the tokens in all that one thread said
-    faults: set[str]  # the codes of the errors and warnings
+    faults: dict[str, Group]  # the errors and warnings, by code
+    undercounts: list[tuple[int, int]]  # of the whole run
 
     @property
     def lost_a_fact(self) -> bool:
@@ -67,9 +70,9 @@ class Recommendation:
     code: str = ""
 
 
-def today_of(run: Run, trials: Trials, spent: Spending, codes: set[str]) -> Today:
-    """`codes` are those of the errors and warnings. The bill leaves out sub-agents, which are not simulated."""
-    shortens, bill, longest = "lost-fact" in codes, 0.0, 0
+def today_of(run: Run, trials: Trials, spent: Spending, groups: list[Group]) -> Today:
+    """The bill leaves out sub-agents, which are not simulated."""
+    shortens, bill, longest = False, 0.0, 0
     for thread, said in trials.sample.items():
         sizes = (0 if message["role"] in SYSTEM_ROLES else message_tokens(message) for message, _ in said)
         calls = {
@@ -83,14 +86,14 @@ def today_of(run: Run, trials: Trials, spent: Spending, codes: set[str]) -> Toda
                 bill, waiting = bill + waiting + spent.by_call.get(call, 0), 0
             elif call.purpose == "summary":
                 waiting += spent.by_call.get(call, 0)
-    return Today(shortens, bill, spent.lacks_summarizer, longest, codes)
+    faults = {group.code: group for group in groups if group.severity != "note"}
+    return Today(shortens, bill, spent.lacks_summarizer, longest, faults, spent.undercounts)
 
 
 def _is_shortened(run: Run, call: Call, whole: int) -> bool:
-    """A transcript shows that only through the provider's count, which may be somewhat lower than ours."""
     items = map(run.items.__getitem__, run.message_ids(call))
     sent = sum(item.tokens for item in items if item.kind not in NOT_CONVERSATION)
-    return sent < 0.9 * whole or bool(call.usage and call.usage.input < 0.6 * whole)
+    return sent < 0.9 * whole
 
 
 def saving(trial: Trial, full: Trial) -> float:
@@ -103,6 +106,7 @@ def objection(trial: Trial, trials: Trials, today: Today) -> str:
     objections = {
         "Some of its requests would be refused": row["invalid"],
         "Drops or cuts the user's message": row["no_request"],
+        "Hides results before they are read": trial.hides_results,
         "Costs more": saved < -0.005,
         "Saves too little": saved < WORTHWHILE,
         "Loses too many facts": trial.lost > MOST_LOST * row["probes"],
@@ -119,7 +123,8 @@ def objection(trial: Trial, trials: Trials, today: Today) -> str:
 def recommend(run: Run, trials: Trials, today: Today, clean: Cleaner) -> Recommendation:
     found = _decide(run, trials, today, clean)
     sample = f" These figures are for a sample of {counted(trials.full.row['calls'], 'call')}."
-    return replace(found, why=found.why + sample * trials.is_sample)
+    first = " The findings' fixes come first: this is only about cost." * bool(found.trial and today.faults)
+    return replace(found, why=found.why + sample * trials.is_sample + first)
 
 
 def _no_change(today: Today) -> str:
@@ -135,62 +140,75 @@ def _best(trials: Trials, today: Today) -> Trial | None:
 
 def _decide(run: Run, trials: Trials, today: Today, clean: Cleaner) -> Recommendation:
     best = _best(trials, today)
-    if "context-overflow" in today.faults:
+    if today.faults.keys() & {"context-overflow", "truncated-request"}:
         return Recommendation(
             "Fix the overflow first",
             "A request was too large for the model, so the limit matters more than a saving. The finding's fix is "
             "sized for that limit.",
         )
-    if today.faults & _NOT_BY_A_STRATEGY:
+    if today.faults.keys() & _NOT_BY_A_STRATEGY:
         return Recommendation(
             "Fix the findings first",
             "Part of the conversation went missing through a fault that no strategy can mend. Fix that, and then "
             "make a report of a new run.",
+        )
+    if today.lost_a_fact:  # its fix is made for the cause, so other advice here could only contradict it
+        case = today.faults["lost-fact"].cases[0]
+        return Recommendation(
+            "Use the fix for the lost fact",
+            f"For {case.where}: {case.fix.partition('. ')[0].rstrip('.')}. {_costs(trials, today)}",
+        )
+    if today.undercounts:
+        theirs, ours = max(today.undercounts, key=lambda pair: pair[1] - pair[0])
+        return Recommendation(
+            "Find out what the model was really sent",
+            f"In {counted(len(today.undercounts), 'call')}, the provider counted fewer tokens than the request that "
+            f"was examined: at worst {theirs:,} of {ours:,}. So the model probably saw less than this page shows, and "
+            "it may have lost facts that the findings miss. "
+            + (
+                "Check the model's context window, and any proxy that shortens requests."
+                if run.has.requests
+                else "Check how much history the agent is set to send, or record it with `statelab.record`."
+            ),
         )
     if today.shortens:
         return _for_an_agent_that_shortens(run, best, trials, today, clean)
     return _use(run, best, trials, today, clean) if best else _without_a_winner(trials, today, clean)
 
 
+def _costs(trials: Trials, today: Today) -> str:
+    return (
+        f"These calls cost {today.cost}. With everything sent and a prefix cache, they would cost "
+        f"{dollars(trials.full.row['bill'])}."
+    )
+
+
 def _for_an_agent_that_shortens(
     run: Run, best: Trial | None, trials: Trials, today: Today, clean: Cleaner
 ) -> Recommendation:
-    """A change must mend a lost fact, or be clearly cheaper than what the agent does now."""
-    full = trials.full
-    other = best or (full if today.longest <= _LONGEST_WHOLE else None)
-    costs = (
-        f"These calls cost {today.cost}. With everything sent and a prefix cache, they would cost "
-        f"{dollars(full.row['bill'])}."
-    )
-    if not (today.lost_a_fact or (other and other.row["bill"] <= (1 - WORTHWHILE) * today.bill)):
+    """A change must be clearly cheaper than what the agent does now."""
+    other = best or (trials.full if today.longest <= _LONGEST_WHOLE else None)
+    if not (other and other.row["bill"] <= (1 - WORTHWHILE) * today.bill):
         return Recommendation(
             _no_change(today),
-            f"The agent already shortens its history, and no lost fact was found. {costs} No safe choice here is "
-            f"{WORTHWHILE:.0%} cheaper than now.",
+            f"The agent already shortens its history, and no lost fact was found. {_costs(trials, today)} No safe "
+            f"choice here is {WORTHWHILE:.0%} cheaper than now.",
         )
     if best:
         return _use(run, best, trials, today, clean)
-    if not other:
-        return Recommendation(
-            "Use the fix for the lost fact",
-            f"The whole history has {today.longest:,} tokens, which is too much to send to many models. No strategy "
-            "here is shown to be both cheaper and safe.",
-        )
     how = _TO_SEND_ALL.get(
         setup_of(_history(run, trials)), Advice("Turn off whatever cuts or summarizes the history.")
     )
-    cautions = [
-        how.text,
+    longer = (
         f"The longest history here has {counted(today.longest, 'token')}. If yours can get much longer, or the "
-        "model's limit is near that, compare again on the long ones.",
-        *["If the history must stay short, use the finding's own fix."] * today.lost_a_fact,
-    ]
+        "model's limit is near that, compare again on the long ones."
+    )
     return Recommendation(
         "Send the whole history",
-        f"The agent leaves out earlier messages{', and lost a fact that way' * today.lost_a_fact}. {costs} "
+        f"The agent leaves out earlier messages. {_costs(trials, today)} "
         "No strategy here is shown to be both clearly cheaper than that and safe.",
-        full,
-        tuple(cautions),
+        trials.full,
+        (how.text, longer),
         how.code,
     )
 
@@ -230,17 +248,21 @@ def _history(run: Run, trials: Trials) -> MessageHistory:
 
 
 def _use(run: Run, best: Trial, trials: Trials, today: Today, clean: Cleaner) -> Recommendation:
-    row, full = best.row, trials.full
+    row, full, control = best.row, trials.full, trials.control
+    is_weak = control.lost < max(FEWEST_FACTS, _HARD_PROBES * row["probes"])
     why = (
         f"It would cost {dollars(row['bill'])}, which is {saving(best, full):.0%} less than the "
         f"{dollars(full.row['bill'])} of sending everything."
         + f" As the agent is now, these calls cost {today.cost}." * today.shortens
         + f" Of the {row['probes']:,} facts that calls needed from earlier messages, it would "
         + (f"lose {best.lost:,}." if best.lost else "keep all.")
+        + (" That is weak evidence: even" if is_weak else " For comparison,")
+        + f" a strategy that {trials.control_does} would keep {row['probes'] - control.lost:,}."
+        + " A simulation cannot show whether the agent would have acted differently, so try it on your agent first."
     )
     cautions = [
         "It also leaves out text that this test cannot check, such as what a file said. The agent may have to look "
-        "things up again, which costs more calls. Try it on your agent before you rely on it."
+        "things up again, which costs more calls."
     ]
     if len(trials.sample) == 1:
         cautions.append(
@@ -252,10 +274,6 @@ def _use(run: Run, best: Trial, trials: Trials, today: Today, clean: Cleaner) ->
         )
     if today.shortens:
         cautions.append("It takes the place of whatever shortens the history now.")
-    if today.lost_a_fact:
-        cautions.append(
-            "Check that it also keeps the fact that the agent lost, or use that finding's own fix."
-        )
     code = ""
     if ":" in best.name:  # a spec, and not the name of a function
         where, code = with_strategy(_history(run, trials), best.name, "")
@@ -265,7 +283,8 @@ def _use(run: Run, best: Trial, trials: Trials, today: Today, clean: Cleaner) ->
                 "That is the framework's own version of the strategy, and not the one that was simulated, so its "
                 "cost and its losses will differ. Make a report of a new run to check them."
             )
-    return Recommendation(f"Use {clean.line(best.name)}", why, best, tuple(cautions), clean.whole(code))
+    headline = f"{'Try' if is_weak else 'Use'} {clean.line(best.name)}"
+    return Recommendation(headline, why, best, tuple(cautions), clean.whole(code))
 
 
 def losses_of(trial: Trial, clean: Cleaner) -> tuple[list[str], int]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
 from statelab.database.deltas import Change
@@ -38,7 +39,7 @@ class Gone(NamedTuple):
 class Request:
     anchor: str
     turn: int
-    number: int  # of the call, in its thread
+    number: int  # the calls that were sent in its thread, up to and including this one
     call: Call
     skipped: int  # the calls just before this one that are not shown
     preview: str = ""
@@ -51,7 +52,6 @@ class Request:
 class Listing(NamedTuple):
     thread: Thread
     groups: list[list[Request]]
-    calls: int
     peak: int  # the tokens in its largest request
 
 
@@ -67,7 +67,7 @@ def listings(histories: Sequence[MessageHistory], wanted: Collection[Call], clea
     places = {history: _places(history) for history in histories}
     ranked = sorted(
         (place for each in places.values() for place in each),
-        key=lambda at: (at.call not in wanted, min(at.number, len(places[at.history]) + 1 - at.number)),
+        key=lambda at: (at.call not in wanted, min(at.number, places[at.history][-1].number + 1 - at.number)),
     )
     chosen = {place.call for place in ranked[:MOST_CALLS]}
     most_added = max(2, _MOST_MESSAGES // (len(chosen) or 1) - 1)
@@ -86,8 +86,9 @@ def listings(histories: Sequence[MessageHistory], wanted: Collection[Call], clea
             new = added[history].get(call, [])
             if not (call.was_sent or new):
                 continue
-            skipped = number - 1 - (requests[-1].number if requests else 0)
-            request = Request(f"call-{order}-{number}", history.steps[step].turn, number, call, skipped)
+            skipped = number - call.was_sent - (requests[-1].number if requests else 0)
+            anchor = f"call-{order}-{number}" if call.was_sent else f"step-{order}-{step}"
+            request = Request(anchor, history.steps[step].turn, number, call, skipped)
             hidden = new[1 : len(new) + 1 - most_added] if len(new) > most_added else []
             request.added = [shown(item) for item in (new[:1] + new[1 + len(hidden) :])]
             if hidden:
@@ -99,14 +100,15 @@ def listings(histories: Sequence[MessageHistory], wanted: Collection[Call], clea
             request.gone = _gone(history, step, changes[call], said, clean) if call in changes else []
             requests.append(request)
         groups = [requests[at : at + _CALLS_IN_A_GROUP] for at in range(0, len(requests), _CALLS_IN_A_GROUP)]
-        sent = [place.call.tokens for place in every if place.call.was_sent]
-        found.append(Listing(history.thread, groups, len(sent), max(sent, default=0)))
+        peak = max((place.call.tokens for place in every if place.call.was_sent), default=0)
+        found.append(Listing(history.thread, groups, peak))
     return found
 
 
 def _places(history: MessageHistory) -> list[_Place]:
     calls = [(at, step.call) for at, step in enumerate(history.steps) if step.call]
-    return [_Place(history, at, number, call) for number, (at, call) in enumerate(calls, 1)]
+    numbers = accumulate(int(call.was_sent) for _, call in calls)
+    return [_Place(history, at, number, call) for number, (at, call) in zip(numbers, calls, strict=True)]
 
 
 def _added(history: MessageHistory) -> dict[Call, list[Item]]:

@@ -3,13 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from statelab.compare.bills import Calibration, RealCall, calibrate
 from statelab.compare.prices import Prices, prices_for
+from statelab.run.changes import call_changes
 from statelab.run.model import Call, Item, Run, Thread
 from statelab.strategies.messages import Message
 from statelab.strategies.pairing import call_answered_at
+from statelab.strategies.tokens import o200k
 
 FRESH, WRITES, READS, OUTPUT = "Fresh input", "Cache writes", "Cache reads", "Output"
 RESULTS, _SUMMARIES = "Tool results", "Summaries"
@@ -25,6 +28,7 @@ _PARTS = {
 }
 # A provider's tokenizer gives at most about this many tokens for each of ours. Any more are for other text.
 _MOST_SCALE = 2
+_LEAST_SCALE = 0.85  # and at least this many. Any fewer, and it was not sent all the text
 
 
 class Part(NamedTuple):
@@ -62,9 +66,8 @@ class Spending:
     by_call: dict[Call, float] = field(default_factory=dict)  # dollars
     prices: dict[Prices, None] = field(default_factory=dict)  # those used, as an ordered set
     unpriced: dict[str | None, None] = field(default_factory=dict)  # the models with no known price
-    counts: Counter[str] = field(
-        default_factory=Counter
-    )  # of calls: "usage", "cached", "failed" and "background"
+    counts: Counter[str] = field(default_factory=Counter)  # calls: usage, cached, failed, background, unnamed
+    undercounts: list[tuple[int, int]] = field(default_factory=list)  # the provider's tokens, and ours
 
     @property
     def total(self) -> float:
@@ -83,13 +86,18 @@ class Spending:
 
 
 def spending_of(run: Run, model: str | None) -> Spending:
-    """`model` chooses the prices. Without it, each call has its own model's."""
+    """`model` chooses the prices. Without it, each call has its own model's, or else its thread's."""
     found = Spending()
     threads = {thread: dict(_billed_calls(run, thread, found)) for thread in run.threads}
     by_model: dict[str | None, dict[Thread, list[RealCall]]] = defaultdict(lambda: defaultdict(list))
+    models = {}
     for thread, calls in threads.items():
+        found.undercounts += _undercounts(run, thread)
+        usual = next((call.model for call in calls if call.model and call.is_agents), None)
         for call, real in calls.items():
-            by_model[call.model][thread] += [real] * call.is_agents
+            models[call] = call.model or usual
+            found.counts["unnamed"] += models[call] != call.model
+            by_model[models[call]][thread] += [real] * call.is_agents
     tariffs = {}
     for own, calls_by_thread in by_model.items():
         prices = prices_for(model or own, None, None)
@@ -99,9 +107,24 @@ def spending_of(run: Run, model: str | None) -> Spending:
     for thread, calls in threads.items():
         bill = _ThreadBill(run, found)
         for call, real in calls.items():
-            bill.charge(call, real, *tariffs[call.model])
+            bill.charge(call, real, *tariffs[models[call]])
         bill.finish(thread)
     return found
+
+
+def _undercounts(run: Run, thread: Thread) -> Iterator[tuple[int, int]]:
+    """For each request that the provider counted as clearly smaller than its text: that count, and ours."""
+    calls = (call for each in thread.invocations for call in each.calls)
+    if not any(call.usage and call.usage.input < _LEAST_SCALE * call.tokens for call in calls):
+        return
+    size, ours = (
+        cache(lambda id_: o200k(run.items[id_].text)),
+        0,
+    )  # images and thinking are counted in many ways
+    for _, call, change in call_changes(run, thread):
+        ours += sum(map(size, change.inserted + change.appended)) - sum(map(size, change.removed))
+        if call.usage and 0 < call.usage.input < _LEAST_SCALE * ours:
+            yield call.usage.input, ours
 
 
 def _billed_calls(run: Run, thread: Thread, found: Spending) -> Iterator[tuple[Call, RealCall]]:

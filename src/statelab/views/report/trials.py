@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC
@@ -21,7 +22,7 @@ from statelab.errors import StatelabError
 from statelab.run.model import Call, Run, Thread
 from statelab.run.transcripts import transcript_of
 from statelab.strategies.history import Strategy, Tools
-from statelab.strategies.messages import Message
+from statelab.strategies.messages import Message, content_of
 from statelab.strategies.summarizers import Summarizer
 from statelab.strategies.tokens import message_tokens, o200k
 
@@ -30,6 +31,8 @@ MOST_CALLS, _MOST_TOKENS = 1000, 300_000
 _MOST_CALLS_OF_LEDGER = 200  # it writes its note again at every call
 _SMALLEST_BUDGET, _LARGEST_BUDGET = 500, 100_000
 _SMALLEST_OFFLOAD, _LARGEST_OFFLOAD = 2000, 8000
+_RESULTS_CONTROL = "mask:1", "clears every tool result but the last"
+_CHAT_CONTROL = "last:4", "sends only the last few messages"
 
 Said = list[tuple[Message, Call | None]]  # a thread's messages, each reply with its call
 
@@ -43,6 +46,7 @@ class Trial:
     losses: list[dict[str, Any]]
     only_in_results: int  # the probes that only a tool result held
     lost_from_results: int
+    hides_results: bool  # most tool results are cut or cleared before the model has read them
 
     @property
     def lost(self) -> int:
@@ -57,6 +61,8 @@ class Trials:
     sample: dict[Thread, Said]
     is_sample: bool  # whether any of the run was left out
     facts: int  # the distinct facts among the probes
+    control: Trial  # a strategy that is too crude to use, to show how easy the probes are to keep
+    control_does: str
 
 
 def chosen(strategies: Any) -> list[Strategy]:
@@ -82,18 +88,25 @@ def try_strategies(run: Run, given: list[Strategy] | None, model: str | None) ->
         [case.conversation for case in cases], [real_calls(case, o200k) for case in cases]
     )
     others = [each for each in given or map(resolve, _specs(cases)) if each.name != "full"]
+    tokens = Counter[str]()
+    for case in cases:
+        for message in case.history:
+            tokens[message["role"]] += case.sizes[id(message)]
+    control, control_does = _RESULTS_CONTROL if tokens["tool"] > tokens["user"] else _CHAT_CONTROL
     trials = []
-    for strategy in (resolve("full"), *others):
+    for strategy in (resolve("full"), resolve(control), *others):
         with untraced():
-            tallies, held, lost = zip(*(_simulate(case, strategy) for case in cases), strict=True)
+            tallies, counts = zip(*(_simulate(case, strategy) for case in cases), strict=True)
         row = row_of(strategy.name, list(zip(priced, tallies, strict=True)))
         name = re.sub(r"[^+]*[/\\](?=[^/\\]+\.py:)", "", strategy.name)  # a file's name, without its folder
         losses = [loss for tally in tallies for loss in tally.losses]
-        trials.append(Trial(name, row, losses, sum(held), sum(lost)))
+        total = sum(counts, Counter[str]())
+        hides = total["hidden"] > total["shown"] and not strategy.offloads
+        trials.append(Trial(name, row, losses, total["held"], total["lost"], hides))
     facts = {
         (at, need.fact) for at, case in enumerate(cases) for need in chain(*case.transcript.needs.values())
     }
-    return Trials(trials[0], trials[1:], sample, is_sample, len(facts))
+    return Trials(trials[0], trials[2:], sample, is_sample, len(facts), trials[1], control_does)
 
 
 def _sample(run: Run, most_calls: int) -> tuple[dict[Thread, Said], bool]:
@@ -149,15 +162,17 @@ def _specs(cases: Sequence[Case]) -> list[str]:
     return list(dict.fromkeys(specs))
 
 
-def _simulate(case: Case, strategy: Strategy) -> tuple[Tally, int, int]:
-    """The tally, the number of probes that only a tool result held, and how many of those were lost."""
+def _simulate(case: Case, strategy: Strategy) -> tuple[Tally, Counter[str]]:
+    """The tally, and counts of new results `shown` and `hidden`, and of probes that only a result `held`, or `lost`."""
     simulation = Simulation(case, strategy, Tools(o200k, Summarizer(o200k)))
-    messages = case.conversation.messages
-    held = {
-        (need.position + 1, need.fact)
-        for _, _, scores in simulation.calls()
-        for need, _ in scores
-        if all(messages[at]["role"] == "tool" for at in need.holders)
-    }
+    messages, held, counts = case.conversation.messages, set(), Counter[str]()
+    for call, sent, scores in simulation.calls():
+        for need, _ in scores:
+            if all(messages[at]["role"] == "tool" for at in need.holders):
+                held.add((need.position + 1, need.fact))
+        if (newest := messages[call.position - 1])["role"] == "tool":
+            is_shown = any(content_of(newest) in content_of(message) for message in reversed(sent))
+            counts["shown" if is_shown else "hidden"] += 1
     lost = {(loss["message"], loss["fact"]) for loss in simulation.tally.losses}
-    return simulation.tally, len(held), len(held & lost)
+    counts.update(held=len(held), lost=len(held & lost))
+    return simulation.tally, counts
