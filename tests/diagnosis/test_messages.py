@@ -117,7 +117,7 @@ def test_a_resent_history_is_duplicated():
     resend(lambda history: talk(agent, history)["messages"][-1].text)
     assert found() == [("duplicated-history", "error", "thread 1, turn 2")]
     assert "Parcel A" in why("duplicated-history")
-    assert found(agent) == [("duplicated-history", "error", "conversation 1, turn 2")]
+    assert found(agent) == [("duplicated-history", "error", "thread 1, turn 2")]
 
 
 def test_sending_only_the_new_message_or_the_ids_is_not():

@@ -114,9 +114,45 @@ def test_the_history_is_not_blamed_for_what_a_checkpoint_lacks():
     agent, _ = langchain(model=limited(2800), tools=GAUGES)()
     saying(*LONG[:3])(agent)
     assert (
-        "what this source does not show 83% (2,329), the history 17%"
+        "what this source does not show 84% (2,452), the history 16%"
         in finding("context-overflow", agent).why
     )
+
+
+def claude_code_overflow(reads, lines, first_extra=0):
+    """A log in which the provider counts 20,000 hidden tokens, and a quarter more than we do."""
+    log, sent = [], [user("Audit it.")]
+
+    def add(role, content, usage=None, **more):
+        about = {"type": role, "uuid": str(len(log)), "parentUuid": str(len(log) - 1) if log else None}
+        message = {"role": role, "content": content, "id": f"m{len(log)}", "usage": usage}
+        log.append(about | {"sessionId": "s", "message": message} | more)
+
+    add("user", "Audit it.")
+    for n in range(reads):
+        usage = {
+            "input_tokens": round(1.25 * count(sent)),
+            "cache_read_input_tokens": 20_000 + first_extra * (not n),
+        }
+        add("assistant", [{"type": "tool_use", "id": f"c{n}", "name": "Read", "input": {}}], usage)
+        add(
+            "user",
+            [{"type": "tool_result", "tool_use_id": f"c{n}", "content": (text := f"line {n}. " * lines)}],
+        )
+        sent += [calling(f"c{n}", "Read", "{}"), result(f"c{n}", text)]
+    add("assistant", [{"type": "text", "text": "Prompt is too long"}], isApiErrorMessage=True)
+    return finding("context-overflow", log), 20_000 + round(1.25 * count(sent[:-2]))
+
+
+def test_an_overflow_follows_the_providers_count_and_names_the_tool():
+    row, accepted = claude_code_overflow(10, 1600)
+    assert f"by the provider's count of earlier calls, where one of {accepted:,} was accepted" in row.why
+    assert "the results of “Read” 80%" in row.why and "what this source does not show 20% (20,000)" in row.why
+    assert "“Read”" in row.fix and "leaves 30% of their room free" in row.fix
+    row, _ = claude_code_overflow(1, 1)
+    assert "It had about 20,0" in row.why and "does not show 100%" in row.why
+    row, _ = claude_code_overflow(2, 1, first_extra=5000)
+    assert "but the provider had accepted 25,0" in row.why and "what the source lacks" in row.fix
 
 
 def test_a_summarizer_is_sent_a_call_without_its_result():

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import pytest
 from diagnosed import FILLER, LOOKUP, Fix, at_once, found, lookup_order, meeting, talk, thread, user
+from fixing import trace
 from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import SummarizationMiddleware
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -47,7 +48,7 @@ def test_a_summary_lost_the_order(path, saver, last, replies, durability):
     script = ["Noted."] * len(TOLD) + replies
     agent = summarizing(saver, script)
     talk(agent, *TOLD, last, durability=durability)
-    assert found(path) == [("lost-fact", "warning", "conversation 1, turn 7")]
+    assert found(path) == [("lost-fact", "warning", "thread 1, turn 7")]
     fix = Fix("lost-fact", path)
     assert "“ORD-9001” was no longer in the state: at turn 4, " in fix.why and "with a summary" in fix.why
     assert ("SummarizationMiddleware" in fix.why) == (durability != "exit")
@@ -167,3 +168,22 @@ def test_a_coding_agents_log_with_a_compaction():
     fix = Fix("lost-fact", log)
     assert "“BUG-4471”" in fix.why and "at turn 2, a summary" in fix.why
     assert "CLAUDE.md" in fix.text and not fix.code
+
+
+@pytest.mark.parametrize(
+    ("told", "asked", "lost"),
+    [
+        ("ORD-77341 hasn't arrived.", "What was my order number?", "ORD-77341"),
+        ("I am still waiting for ZX-4471.", "Remind me of my booking reference.", "ZX-4471"),
+        ("ORD-77341 is late. INV-20931 is wrong.", "What is my invoice number?", "INV-20931"),
+        ("ORD-77341 no ha llegado.", "¿Cuál es mi número de pedido?", "ORD-77341"),
+        ("ZX-4471 is late. QP-9921 is wrong.", "What is my order number?", None),
+        ("My badge is ZX-4471.", "What is my order number?", None),
+        ("ORD-77341 hasn't arrived.", "What is my phone number?", None),
+        ("ORD-77341 hasn't arrived.", "Where is the order number printed?", None),
+        ("2026-01-05 was the day.", "What is my order number?", None),
+    ],
+)
+def test_an_id_that_was_given_with_no_label(told, asked, lost):
+    table = statelab.diagnose(trace(([user(told)], {}), ([user(asked)], {})))
+    assert [f"“{lost}”" in why for why in table["why"]] == [True] * bool(lost)

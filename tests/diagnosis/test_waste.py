@@ -98,7 +98,7 @@ def test_one_result_fills_every_later_request():
     talk(agent, *ASKED)
     assert found() == [("oversized-tool-result", "warning", "thread 1, turn 1")]
     assert "3 requests" in why("oversized-tool-result")
-    assert found(agent) == [("oversized-tool-result", "warning", "conversation 1, turn 1")]
+    assert found(agent) == [("oversized-tool-result", "warning", "thread 1, turn 1")]
 
 
 def test_it_does_in_agno_too():

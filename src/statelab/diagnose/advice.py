@@ -9,6 +9,7 @@ The code of an Advice imports what it needs, and takes the rest from the user. d
 A name from a run goes into code with repr(), so that it stays text.
 """
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -68,6 +69,11 @@ def setup_of(history: MessageHistory) -> Setup:
 def node_after(state: State | None) -> str | None:
     """The node that ran from this state, if it is known."""
     return state.next_node if state and state.next_node not in _NOT_NODES else None
+
+
+def messages_field(history: MessageHistory) -> str:
+    """The name of the state's field that holds the messages, as a string in code."""
+    return json.dumps(history.thread.messages_field, ensure_ascii=False)
 
 
 def code(*parts: str) -> str:

@@ -47,7 +47,7 @@ def compacting(history: MessageHistory, text: str, checks: Sequence[Check] = ())
     advice = with_strategy(history, spec, text)
     shrinks = any(loss.how != "cleared" for losses in history.left_state.values() for _, loss in losses)
     if setup in LANGGRAPH and setup != "deepagents" and shrinks and is_long(history):
-        return joined(advice, saving_deltas("The state then keeps every message."))
+        return joined(advice, saving_deltas(history, "The state then keeps every message."))
     return advice
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from statelab.diagnose.advice import LANGGRAPH, code, node_after, setup_of
+from statelab.diagnose.advice import LANGGRAPH, code, messages_field, node_after, setup_of
 from statelab.diagnose.findings import Advice, Fault, Finding, quoted
 from statelab.run.history import MessageHistory
 from statelab.run.model import Call, State
@@ -49,7 +49,7 @@ def _returned_by_nodes(history: MessageHistory) -> Iterator[tuple[tuple[str, str
                 f"The node {quoted(node)} returned {what} that it was given, and the reducer added them again: "
                 f"{len(old):,} became {len(new):,}. The list doubles each time that this node runs."
             )
-            advice = _returning_only_new(node, field)
+            advice = _returning_only_new(history, node, field)
             yield (
                 (node, field),
                 Finding(DUPLICATED_HISTORY, steps[index].turn, why, field and "warning", advice=advice),
@@ -75,8 +75,8 @@ def _doubled_lists(history: MessageHistory) -> Iterator[tuple[int, State, State,
         before = state
 
 
-def _returning_only_new(node: str, field: str | None) -> Advice:
-    named = repr(field) if field else '"messages"  # the field that has your messages'
+def _returning_only_new(history: MessageHistory, node: str, field: str | None) -> Advice:
+    named = repr(field) if field else f"{messages_field(history)}  # the field that has your messages"
     text = (
         f"Have the node {quoted(node)} return only what it adds, since the reducer appends that to what is there. "
         "A subgraph returns its whole state, so it needs a wrapper like this one."
@@ -183,7 +183,7 @@ def _sending_only_new(history: MessageHistory) -> Advice:
     setup = setup_of(history)
     if setup in LANGGRAPH:
         text = "The checkpointer keeps the history. Send only the new message, or resend messages with their ids."
-        return Advice(text, 'agent.invoke({"messages": messages[-1:]}, config)')
+        return Advice(text, f"agent.invoke({{{messages_field(history)}: messages[-1:]}}, config)")
     if setup == "agno":
         text = "Agno adds the history from its database. Send only the new message."
         return Advice(text, "agent.run(messages[-1:], session_id=session_id)")

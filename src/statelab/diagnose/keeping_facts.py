@@ -94,7 +94,7 @@ def _adding_checkpointer(history: MessageHistory) -> Advice:
             Advice("Make one `config` for each conversation, and pass it with each of its turns.", config)
         )
     if is_long(history) and setup_of(history) != "deepagents":
-        steps.append(saving_deltas("The thread is long."))
+        steps.append(saving_deltas(history, "The thread is long."))
     return joined(*steps)
 
 

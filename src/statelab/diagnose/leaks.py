@@ -53,7 +53,7 @@ class Owner(NamedTuple):
     key: str | None = None  # its name in the user's context or state, if it comes from there
 
 
-def _identifiers(text: str) -> list[str]:
+def identifiers(text: str) -> list[str]:
     """Values that two people are unlikely to have by chance. Dates, amounts and short numbers are not."""
     codes = (each for each in CODE.findall(EMAIL.sub(" ", text)) if not _DATE_OR_AMOUNT.fullmatch(each))
     long = [each for each in codes if len(each) >= 5 + each.isdigit() and sum(map(str.isdigit, each)) >= 3]
@@ -65,7 +65,7 @@ def _claimed(text: str) -> set[str]:
     own = [each for each in split_sentences(text.replace("’", "'")) if _OWN.search(fold(each))]
     return {
         *EMAIL.findall(text),
-        *(v for each in own for v in (*_identifiers(each), *_GIVES_NAME.findall(each))),
+        *(v for each in own for v in (*identifiers(each), *_GIVES_NAME.findall(each))),
     }
 
 
@@ -118,7 +118,7 @@ class _Settings:
 
     def _add(self, history: MessageHistory, user: str | None, settings: dict[str, Any]) -> None:
         for key, value in leaves(settings):
-            if user is not None and len(text := str(value)) <= 64 and text in _identifiers(text):
+            if user is not None and len(text := str(value)) <= 64 and text in identifiers(text):
                 self.of_user[user][key].add(text)
                 self.holders[text][user] = key, history
 
@@ -145,7 +145,7 @@ class _Values:
             if each.id not in self._in_message:
                 text = plain_text(each.item.body)
                 self._in_message[each.id] = list(
-                    dict.fromkeys([*_identifiers(text), *_FULL_NAME.findall(text)])
+                    dict.fromkeys([*identifiers(text), *_FULL_NAME.findall(text)])
                 )
             self._seen[each.user].update(self._in_message[each.id])
         self._typed = {value for each in sightings if each.is_input for value in self._in_message[each.id]}
@@ -153,7 +153,7 @@ class _Values:
         self.saved: set[str] = set()  # the values that were given to a tool that writes
         self._writers: dict[str, str] = {}  # of each user message
         options = {step.call.options_id for history in histories for step in history.steps if step.call}
-        public = (value for id_ in options if id_ for value in _identifiers(histories[0].items[id_].text))
+        public = (value for id_ in options if id_ for value in identifiers(histories[0].items[id_].text))
         # The owner is None if no user was the first to give the value.
         self._owners: dict[str, Owner | None] = dict.fromkeys(public)
 

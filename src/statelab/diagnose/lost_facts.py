@@ -19,6 +19,7 @@ from statelab.run.history import MessageHistory
 from statelab.run.model import Call, Run
 from statelab.strategies.messages import Message, calls_of
 from statelab.strategies.text import leaves
+from statelab.words import counted
 
 LOST_FACT = Fault("lost-fact", "warning", "07_strategy_lab")
 
@@ -53,6 +54,11 @@ def lost_facts(history: MessageHistory) -> Iterator[Finding]:
     advice = advice_for(history, [Lost(index, needed.message_id) for index, needed in lost], checks)
     for (index, needed), fix in zip(lost, advice, strict=True):
         why = f"{needed.lack}{_cause(history, index, needed.message_id)}"
+        if (sent := history.steps[index].call) and sent.is_inferred and sent.usage:
+            why += (
+                f" This is inferred from the provider's count, {sent.usage.input:,} tokens, which fits only the "
+                f"newest {counted(sum(m['role'] != 'system' for m in history.run.messages(sent)), 'message')}."
+            )
         if field := _field_with(history, index, needed.values[0]):
             why += (
                 f" The field {quoted(field)} still has it, so this is safe if your prompt shows that field."
@@ -87,8 +93,8 @@ def _field_with(history: MessageHistory, index: int, value: str) -> str | None:
     return next((path[0] for path, leaf in leaves(fields) if is_visible(value, str(leaf))), None)
 
 
-def _place(run: Run) -> str:
-    return "the state" if run.has.states and not run.has.requests else "the request"
+def _place(run: Run, call: Call) -> str:
+    return "the state" if run.has.states and not (run.has.requests or call.is_inferred) else "the request"
 
 
 class _NeededByTools:
@@ -134,9 +140,10 @@ class _NeededByTools:
             is_visible(need.fact, p) for p in prompts
         ):
             return None, None
-        lack = f"was no longer in {_place(history.run)}"
+        place = _place(history.run, call)
+        lack = f"was no longer in {place}"
         if self._request.score(need).visible:
-            lack = f"stood in {_place(history.run)} with nothing to say {'which one' if need.links else 'what'} it was"
+            lack = f"stood in {place} with nothing to say {'which one' if need.links else 'what'} it was"
         gone = [id_ for at in need.holders if (id_ := history.said[at]) not in ids]
         why = f"A tool call took a value from earlier in the conversation, but {quoted(need.fact)} {lack}"
         return why, gone[-1] if gone else None
@@ -156,7 +163,7 @@ class _NeededByUsers:
         ends = [id_ for id_ in run.message_ids(call)[-3:] if run.items[id_].kind != "system"]
         if not ends or (last := run.items[ends[-1]]).role != "user":
             return
-        turn, gone = history.steps[index].turn, f"was no longer in {_place(run)}"
+        turn, gone = history.steps[index].turn, f"was no longer in {_place(run, call)}"
         for question, answer in self._statements.asked_for(last.text, said - 1):
             if values := [value for value in answer.values if value not in question]:
                 # Any call of the turn may answer the user. This one may be a router's, or about to look it up.
@@ -172,7 +179,11 @@ class _NeededByUsers:
     ) -> _Needed:
         run = self._history.run
         sent = any(_in_request(run, call, value) for call in calls for value in values)
-        is_lost = not sent and not _in_tool_definitions(run, calls[0], values[0])
+        # If the reply gives the value, an inferred request had it, perhaps in a summary that was not saved.
+        replies = [run.items[call.reply_id].body for call in calls if call.is_inferred and call.reply_id]
+        is_lost = not (sent or _shows_any(values, replies)) and not _in_tool_definitions(
+            run, calls[0], values[0]
+        )
         return _Needed(
             values, Check(said, partial(_shows_any, values)), True, lack if is_lost else None, message_id
         )

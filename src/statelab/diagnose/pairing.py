@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from statelab.diagnose.advice import LANGGRAPH, code, once_per_thread, setup_of, with_function
+from statelab.diagnose.advice import LANGGRAPH, code, messages_field, once_per_thread, setup_of, with_function
 from statelab.diagnose.compacting import compacting
 from statelab.diagnose.findings import Advice, Fault, Finding, quoted
 from statelab.run.history import MessageHistory
@@ -40,12 +40,20 @@ _ANSWER_CALLS = """
         return request[:-1]
 """
 _CLOSE_TURN = """
-    from langchain_core.messages import ToolMessage
+    from langchain_core.messages import ToolMessage, convert_to_messages
+    from langgraph.types import Overwrite
 
-    saved = agent.get_state(config).values.get("messages", [])
-    waiting = getattr(saved[-1], "tool_calls", []) if saved else []
-    results = [ToolMessage("Interrupted.", tool_call_id=call["id"]) for call in waiting]
-    agent.invoke({"messages": [*results, messages[-1]]}, config)
+    saved = agent.get_state(config).values.get({field}, [])
+    repaired, waiting = [], []
+    for message in convert_to_messages([*saved, messages[-1]]):
+        if message.type == "tool":
+            waiting = [id_ for id_ in waiting if id_ != message.tool_call_id]
+        else:
+            repaired += [ToolMessage("Interrupted.", tool_call_id=id_) for id_ in waiting]
+            waiting = [call["id"] for call in getattr(message, "tool_calls", [])]
+        repaired.append(message)
+    is_whole = len(repaired) == len(saved) + 1
+    agent.invoke({{{field}: messages[-1:] if is_whole else Overwrite(repaired)}}, config)
 """
 
 
@@ -107,9 +115,10 @@ def _advice(history: MessageHistory, fault: Fault, id_: str, is_new_input: bool)
     ):
         text = (
             "Finish the current turn before taking a new message: resume it, or send a result for each waiting "
-            "call ahead of the message, as this does."
+            "call ahead of the message, as this does. It also repairs a thread that already has such a call, "
+            "like this one, though its old checkpoints still show the fault."
         )
-        return Advice(text, code(_CLOSE_TURN))
+        return Advice(text, code(_CLOSE_TURN.format(field=messages_field(history))))
     text = (
         "Save a result for every call, even one that fails or is stopped. "
         "Where one is missing, send a result that says so."

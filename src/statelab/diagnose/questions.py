@@ -4,8 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
+from statelab.diagnose.leaks import identifiers
 from statelab.run.history import MessageHistory
 from statelab.strategies.text import CODE, EMAIL, fold, is_correction, is_question, sentences, values, words
 
@@ -14,6 +16,11 @@ _ASKING = re.compile(
     r"|\b(?:please|want|need|like|you|tell me|remind me|favor|quiero|necesito|puedes|dime|recuerdame)\b"
 )
 _OWN = re.compile(r"\b(?:my|mi) (\w+)")
+_ASKS_FOR_ID = re.compile(
+    r"\bmy (?!phone|telephone|mobile|cell|zip|postal)(?:(\w+) )?(?:number|id|code|reference)\b"
+    r"|\bmi (?:numero|codigo|referencia)(?: de (?!telefono)(\w+)|(?! de| postal))"
+)
+_LABEL = re.compile(r"(\w+)(?: is| was| es|:)? $")  # the word before a value, which may say what it is
 _SAYS_NAME = re.compile(r"\b(?i:i am|i['’]m|call me|soy|me llamo) [A-ZÀ-Þ]|(?i:who am i|me llamo|nombre)")
 _GENERAL = frozenset(words("number id code reference numero codigo referencia find look get check show"))
 _ID_LENGTH = 4  # a shorter value, such as a count, may come up again by chance
@@ -42,6 +49,8 @@ class Statements:
         self._all: list[Statement] = []
         self._by_word: dict[str, list[int]] = defaultdict(list)
         self._from_users: dict[str, Statement] = {}  # the newest in which a user gave each value
+        self._bare_ids: dict[str, Statement] = {}  # the ids that a user gave without saying what they are
+        self._ids: set[str] = set()  # all that a user gave
 
     def asked_for(self, text: str, said: int) -> Iterator[tuple[str, Statement]]:
         """Each sentence of a user's text that asks for something in the first `said` messages, and its answer."""
@@ -49,10 +58,18 @@ class Statements:
             if is_question(sentence) or _ASKING.search(fold(sentence)):
                 self._index(said)
                 own = [] if values(sentence) else _OWN.findall(fold(sentence))  # "Please refund my order."
-                if answer := next(
-                    filter(None, (self._best(_topic(each)) for each in (sentence, *own))), None
-                ):
+                answers = (self._best(_topic(each)) for each in (sentence, *own))
+                if answer := next(filter(None, answers), None) or self._bare_id(sentence):
                     yield sentence, answer
+
+    def _bare_id(self, question: str) -> Statement | None:
+        """For "What is my order number?": the user's only id, or the newest that begins as "order" does."""
+        if not (asked := _ASKS_FOR_ID.search(fold(question))) or identifiers(question):
+            return None
+        start = (asked[1] or asked[2] or "")[:3]
+        newest = islice(reversed(self._bare_ids), _CANDIDATES)
+        found = (id_ for id_ in newest if len(self._ids) == 1 or (start and fold(id_).startswith(start)))
+        return self._bare_ids.get(next(found, ""))
 
     def given_again(self, position: int) -> Iterator[tuple[str, str]]:
         """Each id that this message gives in answer to a question, though the user gave it before, and where."""
@@ -94,4 +111,9 @@ class Statements:
                     self._all.append(Statement(given, topic, id_))
                     if item.role == "user":
                         self._from_users |= dict.fromkeys(given, self._all[-1])
+                        for value in identifiers(EMAIL.sub(" ", sentence)):
+                            self._ids.add(value)
+                            label = _LABEL.search(sentence.partition(value)[0][-40:])
+                            if not (label and words(label[1])):
+                                self._bare_ids[value] = Statement([value], topic, id_)
         self._indexed = max(self._indexed, said)

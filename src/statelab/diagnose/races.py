@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from statelab.diagnose.advice import LANGGRAPH, code, setup_of
+from statelab.diagnose.advice import LANGGRAPH, code, messages_field, setup_of
 from statelab.diagnose.findings import Advice, Fault, Finding
 from statelab.run.forks import forks
 from statelab.run.history import MessageHistory
@@ -71,7 +71,7 @@ def _locking(history: MessageHistory, is_resume: bool = False) -> Advice:
         return Advice("Keep a session open in only one place at a time.")
     if setup not in LANGGRAPH:
         return Advice(f"{text} Put each turn inside `with thread_lock(thread_id):`.", code(_LOCK))
-    given = "resume" if is_resume else '{"messages": messages[-1:]}'
+    given = "resume" if is_resume else f"{{{messages_field(history)}: messages[-1:]}}"
     turn = f"""
         with thread_lock(config["configurable"]["thread_id"]):
             agent.invoke({given}, config){"  # `resume` is your Command(resume=...)" * is_resume}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from statelab.database.secrets import Redactor
-from statelab.diagnose.advice import TAKES_MIDDLEWARE, code, setup_of
+from statelab.diagnose.advice import TAKES_MIDDLEWARE, code, messages_field, setup_of
 from statelab.diagnose.findings import Advice, Fault, Finding, quoted
 from statelab.run.history import MessageHistory
 from statelab.strategies.pairing import exchange_at
@@ -79,7 +79,7 @@ def _closing(history: MessageHistory, call_ids: list[str]) -> Advice:
                 ToolMessage("The tool did not finish.", tool_call_id=call_id, status="error")
                 for call_id in {call_ids!r}
             ]
-            agent.update_state(config, {{"messages": results}}{node})
+            agent.update_state(config, {{{messages_field(history)}: results}}{node})
             """,
         ),
     )

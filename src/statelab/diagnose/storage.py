@@ -5,7 +5,15 @@ from collections.abc import Iterator, Sequence
 from statistics import linear_regression, median
 from typing import NamedTuple
 
-from statelab.diagnose.advice import code, joined, node_after, once_per_thread, rebuilt, setup_of
+from statelab.diagnose.advice import (
+    code,
+    joined,
+    messages_field,
+    node_after,
+    once_per_thread,
+    rebuilt,
+    setup_of,
+)
 from statelab.diagnose.findings import Advice, Fault, Finding, quoted
 from statelab.run.changes import running_totals
 from statelab.run.history import MessageHistory
@@ -104,7 +112,7 @@ def _why_it_grows(history: MessageHistory, more_bytes: float) -> tuple[str, Advi
         growth.pop(_MESSAGES, None)
     early = ends[len(ends) // 3].state
     steps = [
-        saving_deltas() if name == _MESSAGES else _capped(history, name, early, ends[-1].state)
+        saving_deltas(history) if name == _MESSAGES else _capped(history, name, early, ends[-1].state)
         for name in growth
     ]
     return cause, joined(*steps) if steps else _without_subagent_checkpoints(history, "tools")
@@ -123,17 +131,17 @@ def _growth_by_field(ends: list[_Sizes]) -> dict[str, float]:
     }
 
 
-def saving_deltas(reason: str = "Trimming the request saves no storage.") -> Advice:
+def saving_deltas(history: MessageHistory, reason: str = "Trimming the request saves no storage.") -> Advice:
     text = (
         f"{reason} Save only what each step adds to the messages, with DeltaChannel. It is in beta, and a "
         "thread then needs its old checkpoints, so do not delete them."
     )
-    source = """
+    source = f"""
         from functools import reduce
         from langgraph.channels import DeltaChannel
 
         # Or declare the field in your state, as Annotated[list, DeltaChannel(...)].
-        field = "messages"  # the field that has your messages
+        field = {messages_field(history)}  # the field that has your messages
         old_reducer = agent.channels[field].operator
         agent.channels[field] = DeltaChannel(lambda old, new: reduce(old_reducer, new, old), list)
     """

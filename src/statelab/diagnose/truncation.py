@@ -8,6 +8,7 @@ from statelab.diagnose.advice import with_strategy
 from statelab.diagnose.findings import Advice, Fault, Finding
 from statelab.run.history import MessageHistory
 from statelab.run.model import Call, Item
+from statelab.run.windows import fills_a_context
 from statelab.strategies.tokens import o200k
 from statelab.words import counted
 
@@ -72,15 +73,6 @@ def _stopped_growing(earlier: Count, count: Count) -> bool:
     return same_extras and added >= _LEAST_GAP and count.providers - earlier.providers < added / 4
 
 
-def _is_a_window(count: Count) -> bool:
-    """Context windows are powers of two. Ollama counts a whole window or half of it, and up to two tokens more."""
-    assert count.call.usage
-    return any(
-        size >= 1024 and size.bit_count() == 1
-        for size in range(count.call.usage.input - 2, count.call.usage.input + 1)
-    )
-
-
 def truncated_requests(history: MessageHistory) -> Iterator[Finding]:
     if not any(call.usage for _, call, _ in history.call_changes):
         return
@@ -93,7 +85,8 @@ def truncated_requests(history: MessageHistory) -> Iterator[Finding]:
         earlier = fullest.setdefault(key := (count.call.model, count.call.options_id), count)
         far_fewer = count.providers < _ANY_TOKENIZER * count.text or _stopped_growing(earlier, count)
         # Without real requests, a low count usually means that the agent itself sent less than it stored.
-        if _is_short(count) and (_is_a_window(count) or (real and far_fewer)):
+        assert count.call.usage
+        if _is_short(count) and (fills_a_context(count.call.usage.input) or (real and far_fewer)):
             cut[count.call.model].append(count)
         elif count.providers > earlier.providers:
             fullest[key] = count

@@ -100,16 +100,17 @@ def saved_secrets(history: MessageHistory) -> Iterator[Finding]:
     for invocation in (each for each in history.thread.invocations if each.checkpointed):
         for name in sorted(set(invocation.saved_secrets) - reported):
             reported.add(name)
-            why = f"The value of {quoted(name)} was passed in the config, and so saved in the database as plain text."
+            place = "`metadata`" if setup_of(history) == "agno" else "the config"
+            why = f"The value of {quoted(name)} was passed in {place}, and so saved in the database as plain text."
             yield Finding(SAVED_SECRET, invocation.turn, why, advice=_unsaved(history, invocation, name))
 
 
 def _unsaved(history: MessageHistory, invocation: Invocation, name: str) -> Advice:
     replace = "Then replace the secret, since the old one is in the database."
     if setup_of(history) == "agno":
-        others = "**dependencies, " * bool(_context_fields(invocation) - {"user_id"})
         source = f"""
-            dependencies = {{{others}{name!r}: metadata.pop({name!r})}}
+            old = vars().get("dependencies") or {{}}  # those that you pass now, if any
+            dependencies = {{**old, {name!r}: metadata.pop({name!r})}}
             agent.resolve_in_context = False  # or a user could have it put in the prompt, by typing its name in braces
         """
         return Advice(
@@ -118,9 +119,15 @@ def _unsaved(history: MessageHistory, invocation: Invocation, name: str) -> Advi
     config = invocation.config or {}
     part = next((part for part in ("configurable", "metadata") if name in (config.get(part) or {})), None)
     value = f"config{f'[{part!r}]' if part else ''}.pop({name!r})"
-    others = "**(context if isinstance(context, dict) else vars(context)), " * bool(invocation.context)
+    lines, old = [f"secret = {value}"], "context" if invocation.context else ""
+    secrets = {each for turn in history.thread.invocations for each in turn.saved_secrets}
+    if not old and (len(secrets) > 1 or not history.run.has.context):
+        old = "old"
+        lines.append('old = vars().get("context") or {}  # the context that you pass now, if any')
+    others = f"**({old} if isinstance({old}, dict) else vars({old})), " * bool(old)
+    lines.append(f"context = {{{others}{name!r}: secret}}")
     return Advice(
         f"Pass it in `context`, which is not saved. "
         f"Add it to your context_schema, and read it from runtime.context. {replace}",
-        f"secret = {value}\ncontext = {{{others}{name!r}: secret}}",
+        "\n".join(lines),
     )

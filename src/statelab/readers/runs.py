@@ -23,7 +23,7 @@ def conversations_of(run: Run) -> list[Conversation]:
             if call:
                 time = call.started_at.replace(tzinfo=UTC).timestamp() if call.started_at else None
                 out.add_details(start, call.model, call.usage, time)
-        gaps = {invocation.turn for invocation in thread.invocations if invocation.gaps}
+        gaps = {invocation.turn for invocation in thread.invocations if invocation.gaps and run.has.requests}
         out.skipped.update(["turn with a gap in its recording"] * len(gaps))
         out.skipped.update(["earlier branch of a forked thread"] * len(forks(thread)))
         if out.messages:

@@ -8,6 +8,7 @@ from typing import Any
 from statelab.database.deltas import Lists, Ops, diff
 from statelab.recording.item_cache import field_pieces
 from statelab.run.model import Call, Contents, Invocation, Item, Run, State, Thread
+from statelab.run.windows import windows
 from statelab.strategies.messages import Message, kind_of
 from statelab.strategies.tokens import count_schemas, message_tokens, o200k
 
@@ -25,8 +26,8 @@ class RunBuilder:
         # The last list of each series: its id, its fields' pieces, its messages and their tokens.
         self._last: dict[str, tuple[str, list[str], list[str], int]] = {}
 
-    def start_thread(self, thread_id: str | None) -> None:
-        self._threads.append(Thread(thread_id))
+    def start_thread(self, thread_id: str | None, **details: Any) -> None:
+        self._threads.append(Thread(thread_id, **details))
         self._last = {}
 
     def drop_thread(self) -> None:
@@ -107,7 +108,17 @@ class RunBuilder:
 
     def run(self) -> Run:
         threads, lists = [each for each in self._threads if each.steps], Lists(self._name, self._lists)
-        return Run(self._name, self._has, threads, self._items, lists, [], self._framework, self.skipped)
+        run = Run(self._name, self._has, threads, self._items, lists, [], self._framework, self.skipped)
+        if self._has.states and not self._has.requests:
+            for thread in threads:
+                self._last = {}
+                for call, ids in windows(run, thread).items():
+                    call.id, call.message_count, call.tokens = self._add_list(
+                        "agent", ids, extends_last=False
+                    )
+                    call.is_inferred = True
+            run.lists = Lists(self._name, self._lists)
+        return run
 
 
 def _tokens(kind: str, body: dict[str, Any]) -> int:

@@ -82,6 +82,7 @@ class Call:
     held: list[list[int]] | None = None  # [start, stop] of each range of messages that the provider added
     started_at: datetime | None = None
     was_sent: bool = True  # False for a transcript's last request: the one that would come next
+    is_inferred: bool = False  # its messages are the newest of those stored that fit the provider's count
 
     @property
     def is_agents(self) -> bool:
@@ -195,6 +196,7 @@ class Thread:
     id: str | None
     invocations: list[Invocation] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+    messages_field: str = "messages"  # the state's field that holds them. Only a checkpoint gives its name
 
     def add_step(self, invocation: Invocation, event: State | Call) -> Step:
         """A state starts a step. A call joins that step, or starts another if the step has a call already."""

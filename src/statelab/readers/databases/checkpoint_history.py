@@ -42,7 +42,7 @@ def add_thread(builder: RunBuilder, thread_id: str, checkpoints: Iterable[Saved]
     for at, saved in others:
         moments[at].later_bytes[_agent(saved, moments[at].settings.get(_AGENT_NAME))] += saved.size
     chains = _chains(moments)
-    builder.start_thread(thread_id)
+    builder.start_thread(thread_id, messages_field=reader.field or "messages")
     for chain in chains:
         _Writer(builder, chain).write()
 

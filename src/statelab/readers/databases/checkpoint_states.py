@@ -67,7 +67,7 @@ class MomentReader:
 
     def __init__(self, builder: RunBuilder) -> None:
         self._items, self._deltas = Items(builder), DeltaChannels(builder.skipped)
-        self._field: str | None = None  # the one that holds the messages
+        self.field: str | None = None  # the one that holds the messages
         self._messages: list[Any] = []  # those of the last checkpoint
         self._ids: list[str] = []
         self._seen: set[Any] = set()  # the replies so far
@@ -86,7 +86,7 @@ class MomentReader:
         self._choose_field(state)
         if state.get("messages") == []:
             del state["messages"]
-        replies = self._read_messages((self._field and state.pop(self._field, None)) or [])
+        replies = self._read_messages((self.field and state.pop(self.field, None)) or [])
         stops = [write for write in saved.writes if write.channel in (_INTERRUPT, _ERROR)]
         asked = [each for write in stops if write.channel == _INTERRUPT for each in _as_list(write.value())]
         errors = [redactor.text(str(write.value()))[:2000] for write in stops if write.channel == _ERROR]
@@ -119,17 +119,17 @@ class MomentReader:
 
     def _choose_field(self, state: dict[str, Any]) -> None:
         """The field `messages`, or else the first to hold messages. Of several, the user's comes first."""
-        if self._field != "messages" and _messages_in(state.get("messages"), texts_count=True):
-            self._field = "messages"
-        elif self._field is None:
+        if self.field != "messages" and _messages_in(state.get("messages"), texts_count=True):
+            self.field = "messages"
+        elif self.field is None:
             found = {name: messages for name, value in state.items() if (messages := _messages_in(value))}
             ranks = {name: (any(m.type == "human" for m in each), len(each)) for name, each in found.items()}
-            self._field = max(ranks, key=ranks.__getitem__, default=None)
+            self.field = max(ranks, key=ranks.__getitem__, default=None)
 
     def _read_messages(self, messages: list[Any]) -> list[Reply]:
         """Most checkpoints only add to the last one's messages, and then only the new ones are converted."""
         if not isinstance(messages, list):
-            raise StatelabError(f"its field {self._field!r} stopped being a list of messages.")
+            raise StatelabError(f"its field {self.field!r} stopped being a list of messages.")
         only_added = messages[: len(self._messages)] == self._messages
         self._messages, self._ids = messages, self._ids if only_added else []
         ids, replies = self._ids, []
@@ -150,7 +150,7 @@ class MomentReader:
 
     def _writers(self, saved: Saved) -> list[str]:
         """The nodes that changed the messages in the step after this checkpoint."""
-        paths = (write.task_path for write in saved.writes if write.channel in (self._field, _PREVIOUS))
+        paths = (write.task_path for write in saved.writes if write.channel in (self.field, _PREVIOUS))
         return [path.removeprefix(_NODE_TASK) for path in paths if path.startswith(_NODE_TASK)]
 
 
