@@ -9,6 +9,8 @@ from langchain_core.messages import AIMessage, HumanMessage
 from replayed import chat
 
 import statelab
+from statelab.compare.bills import RealCall, calibrate
+from statelab.compare.prices import prices_for
 from statelab.conversation import Conversation, Usage
 
 
@@ -135,3 +137,9 @@ def test_the_coding_runs_cost_what_the_provider_charged(public):
     assert row["bill"] == pytest.approx(22.36, rel=0.05)
     hidden = [run if number % 2 else replace(run, usage={}) for number, run in enumerate(runs)]
     assert statelab.compare(hidden, "full")["bill"].item() == pytest.approx(22.36, rel=0.05)
+
+
+def test_a_large_hidden_prompt_is_not_taken_for_another_tokenizer():
+    calls = [RealCall(10, 0, 5, 0, Usage(20_000)), RealCall(50, 0, 5, 0, Usage(25_000))]
+    fitted = calibrate([calls], prices_for(None, None, None))
+    assert (fitted.scale, fitted.unseen) == (1, 22_470)

@@ -559,7 +559,9 @@ def test_a_bad_line_is_skipped_and_named(load):
     with pytest.warns(
         UserWarning, match="line 3: it is cut off.*line 7: it is cut off.*line 5: expected a list"
     ):
-        assert said(load(text.encode()[:-1])) == [PAIR] * 3
+        assert said(load(text)) == [PAIR] * 3
+    with pytest.raises(StatelabError, match=r"line 7 is not UTF-8.*unexpected end of data"):
+        load(text.encode()[:-1])
     with pytest.warns(UserWarning, match="line 5: the role is 'robot'"):
         load((SAMPLES / "two-sessions.jsonl").read_text() + '{"role": "robot", "content": ""}', thread_id="b")
 

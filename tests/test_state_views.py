@@ -8,6 +8,7 @@ from matplotlib.colors import to_hex
 
 import statelab
 from statelab.readers.load import load_run
+from statelab.run.model import Contents
 from statelab.strategies.tokens import o200k
 from statelab.views.style import SENT
 from statelab.views.tables import agent_bytes, state_fields
@@ -67,7 +68,7 @@ def test_tool_definitions_are_drawn_on_top_of_what_is_sent(deep):
 )
 def test_a_subgraph_with_no_name_is_called_after_its_node(namespace, agent):
     run = load_run([{"role": "user", "content": "Hi."}, {"role": "assistant", "content": "Hello."}])
-    [invocation] = run.invocations()
+    run.has, [invocation] = Contents(stored_bytes=True), run.invocations()
     invocation.checkpointed, invocation.bytes_by_namespace[namespace] = True, 7
     assert agent_bytes(run).to_dict() == {agent: {1: 7}}
 

@@ -132,3 +132,4 @@ def test_agno_counts_anthropics_cache_apart(provider, whole):
     run = {"run_id": "r", "agent_id": "a", "model_provider": provider, "messages": messages}
     [invocation] = load_run({"session_id": "1", "runs": [run]}).invocations()
     assert invocation.calls[0].usage == Usage(whole, 300)
+    assert statelab.load({"session_id": "1", "runs": [run]})[0].usage == {1: Usage(whole, 300)}

@@ -11,6 +11,7 @@ from statelab.compare.simulate import Case, Tally
 from statelab.conversation import Usage
 from statelab.strategies.tokens import Tokenizer, count_schemas
 
+_LARGEST_SCALE = 3
 _READ_CALL = 25  # tokens in a call to read_result
 
 
@@ -80,6 +81,8 @@ def calibrate(conversations: Sequence[Sequence[RealCall]], prices: Prices) -> Ca
         scale, unseen = 1, theirs[0] - ours[0]
     if unseen < 0 or scale < 0.5:
         scale, unseen = sum(theirs) / sum(ours), 0
+    if scale > _LARGEST_SCALE:  # no tokenizer differs that much, so the transcript lacks part of each request
+        scale, unseen = 1, (sum(theirs) - sum(ours)) / len(ours)
     fitted = Calibration(len(known), scale, unseen)
     reported = [
         (call, usage.cached, before) for call, usage, before in known if usage.cached is not None and before

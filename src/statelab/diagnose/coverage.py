@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from statelab.diagnose.findings import Advice, Fault, Finding, quoted
-from statelab.run.changes import call_changes
 from statelab.run.history import MessageHistory
 from statelab.run.model import MISSING, Run, Thread
+from statelab.run.transcripts import transcript_of
 from statelab.run.windows import UNEXPLAINED
 from statelab.strategies.pairing import exchange_at
 from statelab.words import counted
@@ -52,8 +52,7 @@ def scope(run: Run) -> str:
     has, invocations = run.has, list(run.invocations())
     calls = [call for each in invocations for call in each.calls]
     if not (has.requests or has.states):
-        changes = (change for thread in run.threads for *_, change in call_changes(run, thread))
-        messages = sum(len(change.inserted) + len(change.appended) for change in changes)
+        messages = sum(1 for thread in run.threads for _ in transcript_of(run, thread))
         return (
             f"Examined {counted(messages, 'message')} in {counted(len(run.threads), 'conversation')}. "
             "Not examined: real requests, state, storage and users, which a transcript does not have; "

@@ -93,8 +93,8 @@ def _text(data: bytes, encoding: str | None) -> str:
         raise StatelabError(
             f"line {line} is not {encoding or 'UTF-8 or UTF-16'} text ({error.reason}).",
             'Save the file as UTF-8 (in Excel, "CSV UTF-8"), or name its encoding. For Windows-1252, which Excel '
-            'uses for plain "CSV" in the Americas and western Europe, pass encoding="cp1252", or --encoding cp1252 '
-            "on the command line.",
+            'uses for plain "CSV" in the Americas and western Europe, use statelab.load(path, encoding="cp1252") '
+            "and pass its result on, or --encoding cp1252 on the command line.",
         ) from None
     except (LookupError, TypeError, ValueError):
         raise StatelabError(

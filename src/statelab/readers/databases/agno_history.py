@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from statelab.conversation import Usage
 from statelab.readers.databases.items import Items
 from statelab.readers.databases.store import UNREADABLE, Failures, utc_time
 from statelab.readers.formats import agno
@@ -28,8 +27,6 @@ _ENDINGS = {
     "RUNNING": "unfinished",
 }
 _PAUSES = ("requires_confirmation", "requires_user_input", "external_execution_required")
-# For these providers, Agno's input_tokens leaves out what was read from the cache or written to it.
-_CACHE_APART = ("Anthropic", "AwsBedrock", "AzureFoundry", "VertexAI")
 
 
 def run_of_sessions(name: str, sessions: Sequence[Session]) -> Run:
@@ -132,22 +129,13 @@ class _SessionWriter:
             said.append(ids[at])
             if message["role"] == "assistant":
                 details: Fields = {
-                    "usage": _usage(run, message),
+                    "usage": usage_in(message),
                     "started_at": utc_time(message.get("created_at")),
                 }
                 self._builder.add_call(opening + ids[prompt:at], reply_id=ids[at], model=model, **details)
         if invocation.error and said and messages[-1]["role"] != "assistant":
             self._builder.add_call(opening + ids[prompt:], model=model, error=invocation.error)
         return said
-
-
-def _usage(run: Fields, message: Fields) -> Usage | None:
-    if run.get("model_provider") in _CACHE_APART and isinstance(counts := message.get("metrics"), dict):
-        read, written = counts.get("cache_read_tokens"), counts.get("cache_write_tokens")
-        message = {
-            "usage": counts | {"cache_read_input_tokens": read, "cache_creation_input_tokens": written}
-        }
-    return usage_in(message)
 
 
 def _converted(message: Fields) -> Fields:

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 MOST_THREADS = 1000  # that are read when none is named
 UNREADABLE = "unreadable thread"
-_HOW_TO_CHOOSE = "statelab.threads(source) lists them. Name one with thread_id=."
+_HOW_TO_CHOOSE = (
+    "statelab.threads(source), or the threads command, lists them. Name one with thread_id= or --thread."
+)
 
 
 class ThreadRow(NamedTuple):
@@ -55,9 +57,7 @@ def read_threads(stores: Sequence[Store], thread_id: str | None, name: str) -> "
     if not found and thread_id is None:
         raise StatelabError("there are no messages: no thread has been saved in it.")
     if not found:
-        raise StatelabError(
-            f"there is no such thread as {thread_id!r}.", "statelab.threads(source) lists them."
-        )
+        raise StatelabError(f"there is no such thread as {thread_id!r}.", _HOW_TO_CHOOSE)
     if len(found) > 1:
         fix = _HOW_TO_CHOOSE if thread_id is None else "Give the checkpointer or Agno's db, to say which."
         raise StatelabError("it has threads of more than one framework.", fix)

@@ -6,6 +6,7 @@ from typing import Any
 from statelab.conversation import Conversation
 from statelab.readers.chat import read_messages
 from statelab.readers.labels import builder_for, labelled
+from statelab.recording.agno.usage import whole_input
 from statelab.strategies.messages import SYSTEM_ROLES
 from statelab.words import serialized
 
@@ -92,7 +93,13 @@ def messages_of(run: Fields) -> list[Fields]:
         ]
     # The Responses API gives a call two ids. Agno 2 answers its `call_id`, and Agno 3 its `id`.
     answered = {message.get("tool_call_id") for message in messages} - {None}
-    return [_with_answered_ids(message, answered) for message in messages]
+    return [_with_whole_input(_with_answered_ids(message, answered), run) for message in messages]
+
+
+def _with_whole_input(message: Fields, run: Fields) -> Fields:
+    if not isinstance(metrics := message.get("metrics"), dict):
+        return message
+    return message | {"metrics": metrics | {"input_tokens": whole_input(run.get("model_provider"), metrics)}}
 
 
 def _with_answered_ids(message: Fields, answered: set[str]) -> Fields:

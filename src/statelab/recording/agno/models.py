@@ -18,6 +18,7 @@ from statelab.recording.agno.managers import MANAGERS, purpose_of
 from statelab.recording.agno.messages import to_openai
 from statelab.recording.agno.observer import CURRENT
 from statelab.recording.agno.responses import RecordedClient
+from statelab.recording.agno.usage import whole_input
 from statelab.recording.calls import PendingCall, Stopwatch
 from statelab.recording.item_cache import ItemCache
 from statelab.recording.wrapping import Mixin, on_exit, original_class, subclass, with_class
@@ -131,7 +132,11 @@ def _recorded_call(
                     sent = replace(call, messages=[items.message(message) for message in formatted[0]])
                 reply = items.message(_reply(model, parts, streamed)) if parts else None
                 usage = next((part.response_usage for part in reversed(parts) if part.response_usage), None)
-                counts = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens) if usage else ()
+                counts = (
+                    (whole_input(model.provider, vars(usage)), usage.output_tokens, usage.cache_read_tokens)
+                    if usage
+                    else ()
+                )
                 if (
                     streamed
                     and call.api == "chat"
