@@ -363,6 +363,7 @@ def test_users_and_the_names_of_secrets_but_not_the_secrets(saver):
         ("bob", ["api_key"]),
     ]
     assert "hidden" not in repr(run)
+    assert statelab.load(saver)[0].messages[0]["content"] == "Use Zx81-hidden-77."
     assert {"shared-thread", "secret-in-checkpoint"} <= set(statelab.diagnose(saver)["code"])
 
 

@@ -25,6 +25,7 @@ from statelab.readers.runs import conversations_of
 from statelab.run.model import Run
 from statelab.run.transcripts import run_of
 from statelab.strategies.messages import SYSTEM_ROLES
+from statelab.words import serialized
 
 
 class SkippedWarning(UserWarning):
@@ -50,7 +51,7 @@ def load(source: Any, *, thread_id: str | None = None, encoding: str | None = No
     label, loaded = _read(source, thread_id, encoding)
     if isinstance(loaded, Run):
         with located(label):
-            found = conversations_of(loaded)
+            found = conversations_of(_with_secrets(loaded))
         return _checked(label, found, thread_id, loaded.skipped)
     found = [each.conversation() if isinstance(each, Session) else each for each in loaded]
     return _checked(label, found, thread_id, Counter())
@@ -75,6 +76,14 @@ def load_run(source: Any, thread_id: str | None = None, encoding: str | None = N
         return loaded.only(thread_id)
     found = _checked(label, loaded, thread_id, Counter())
     return run_of(_run_name(source, found), found)
+
+
+def _with_secrets(run: Run) -> Run:
+    """A conversation is played and scored, so it needs the text that the agent really had."""
+    items = {
+        id_: replace(run.items[id_], serialized=serialized(body)) for id_, body in run.unredacted.items()
+    }
+    return replace(run, items=run.items | items)
 
 
 def _run_name(source: Any, found: Sequence[Conversation]) -> str:

@@ -19,6 +19,7 @@ class RunBuilder:
     def __init__(self, name: str, has: Contents, framework: str | None = None) -> None:
         self._name, self._has, self._framework = name, has, framework
         self.skipped: Counter[str] = Counter()  # what the reader left out, by kind
+        self.unredacted: dict[str, Message] = {}
         self._threads: list[Thread] = []
         self._items: dict[str, Item] = {}
         self._ids: dict[tuple[str, str], str] = {}
@@ -109,6 +110,7 @@ class RunBuilder:
     def run(self) -> Run:
         threads, lists = [each for each in self._threads if each.steps], Lists(self._name, self._lists)
         run = Run(self._name, self._has, threads, self._items, lists, [], self._framework, self.skipped)
+        run.unredacted = self.unredacted
         if self._has.states and not self._has.requests:
             for thread in threads:
                 self._last = {}

@@ -220,6 +220,8 @@ class Run:
     store_ops: list[tuple[Invocation, StoreOp]] = field(default_factory=list)  # of all threads, oldest first
     framework: str | None = None  # only for advice and labels, which use the framework's own words
     skipped: Counter[str] = field(default_factory=Counter)  # what the reader left out, by kind
+    # The messages in which the reader hid a secret, as the source has them. Only load() gives these.
+    unredacted: dict[str, Message] = field(default_factory=dict, repr=False)
 
     def only(self, thread_id: str | None) -> "Run":
         """The run with only this thread, or with all of them if the id is None."""

@@ -28,7 +28,10 @@ class Items:
             # LangChain allows any role, so only the rest of the shape is checked.
             if problem := shape_problem(message if message["role"] in ROLES else message | {"role": "user"}):
                 raise StatelabError(f"{problem}.")
-            self._ids[key] = self._builder.message_id(self.redactor.plain(message), is_summary)
+            redacted = self.redactor.plain(message)
+            self._ids[key] = id_ = self._builder.message_id(redacted, is_summary)
+            if PLACEHOLDER.search(repr(redacted)):
+                self._builder.unredacted[id_] = message
         return self._ids[key]
 
     def fields(self, values: Mapping[str, Any]) -> list[str]:
