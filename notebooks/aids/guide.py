@@ -1,11 +1,13 @@
-"""The decision guide: from what one part of a product needs, to where its state should live."""
+"""The decision guide: from what one part of a product needs, to its state, its framework and the rules to add."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import ipywidgets
+import pandas as pd
 
 from aids.prose_table import Cell, Table, heading
+from aids.scoreboard import FRAMEWORKS
 from aids.widgets import explore
 from statelab import StatelabError
 from statelab.course.kit import template
@@ -14,54 +16,84 @@ CHOICES = STATELESS, THREADS, DURABLE = "stateless first", "stateful threads", "
 
 
 class Need(NamedTuple):
-    choice: str
+    choice: str  # the least state that meets it
     when: str
     reason: str
     lessons: str
+    drill: str | None = None  # the drill whose rule it calls for
 
 
 NEEDS = {
     "self-contained": Need(
         STATELESS,
-        "a request can be answered from its input and a little retrieved context",
-        "The model knows only what it is sent, and here the request brings all of it.",
+        "each request brings all that the model needs",
+        "The model knows only what it is sent, so there is nothing to keep.",
         "00 Start here",
     ),
     "retry": Need(
         STATELESS,
-        "retries need no resuming",
-        "If starting again is cheap and harmless, a safe point protects nothing.",
+        "after a failure, starting again is cheap",
+        "Saving progress would cost storage and save little work.",
         "08 Pauses, crashes and replay",
-    ),
-    "web app": Need(
-        STATELESS,
-        "the product is a web app",
-        "It has routes, a login and a database already. A chat can be one more row.",
-        "13 The AI SDK",
     ),
     "scale out": Need(
         STATELESS,
-        "scaling out must be simple",
-        "A worker that keeps nothing can take any request, and be replaced at any time.",
+        "adding workers must be simple",
+        "A worker that keeps nothing can take any request. All six workers in the drills are like that.",
         "09 Stateless workers",
+    ),
+    "restarts": Need(
+        STATELESS,
+        "workers are restarted in the middle of a task",
+        "A short task can start again, as in the crash drill. Only a costly one needs its progress saved.",
+        "08 Pauses, crashes and replay, 09 Stateless workers",
+    ),
+    "side effects": Need(
+        STATELESS,
+        "side effects matter: it pays, sends or changes something",
+        "It needs an idempotency key, not more state. In the crash drill, checkpoints alone paid twice.",
+        "08 Pauses, crashes and replay",
+        "crash",
+    ),
+    "replay": Need(
+        STATELESS,
+        "running an action again must be safe",
+        "The step that failed runs again in every design. An idempotency key makes that safe.",
+        "08 Pauses, crashes and replay",
+        "crash",
+    ),
+    "web app": Need(
+        STATELESS,
+        "it is part of a TypeScript web app",
+        "This affects the framework, and adds no state.",
+        "13 The AI SDK",
+    ),
+    "many agents": Need(
+        STATELESS,
+        "it is one of many agents that share a login and a server",
+        "This affects the framework, and adds no state.",
+        "12 AgentOS",
     ),
     "many turns": Need(
         THREADS,
-        "a conversation evolves over many turns",
+        "a conversation goes on for many turns",
         "Something must keep the history, and decide how much of it to send.",
         "04 Threads, 06 Summarization",
+        "growth",
     ),
     "tool results": Need(
         THREADS,
-        "tool results shape later decisions",
-        "They must be saved with the turn, and they can be most of its size.",
+        "later turns use earlier tool results",
+        "The results must be saved with the turn, and they can be most of its size.",
         "03 ToolRuntime, 05 State growth",
+        "growth",
     ),
     "approvals": Need(
         THREADS,
-        "approvals pause a task",
-        "A pause must be saved state, so that another worker can resume it.",
+        "a task pauses for approval",
+        "The pause must be saved, so that another worker can resume it. A thread was enough in the approval drill.",
         "08 Pauses, crashes and replay",
+        "approval",
     ),
     "audit": Need(
         THREADS,
@@ -71,87 +103,173 @@ NEEDS = {
     ),
     "long tasks": Need(
         DURABLE,
-        "tasks run for minutes or hours",
-        "With a save only at the end, a failure costs all the work so far.",
-        "08 Pauses, crashes and replay",
-    ),
-    "restarts": Need(
-        DURABLE,
-        "restarts are normal in the middle of a task",
-        "Another worker must be able to carry on from the last safe point.",
-        "08 Pauses, crashes and replay, 09 Stateless workers",
-    ),
-    "side effects": Need(
-        DURABLE,
-        "side effects matter",
-        "The intent must be saved before the act, and the act needs an idempotency key.",
-        "08 Pauses, crashes and replay",
-    ),
-    "replay": Need(
-        DURABLE,
-        "replay must be safe",
-        "Saved steps are not run again, so you know which ones must bear repeating.",
+        "a task is too long or too costly to start again",
+        "With a save only at the end, a failure loses all the work so far. Save after each costly step.",
         "08 Pauses, crashes and replay",
     ),
 }
-_NEXT = {
-    STATELESS: "Keep nothing until a need says otherwise.",
-    THREADS: "Put the owner in the thread's id, order its turns, and bound what is sent.",
-    DURABLE: "Save after each costly step, key each side effect, and have something resume dead jobs.",
+RULES = {
+    "recall": "Keep threads in a shared database.",
+    "isolation": "Put the owner in the thread's id.",
+    "race": "Lock the thread during a turn.",
+    "crash": "Give each side effect an idempotency key.",
+    "approval": "Save the pause, and act only after the approval.",
+    "growth": "Limit each request, and test which facts it keeps.",
 }
+_DRILLS_OF_EVERY_THREAD = ("recall", "isolation", "race")
+# Every framework passes the drills once it is hardened, so these needs choose one. The first has priority.
+_BEST_FIT = {
+    "long tasks": (
+        "langgraph",
+        "It saves after every step by default. You add something that resumes dead jobs.",
+    ),
+    "many agents": (
+        "agno",
+        "AgentOS serves sessions, roles and traces for all the agents. Turn user_isolation on.",
+    ),
+    "web app": (
+        "ai-sdk",
+        "It fits the app's routes, login and database. If there is a chat, your code loads and saves it.",
+    ),
+}
+# One part rarely has both needs of a pair.
+_SEPARATE = [
+    ("self-contained", "many turns"),
+    ("self-contained", "tool results"),
+    ("retry", "long tasks"),
+    ("many turns", "long tasks"),
+]
 _ADVICE = template("""
-<p><b>Choose: {{ choice }}.</b> {{ next_step }}</p>
-{% if simpler %}
-<p><b>Consider a hybrid.</b> Some of these point to {{ simpler | join(" and ") }}.
-Keep the workers stateless, and use {{ choice }} only for the part that needs them.</p>
-{% endif %}
-{{ reasons }}
+<p><b>Choose: {{ choice }}.</b></p>
+<p><b>Framework: {{ framework }}.</b> {{ why }}</p>
+{% for name, reason in others %}<p><b>Also consider {{ name }}.</b> {{ reason }}</p>{% endfor %}
+{% if split %}<p><b>Consider a hybrid.</b> {{ split }}</p>{% endif %}
+{% for table in tables %}{{ table }}{% endfor %}
 """)
 
 
-def choose(needs: Iterable[str]) -> str:
-    """The simplest choice that meets every need."""
-    needs = list(needs)
+def _checked(needs: Iterable[str]) -> list[str]:
+    """The needs as a list. A single name is a list of one."""
+    needs = [needs] if isinstance(needs, str) else list(needs)
     if unknown := [need for need in needs if need not in NEEDS]:
         raise StatelabError(
             f"The guide has no need named {unknown[0]!r}.", f"The needs are: {', '.join(NEEDS)}."
         )
-    return max((NEEDS[need].choice for need in needs), key=CHOICES.index, default=STATELESS)
+    return needs
 
 
-def _reasons(needs: Iterable[str]) -> list[list[Cell]]:
+def choose(needs: Iterable[str]) -> str:
+    """The simplest choice that meets every need."""
+    return max((NEEDS[need].choice for need in _checked(needs)), key=CHOICES.index, default=STATELESS)
+
+
+def drills_for(needs: list[str]) -> list[str]:
+    """The drills that a part with these needs must pass."""
+    wanted = {NEEDS[need].drill for need in needs}
+    if choose(needs) != STATELESS:
+        wanted.update(_DRILLS_OF_EVERY_THREAD)
+    return [drill for drill in RULES if drill in wanted]
+
+
+def _best_fits(needs: list[str]) -> list[tuple[str, str]]:
+    return [fit for need, fit in _BEST_FIT.items() if need in needs]
+
+
+def _frameworks(needs: list[str], product_needs: list[str]) -> tuple[list[str], str]:
+    """The frameworks that suit a part, and why. A part with no preference follows the rest of its product."""
+    stateless = choose(needs) == STATELESS
+    for worker, why in _best_fits(needs) or ([] if stateless else _best_fits(product_needs)):
+        return [worker], why
+    if stateless:
+        return [], "Call the model directly, with any client."
+    return ["langgraph", "agno"], "Both load and save a thread for you. In TypeScript, use the AI SDK."
+
+
+def _names(workers: list[str]) -> str:
+    return " or ".join(FRAMEWORKS[worker] for worker in workers) or "none needed"
+
+
+def _passed(results: pd.DataFrame | None, drill: str) -> list[str]:
+    """The plain workers that were seen to pass a drill."""
+    if results is None:
+        return []
+    passed = set(results.loc[(results["drill"] == drill) & results["passed"], "worker"])
+    return [worker for worker in FRAMEWORKS if worker in passed]
+
+
+def _rules_to_add(needs: list[str], workers: list[str], results: pd.DataFrame | None) -> Cell:
+    """The rule of each drill that matters here, unless the plain workers passed without it."""
+    lines = []
+    for drill in drills_for(needs):
+        passed = _passed(results, drill)
+        lacking = [worker for worker in workers if worker not in passed]
+        if lacking or not workers:
+            only = f", in {_names(lacking)}" if lacking != workers else ""
+            lines.append(("span", f"{RULES[drill]} ({drill} drill{only})"))
+        elif drill == "race" and "agno" in workers:  # the drill does not write to session_state
+            lines.append(("span", "Lock the thread only if tools write to session_state."))
+    return lines
+
+
+def _split(needs: list[str]) -> str:
+    for first, second in _SEPARATE:
+        if first in needs and second in needs:
+            return (
+                f'"{NEEDS[first].when.capitalize()}" and "{NEEDS[second].when}" usually describe '
+                "two parts. Ask about each part separately."
+            )
+    return ""
+
+
+def _reasons(needs: Iterable[str]) -> Table:
     rows = [
-        [[("b", need.choice)], [("code", name)], *heading(need.when, need.reason, need.lessons)]
+        [[("code", name)], *heading(need.when), [("b", need.choice)], *heading(need.reason, need.lessons)]
         for name, need in ((name, NEEDS[name]) for name in needs)
     ]
-    return [heading("Choose", "Need", "When", "Because", "Lesson"), *rows]
+    return Table([heading("Need", "When", "Least state", "Because", "Lesson"), *rows])
 
 
 def whole_guide() -> Table:
-    return Table(_reasons(NEEDS))
+    return _reasons(NEEDS)
 
 
-def advice(needs: list[str]) -> str:
-    """HTML: the choice, what to do next, and the reason and lesson behind each need."""
-    choice = choose(needs)
-    simpler = [each for each in CHOICES if each != choice and each in {NEEDS[n].choice for n in needs}]
-    reasons = Table(_reasons(needs))._repr_html_() if needs else ""
-    return _ADVICE(choice=choice, next_step=_NEXT[choice], simpler=simpler, reasons=reasons)
+def advice(needs: list[str], results: pd.DataFrame | None = None) -> str:
+    """HTML: the choice, the framework, the rules that `results` leaves to you, and the reason for each need."""
+    workers, why = _frameworks(needs, needs)
+    rules = _rules_to_add(needs, workers, results)
+    tables = [Table([heading("You add"), [rules]])] if rules else []
+    if needs:
+        tables.append(_reasons(needs))
+    return _ADVICE(
+        choice=choose(needs),
+        framework=_names(workers),
+        why=why,
+        others=[(FRAMEWORKS[worker], reason) for worker, reason in _best_fits(needs)[1:]],
+        split=_split(needs),
+        tables=[table._repr_html_() for table in tables],
+    )
 
 
-def decision_guide() -> ipywidgets.VBox:
+def decision_guide(results: pd.DataFrame | None = None) -> ipywidgets.VBox:
+    """A box to tick for each need. `results` is the table of `statelab.drill()`."""
     boxes = {
         name: ipywidgets.Checkbox(description=need.when, indent=False, layout={"width": "auto"})
         for name, need in NEEDS.items()
     }
-    return explore(lambda **ticked: advice([name for name in NEEDS if ticked[name]]), **boxes)
+    return explore(lambda **ticked: advice([name for name in NEEDS if ticked[name]], results), **boxes)
 
 
-def plan(parts: Mapping[str, list[str]]) -> Table:
-    """The guide's choice for each part of a product, with the needs that decided it."""
-    rows = [heading("Part", "Choose", "Because")]
+def plan(parts: Mapping[str, list[str]], results: pd.DataFrame | None = None) -> Table:
+    """For each part of a product: the state that it needs and why, a framework, and the rules to add."""
+    parts = {part: _checked(needs) for part, needs in parts.items()}
+    product_needs = [need for needs in parts.values() for need in needs]
+    rows = [heading("Part", "Choose", "Framework", "You add")]
     for part, needs in parts.items():
-        choice = choose(needs)
-        why = [("span", NEEDS[need].when) for need in needs if NEEDS[need].choice == choice]
-        rows.append([[("span", part)], [("b", choice)], why or [("span", "nothing asks for more")]])
+        choice, (workers, _) = choose(needs), _frameworks(needs, product_needs)
+        why = [NEEDS[need].when for need in needs if NEEDS[need].choice == choice != STATELESS]
+        state = [("b", choice), *(("span", when) for when in why or ["nothing here needs saved state"])]
+        if split := _split(needs):
+            state.append(("i", split))
+        rules = _rules_to_add(needs, workers, results) or [("i", "nothing")]
+        rows.append([[("span", part)], state, [("b", _names(workers))], rules])
     return Table(rows)

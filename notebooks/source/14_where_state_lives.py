@@ -1,9 +1,10 @@
 # %% [markdown]
 # # 14 · Where does state live?
 #
-# The desk is to be rebuilt, and the meeting has stalled. One person says that LangGraph is durable, so a refund
-# cannot be paid twice. Another says that Agno has users built in, so chats cannot leak. A third says that the AI SDK
-# keeps no state, so there is none to go wrong. Each of them has read the documentation, and each claim can be tested.
+# The desk is to be rebuilt, and the team cannot agree on a framework. One person says that LangGraph is durable, so
+# a refund cannot be paid twice. Another says that Agno has users built in, so chats cannot leak. A third says that
+# the AI SDK keeps no state, so there is none to go wrong. Each of them has read the documentation, and each claim
+# can be tested.
 #
 # In the next 30 minutes you will put the same desk, in all three frameworks, through the same failures. You will see
 # what each gives you, what it leaves to you and what it costs. Then you will decide, for each part of a product, how
@@ -60,10 +61,10 @@ results = statelab.drill()
 plot_scoreboard(results)
 
 # %% [markdown]
-# All three people in the meeting were wrong. Plain LangGraph paid twice, plain Agno leaked, and the plain AI SDK desk
-# failed four drills, because its state had only moved into our code.
+# All three claims at the start of this lesson were wrong. Plain LangGraph paid twice, plain Agno leaked, and the
+# plain AI SDK desk failed four drills, because its state had only moved into our code.
 #
-# Now read the grid across. The plain workers differ in **one row of six**, and the hardened workers in none. Whether
+# Now compare the columns. The plain workers differ in **one row of six**, and the hardened workers in none. Whether
 # the desk survives depends far less on the framework than on a few rules that the application adds. The next
 # sections find those rules.
 #
@@ -74,7 +75,7 @@ plot_scoreboard(results)
 #
 # ### State survives: recall and approval
 #
-# The plain workers needed nothing for these two, which ask only that state outlives a process. These lines see to it.
+# The plain workers needed nothing for these two, which ask only that state outlives a process. These lines do that.
 
 # %%
 from aids.scoreboard import gave_and_added, lines_with
@@ -84,8 +85,9 @@ pausing = ["Middleware(", "_confirmation", "toolApproval"]
 lines_with(*saving, *pausing)
 
 # %% [markdown]
-# The passes look alike, but the credit differs. LangGraph and Agno load and save for you, given a setting or two. In the
-# AI SDK, `loadChat` and `saveChat` are our own functions over our own table. All three supply the pause for approval.
+# All three pass, but they leave you different amounts of work. LangGraph and Agno load and save for you, given a
+# setting or two. In the AI SDK, `loadChat` and `saveChat` are our own functions over our own table. All three
+# supply the pause for approval.
 #
 # ### Whose state is it? Isolation
 #
@@ -95,15 +97,16 @@ lines_with(*saving, *pausing)
 gave_and_added(results, "isolation")
 
 # %% [markdown]
-# The other way. In LangGraph and the AI SDK, whoever names a thread reads it. Agno will not show Alice's session to
-# Bob, but it saves his run there, and **she** is then sent his words. One line mends all three: make the owner part of
-# the id, on the server. (AgentOS checks the owner for you, as lesson 12 showed. These workers use the library alone.)
+# In Agno the leak went from Bob to Alice, the opposite of the other two. In LangGraph and the AI SDK, whoever names
+# a thread reads it. Agno will not show Alice's session to Bob, but it saves his run there, and **she** is then sent
+# his words. One line fixes all three: make the owner part of the id, on the server. (AgentOS checks the owner for
+# you, as lesson 12 showed. These workers use the library alone.)
 #
 # ### Exercise 1: write the drill
 #
 # A test that looks for a leak in the obvious place would have passed Agno. Write `leaks(turn)`, which returns `True` if
 # a desk lets one user's words reach another's prompt, and otherwise `False`. Calling `turn(user, thread, text)` runs one
-# turn and returns the model's whole prompt as a string. The checker will hand you four new desks, in LangGraph and Agno.
+# turn and returns the model's whole prompt as a string. The checker will give you four new desks, in LangGraph and Agno.
 
 
 # %% exercise="isolation-drill"
@@ -125,7 +128,7 @@ statelab.exercise("isolation-drill").check(leaks)
 # %% [markdown]
 # ### Two at once: the race
 #
-# This is the row where the frameworks differ.
+# The race is the one drill in which the plain workers differ.
 
 # %%
 gave_and_added(results, "race")
@@ -138,7 +141,7 @@ statelab.plot_drill("agno: race")
 # for each run, and two additions cannot overwrite each other. LangGraph and our chat row each save **the whole
 # conversation as this turn saw it**, so the last to save wins.
 #
-# Do not read too much into the pass. Here is what Alice had said in each of that drill's requests:
+# This pass proves less than it seems to. Here is what Alice had said in each of that drill's requests:
 
 # %%
 for messages in statelab.requests("agno: race")["messages"]:
@@ -154,12 +157,13 @@ for messages in statelab.requests("agno: race")["messages"]:
 gave_and_added(results, "crash")
 
 # %% [markdown]
-# Three designs of storage, and the same double payment. The worker died after the payment service had paid and before anything
-# could record that, so every recovery had to try again. No framework can close that gap, since the money is in someone
-# else's database. Only the payment service can, if it is given a key by which to know a repeat.
+# All three plain workers paid twice, although each stores its state differently. The worker died after the payment
+# service had paid and before anything could record that, so every recovery had to try again. No framework can
+# prevent that, since the money is in someone else's database. Only the payment service can, if it is given an
+# idempotency key, which lets it recognise a repeated request.
 #
 # LangGraph has a second addition because it has more to offer: by default it saves within a turn, so there can be half a
-# turn to finish. We shall see what that is worth in the second worked case.
+# turn to finish. The second worked case shows when that is useful.
 #
 # ### Small, and still useful: growth
 
@@ -167,9 +171,10 @@ gave_and_added(results, "crash")
 gave_and_added(results, "growth")
 
 # %% [markdown]
-# The same verdict for opposite reasons. Two desks send everything, so their requests never stop growing. Plain Agno
-# is set to send its last three runs, so its requests stay small and the order id falls out. The mend is always a ceiling
-# **and** a way to carry old facts under it. (Agno's `tiktoken` line only keeps this course offline.)
+# All three plain workers failed the growth drill, for two opposite reasons. Two desks send everything, so their
+# requests never stop growing. Plain Agno is set to send its last three runs, so its requests stay small and the
+# order id is lost. The fix always has two parts: a ceiling on the request's size, **and** a way to keep old facts
+# within it. (Agno's `tiktoken` line only keeps this course offline.)
 #
 # Every cell of the grid has a timeline like the one above. Choose any that surprised you.
 
@@ -181,10 +186,10 @@ browse(results)
 # %% [markdown]
 # ## What each sends, and what each stores
 #
-# Once hardened, all three pass, but they do not cost the same. Say the first 40 messages of Alice's long ticket to
+# Once hardened, all three pass, but they do not cost the same. Send the first 40 messages of Alice's long ticket to
 # each of the six workers. We ask no framework for its own figures, and measure all of them from outside.
 #
-# - **Sent** is the tokens of the messages that reach the model's endpoint. A summarizer's calls are counted apart.
+# - **Sent** is the tokens of the messages that reach the model's endpoint. A summarizer's calls are counted separately.
 # - **Stored** is read from Postgres after each turn. We take every row, in any table, that has the thread's id in a text
 #   column, and add up the `octet_length` of its values: binary ones as they are, and the rest as text. That is the
 #   payload **before compression**, without indexes or dead rows.
@@ -209,12 +214,13 @@ totals["stored, turn 40 ÷ turn 20"] = (totals["stored_bytes"] / by_turn.loc[20,
 totals
 
 # %% [markdown]
-# More than a hundred times: about 1.7 MB against 12 kB. Yet those two plain workers **sent exactly the same**. What is
-# sent follows from your policy on history, and what is stored from the framework's design.
+# The largest store is more than a hundred times the smallest: about 1.7 MB for LangGraph, and 12 kB for the AI SDK.
+# Yet those two plain workers **sent exactly the same**. What is sent follows from your policy on history, and what
+# is stored from the framework's design.
 #
-# | Plain worker | Keeps | Twice the turns takes | What that buys |
+# | Plain worker | Keeps | Twice the turns takes | What you get for it |
 # |---|---|---|---|
-# | LangGraph | the messages again, whenever a step changes them | over three times the bytes, on the way to four | resuming within a turn, and going back to any step (lesson 04) |
+# | LangGraph | the messages again, whenever a step changes them | over three times the bytes, and nearer four in a longer chat | resuming within a turn, and going back to any step (lesson 04) |
 # | Agno | each run once, with its metadata | twice the bytes | a record of each run, and turns that cannot overwrite each other |
 # | AI SDK | the latest list of messages | twice the bytes | a small table that is wholly yours |
 #
@@ -222,8 +228,8 @@ totals
 # checkpoints. A ceiling need not even lower the bill. With a threshold as low as this desk's, what Agno sent and
 # what its summarizer read add up, over these 40 turns, to more than sending everything.
 #
-# The hardened AI SDK desk sends much less than the other two. Is that free? Look in each last prompt for four things that
-# Alice said along the way.
+# The hardened AI SDK desk sends much less than the other two. Does it lose anything? Look in each last prompt for
+# four things that Alice said earlier.
 
 # %%
 import pandas as pd
@@ -233,9 +239,9 @@ prompts = by_turn.loc[40, "prompt"]
 pd.DataFrame({name: prompts.str.contains(fact) for name, fact in facts.items()})
 
 # %% [markdown]
-# No. We wrote it to carry order ids forward, which is all that the drill asks, and it has lost the rest. That is our
-# policy's doing and not the SDK's. **A pass tells you only about what the drill checked**, so test a policy on your own
-# conversations, as in lesson 07.
+# The hardened AI SDK desk has lost three of the four facts. We wrote it to keep order ids, which is all that the
+# drill asks. The cause is our policy, and not the SDK. **A pass tells you only about what the drill checked**, so
+# test a policy on your own conversations, as in lesson 07.
 #
 # ## The price of too much
 #
@@ -255,7 +261,7 @@ def step(instruction):
 
 
 # %% [markdown]
-# The grandest of the four is a workflow that plans, answers and reviews, and saves after every step.
+# The most complex of the four is a workflow that plans, answers and reviews, and saves after every step.
 
 # %%
 from langgraph.graph import MessagesState, StateGraph
@@ -291,13 +297,14 @@ for route, cost in costs.iterrows():
     print(f"A million questions, {route + ':':18} {tokens:3} million tokens, {gigabytes:4.1f} GB")
 
 # %% [markdown]
-# These are medians for one question. The agent loop adds no tokens and no bytes. A thread adds no tokens either, but
-# leaves kilobytes that nobody will read, and that you must now protect and one day delete. The workflow more than triples
-# the tokens, and stores more again.
+# Adding steps costs more than adding a checkpointer, in both tokens and bytes. (The table has medians for one
+# question.) The agent loop adds no tokens and no bytes. A thread adds no tokens either, but leaves kilobytes that
+# nobody will read, and that you must now protect and one day delete. The workflow more than triples the tokens, and
+# stores more again.
 #
-# The milliseconds are the machinery alone, since a script answers at once, and they will differ on your machine. With a
-# real model the column to watch is **model calls**: three in a row is three waits. A review step may earn that on a hard
-# question. Make it show that it does.
+# The milliseconds measure only the framework and the database, since a script answers at once, and they will differ
+# on your machine. With a real model the column to watch is **model calls**: three in a row is three waits. A review
+# step may be worth the wait on a hard question. Measure that before you add one.
 #
 # ## The decision guide
 #
@@ -306,15 +313,22 @@ for route, cost in costs.iterrows():
 #
 # - **Stateless first.** Nothing is kept. After a failure, start again.
 # - **Stateful threads.** A conversation is kept between turns. After a failure, repeat the turn.
-# - **Durable workflows.** Progress is kept within a task. After a failure, carry on from the last safe point.
+# - **Durable workflows.** Progress is kept within a task. After a failure, continue from the last **safe point**,
+#   which is the last place where progress was saved.
 #
-# Think of one route of your own product, and tick what is true of it. The guide picks the least that meets every need.
-# The table below it has all its rules.
+# A side effect, such as a payment, does not decide among them. In the crash drill, LangGraph's checkpoints did not
+# stop the second payment, and an idempotency key stopped it in all three frameworks. Only work that is too costly
+# to repeat needs a durable workflow.
+#
+# Think of one route of your own product, and tick what is true of it. The guide picks the least state that meets
+# every need, and names a framework. Then it reads `results`, and lists a rule for each drill that matters to the
+# route and that the framework's plain worker failed. The framework is our judgement, since all three passed once
+# hardened. The table below the guide has every need.
 
 # %%
 from aids.guide import decision_guide, plan, whole_guide
 
-decision_guide()
+decision_guide(results)
 
 # %%
 whole_guide()
@@ -322,9 +336,9 @@ whole_guide()
 # %% [markdown]
 # ## Usually, a hybrid
 #
-# If your ticks pointed to all three answers, you were describing a product and not a route. Taken whole, almost any
-# product "needs" durable workflows, and then every question about returns pays for one. Ask instead **which parts
-# need memory, and which should stay disposable**.
+# One route usually needs one of the three answers. A product has many routes, and often needs a mix, or **hybrid**.
+# If you choose once for the whole product, its most demanding part decides, and every question about returns pays
+# for state that it does not use. Ask instead **which parts need memory, and which should keep nothing**.
 #
 # ```mermaid
 # flowchart LR
@@ -332,9 +346,9 @@ whole_guide()
 #     front -->|a policy question| call1[One model call]
 #     front -->|a turn of a ticket| agent[Agent]
 #     agent <--> threads[("threads, by owner")]
-#     agent -->|a refund, by order id| job[Durable workflow]
+#     agent -->|a long investigation, by job id| job[Durable workflow]
 #     job <--> steps[("checkpoints")]
-#     job -->|idempotency key| payments[Payment service]
+#     agent -->|a refund, with an idempotency key| payments[Payment service]
 # ```
 #
 # Every process here can be killed. The parts pass each other ids, and each piece of state has one owner.
@@ -342,7 +356,7 @@ whole_guide()
 # ### Exercise 2: a hybrid desk
 #
 # Write the first two branches. `handle` returns the reply's text, and always gives the model `policy` as its system
-# prompt. When `ticket` is `None` it makes one model call and saves nothing. Otherwise it carries on that user's ticket, in
+# prompt. When `ticket` is `None` it makes one model call and saves nothing. Otherwise it continues that user's ticket, in
 # `saver`. Different users can have the same ticket number.
 
 
@@ -369,8 +383,9 @@ statelab.exercise("hybrid-desk").check(handle)
 # %% [markdown]
 # ## Three worked cases
 #
-# For each, split the product into parts, ask the guide about each part, and choose the framework that suits the part
-# that matters most. The choices are our judgement: the grid showed that any of the three can be made to pass.
+# For each, split the product into parts, and list the needs of each part by their names in the table above. `plan`
+# asks the guide about every part. A part that keeps state, and that any framework would suit, uses the same one as
+# the rest.
 #
 # ### A support copilot in a web app
 #
@@ -383,13 +398,13 @@ copilot = {
     "Draft a reply to the open ticket": ["self-contained", "web app"],
     "The chat panel": ["web app", "many turns", "tool results"],
 }
-plan(copilot)
+plan(copilot, results)
 
 # %% [markdown]
-# **The AI SDK.** Two parts of three keep nothing, and the third needs one row, in a database that the app already has,
-# behind a login that it already checks. Turns are short, so repeating one is an acceptable recovery. You take on the
-# loading and saving, the owner in the id, the lock and the ceiling. Think again when a turn becomes too long or too
-# costly to repeat.
+# **The AI SDK suits the copilot.** Two parts of three keep nothing, and the third needs one row, in a database that
+# the app already has, behind a login that it already checks. Turns are short, so repeating one is an acceptable
+# recovery. You write the loading and saving, the owner in the id, the lock and the ceiling. Choose again if a turn
+# becomes too long or too costly to repeat.
 #
 # ### A research agent that pauses and resumes
 #
@@ -402,11 +417,13 @@ research = {
     "Investigate": ["tool results", "long tasks", "restarts"],
     "Get approval and file the claims": ["approvals", "audit", "side effects", "replay"],
 }
-plan(research)
+plan(research, results)
 
 # %% [markdown]
-# **LangGraph.** This is what all those checkpoints are for, and no drill showed it, because the desk's turns are short.
-# Here is a job of three steps whose last fails once. Each inner list becomes a node, and a checkpoint follows each node.
+# **LangGraph suits the research agent.** Only the investigation needs a durable workflow: filing the claims needs a
+# saved pause and a key. Long work is what checkpoints are for, and no drill showed it, because the desk's turns are
+# short. Here is a job of three steps whose last fails once. Each inner list becomes a node, and a checkpoint
+# follows each node.
 
 # %%
 from langgraph.checkpoint.memory import InMemorySaver
@@ -445,11 +462,11 @@ for nodes in ([["search", "draft", "file"]], [["search"], ["draft"], ["file"]]):
 # only the step that failed. You pay in storage, and you still need the key, since `file` started twice in both. You also
 # need something that notices a dead job and calls `invoke(None, ...)`: a checkpoint does not resume itself.
 #
-# ### Exercise 3: only the safe points that pay
+# ### Exercise 3: only the safe points that you need
 #
-# A node for every step is over-orchestration in miniature. Write `nodes_for(steps, costly)`, which groups a list of steps
-# into nodes as above, keeping their order. Wherever the job fails, no step in the set `costly` that has finished may run
-# again. Use as few nodes as you can. The checker builds the graph and fails each step in turn.
+# A node for every step saves more checkpoints than the job needs. Write `nodes_for(steps, costly)`, which groups a
+# list of steps into nodes as above, keeping their order. Wherever the job fails, no step in the set `costly` that
+# has finished may run again. Use as few nodes as you can. The checker builds the graph and fails each step in turn.
 
 
 # %% exercise="safe-points"
@@ -479,17 +496,36 @@ statelab.exercise("safe-points").check(nodes_for)
 # %%
 platform = {
     "Classify an incoming request": ["self-contained", "retry"],
-    "Each team's assistant": ["many turns", "tool results", "scale out"],
+    "Each team's assistant": ["many agents", "many turns", "tool results", "scale out"],
     "Grant access, with a manager's approval": ["approvals", "audit", "side effects"],
 }
-plan(platform)
+plan(platform, results)
 
 # %% [markdown]
-# **Agno with AgentOS.** No one agent here is hard. The work is in doing the same things eight times: sessions, memories,
-# traces, tokens and roles. Lesson 12 got those from one server, and a row for each run suits both the audit and the disk.
-# You must still turn `user_isolation` on, and choose a policy on history. The part that grants access is one approved
-# action, so a saved pause and a key will do, as the hardened worker showed. If it grows into a long chain of steps,
-# give it safe points, and drill it again.
+# **Agno, with AgentOS, suits the platform.** None of these agents is hard to build. The work is in doing the same
+# things eight times: sessions, memories, traces, tokens and roles. Lesson 12 got those from one server, and a row
+# for each run suits both the audit and the disk. You must still turn `user_isolation` on, and choose a policy on
+# history. The part that grants access is one approved action, so a saved pause and a key are enough, as the
+# hardened worker showed. If it grows into a long chain of steps, give it safe points, and drill it again.
+#
+# ## Your own product
+#
+# Now replace the two parts below with the parts of something that you build, or plan to build. Give each a name and
+# its needs, from the first column of the guide's table. **Before you run it:** which of your parts could keep
+# nothing?
+
+# %%
+my_product = {
+    "Chat with a customer": ["many turns"],
+    "Send a receipt": ["self-contained", "side effects"],
+}
+plan(my_product, results)
+
+# %% [markdown]
+# Compare each row with what you have today. If a part keeps more state than its row says, ask what reads that
+# state. Each rule under "You add" that your code lacks is a failure to test for. `statelab.drill("your command")`
+# runs the six drills on a worker of your own, in any language. The protocol is in `docs/drills.md`, in statelab's
+# repository.
 #
 # ## What to remember
 #
@@ -502,12 +538,13 @@ plan(platform)
 # | A turn vanished | One turn at a time, or storage that only appends | 09, 11 |
 # | A retried tool paid twice | Clear replay rules, and a key from the business | 08 |
 # | The agent forgot the user, or the bill kept growing | A ceiling on requests, and a test of what is kept | 05, 06, 07 |
-# | A simple route was over-orchestrated | The least state that meets the need, part by part | this one |
+# | A simple route had more steps and state than it needed | The least state that meets the need, part by part | this one |
 #
 # A framework decides what is saved and when. Whose it is, in what order it changes and what may be repeated are yours
 # to decide, and to drill.
 #
-# **Next:** [15 · Capstone: the broken desk](15_capstone.ipynb), where you are handed a broken desk, and find out what is wrong with it.
+# **Next:** [15 · Capstone: the broken desk](15_capstone.ipynb), where you are given a broken desk, and find out
+# what is wrong with it.
 #
 # ## Going deeper
 #
@@ -524,20 +561,19 @@ print(f"Held after 40 turns: {row.iloc[-1]:,} bytes. Written on the way: {row.su
 # adds indexes, and keeps old versions of rows until a vacuum. For a forecast of disk, use `pg_total_relation_size` on a
 # realistic load.
 #
-# **What the grid leaves out.** It tests three libraries in workers that we wrote, and not the servers that their makers
-# offer. LangChain's documentation says that its Agent Server queues a second turn on a busy thread by default. The AI SDK's
-# points to durable runtimes outside the `ai` package. Nor does the grid judge streaming, tooling or the quality of an
-# answer. To add a column of your own, in any language, run `statelab drill "your command"`. The protocol is in
-# `docs/drills.md`, in statelab's repository.
+# **What the grid leaves out.** It tests three libraries in workers that we wrote, and not the servers that their
+# makers offer. LangChain's documentation says that its Agent Server queues a second turn on a busy thread by
+# default. The AI SDK's points to durable runtimes outside the `ai` package. Nor does the grid judge streaming,
+# tooling or the quality of an answer.
 #
 # **Agno can save within a run.** By its documentation on
 # [crash recovery](https://docs.agno.com/examples/agents/checkpointing/crash-recovery), the default, which our workers
 # use, saves when a run pauses or ends, and `Agent(checkpoint="tool-batch")` also saves after each round of tool calls.
-# That narrows the gap with LangGraph for long tool loops. A payment still comes before the save that records it, so keep
+# That makes it more like LangGraph for long tool loops. A payment still comes before the save that records it, so keep
 # the key.
 #
-# **A fourth home.** The provider can keep the conversation too, as in lesson 10. That shrinks what crosses the wire, and
-# not what the model reads. You still have to keep an id for each chat, and know whose it is.
+# **A fourth home.** The provider can keep the conversation too, as in lesson 10. That shrinks what you send over
+# the network, and not what the model reads. You still have to keep an id for each chat, and know whose it is.
 #
 # **Read on.** LangGraph's [durable execution](https://docs.langchain.com/oss/python/langgraph/durable-execution) and
 # [double texting](https://docs.langchain.com/langsmith/double-texting), Agno's

@@ -1,5 +1,7 @@
 """What lesson 14 says beyond the table of drills, which tests/test_drills.py holds to the README."""
 
+import ast
+import re
 from contextlib import suppress
 from uuid import uuid4
 
@@ -15,8 +17,10 @@ from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.graph import MessagesState, StateGraph
+from test_drills import readme_table
 
 import statelab
+from statelab.course.lessons import notebook, sources
 
 slow = pytest.mark.slow  # Postgres and Node may have to be downloaded
 
@@ -166,18 +170,101 @@ def test_evidence_stays_text():
     assert "<script>" not in scoreboard.gave_and_added(results, "race")._repr_html_()
 
 
-def test_the_guide_follows_the_boxes_and_gives_reasons_and_lessons():
-    *boxes, _, text = guide.decision_guide().children
+@pytest.fixture(scope="module")
+def results():
+    table = pd.DataFrame(readme_table(), columns=["worker", "drill", "outcome"])
+    return table.assign(passed=table["outcome"] == "passed")
+
+
+def planned(parts, results):
+    """For each part: its choice, its framework, and the drills whose rules it must add."""
+    return [
+        (state[0][1], framework[0][1], re.findall(r"\((\w+) drill", str(rules)))
+        for _, state, framework, rules in guide.plan(parts, results).rows[1:]
+    ]
+
+
+def test_the_guide_follows_the_boxes_and_gives_reasons_and_lessons(results):
+    *boxes, _, text = guide.decision_guide(results).children
     box = dict(zip(guide.NEEDS, boxes, strict=True))
+    box["side effects"].value = True
     assert "Choose: stateless first" in text.value
+    assert guide.RULES["crash"] in text.value
     box["many turns"].value = True
     assert "Choose: stateful threads" in text.value
+    assert "Framework: LangGraph or Agno" in text.value
+    assert "(race drill, in LangGraph)" in text.value
     assert "04 Threads" in text.value
+    box["web app"].value = box["scale out"].value = True
+    assert "Framework: AI SDK" in text.value
     assert "hybrid" not in text.value
-    box["side effects"].value = True
+    box["long tasks"].value = True
     assert "Choose: durable workflows" in text.value
-    assert "idempotency key" in text.value
+    assert "Framework: LangGraph." in text.value
+    assert "Also consider AI SDK" in text.value
     assert "hybrid" in text.value
+
+
+@pytest.mark.parametrize("need", guide.NEEDS)
+def test_one_tick_changes_the_advice_and_never_asks_for_a_hybrid(results, need):
+    assert guide.advice([need], results) != guide.advice([], results)
+    assert "hybrid" not in guide.advice([need], results)
+
+
+@pytest.mark.parametrize(
+    ("worker", "need"), [("langgraph", "long tasks"), ("agno", "many agents"), ("ai-sdk", "web app")]
+)
+def test_the_guide_adds_a_rule_for_exactly_the_drills_that_the_plain_worker_failed(results, worker, need):
+    desk = {"desk": [need, "many turns", "approvals", "side effects"]}
+    [(_, framework, drills)] = planned(desk, results)
+    assert (framework, drills) == (scoreboard.FRAMEWORKS[worker], scoreboard.left_to_you(results, worker))
+    assert planned(desk, results.assign(passed=True))[0][2] == []
+    for unmeasured in (None, results[results["worker"] != worker]):
+        assert planned(desk, unmeasured)[0][2] == list(scoreboard.DRILLS)
+
+
+def test_the_drilled_desk_needs_threads_and_no_durable_workflow():
+    """Two hardened workers pass every drill without saving within a turn."""
+    assert guide.choose(["many turns", "approvals", "side effects", "replay", "restarts"]) == guide.THREADS
+
+
+WORKED_CASES = {
+    "copilot": [
+        (guide.STATELESS, "none needed", []),
+        (guide.STATELESS, "AI SDK", []),
+        (guide.THREADS, "AI SDK", ["isolation", "race", "growth"]),
+    ],
+    "research": [
+        (guide.STATELESS, "none needed", []),
+        (guide.DURABLE, "LangGraph", ["isolation", "race", "growth"]),
+        (guide.THREADS, "LangGraph", ["isolation", "race", "crash"]),
+    ],
+    "platform": [
+        (guide.STATELESS, "none needed", []),
+        (guide.THREADS, "Agno", ["isolation", "growth"]),
+        (guide.THREADS, "Agno", ["isolation", "crash"]),
+    ],
+}
+
+
+@pytest.mark.parametrize("case", WORKED_CASES)
+def test_the_guide_agrees_with_the_lessons_worked_case(results, case):
+    cells = notebook(next(source for source in sources() if source.stem.startswith("14_"))).cells
+    at = next(at for at, cell in enumerate(cells) if cell.source.startswith(f"{case} = "))
+    rows = planned(ast.literal_eval(ast.parse(cells[at].source).body[0].value), results)
+    assert rows == WORKED_CASES[case]
+    [framework] = {name for _, name, _ in rows} - {"none needed"}
+    assert framework in cells[at + 1].source.split("**")[1]
+
+
+def test_a_plan_of_ones_own_takes_one_need_or_none_and_keeps_names_as_text(results):
+    parts = {"<b>pay": "side effects", "greet": []}
+    assert planned(parts, results) == [
+        (guide.STATELESS, "none needed", ["crash"]),
+        (guide.STATELESS, "none needed", []),
+    ]
+    assert "<b>pay" not in guide.plan(parts, results)._repr_html_()
+    assert "two parts" in repr(guide.plan({"all": ["self-contained", "many turns"]}, results))
 
 
 def test_the_guide_refuses_a_need_that_it_does_not_know():
