@@ -1,7 +1,9 @@
-"""What one summary did to a request, and what one setting of the summarizer did to a run."""
+"""What shortening a history did: to state, to one request, and to a whole run."""
 
 import textwrap
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import statelab
@@ -23,7 +25,7 @@ Message = dict[str, Any]
 LANGCHAIN_HEADING = "Here is a summary of the conversation to date"
 _MOST_ROWS = 12
 _COLUMNS = template("""
-<div style="display:flex;gap:2em;font-size:90%;overflow-wrap:anywhere">
+<div class="tex2jax_ignore mathjax_ignore" style="display:flex;gap:2em;font-size:90%;overflow-wrap:anywhere">
 {% for heading, rows in columns.items() %}
 <div style="flex:1;min-width:0"><p><b>{{ heading }}</b></p>
 {% for label, text in rows %}
@@ -53,6 +55,32 @@ class Columns:
 
     def _repr_html_(self) -> str:
         return _COLUMNS(columns=self.columns, summary_start=LANGCHAIN_HEADING, summary_colour=SUMMARY)
+
+
+def what_was_played(conversation: Any, state: Sized) -> str:
+    """How many of a transcript's messages reached state, and why the others did not."""
+    messages = list(conversation.messages)
+    prompt = list(takewhile(lambda message: message["role"] in SYSTEM_ROLES, messages))
+    unanswered = list(takewhile(lambda message: message["role"] not in ("assistant", "tool"), messages[::-1]))
+    lines = [f"Messages in the transcript: {len(messages)}. In state at the end: {len(state)}."]
+    if prompt:
+        lines.append(f"Sent as the system prompt, and not kept in state: {len(prompt)}.")
+    if unanswered:
+        lines.append(f"Not played, because no reply follows: {len(unanswered)}.")
+        lines += [f"  {message['role']}: {short(text_of(message), 80)}" for message in unanswered[::-1]]
+    if (added := len(state) + len(prompt) + len(unanswered) - len(messages)) > 0:
+        lines.append(f"Added by playback, for tool calls that have no result: {added}.")
+    return "\n".join(lines)
+
+
+def what_shrank(unlimited: Sized, states: Mapping[str, Sized]) -> str:
+    """The length of each run's final state, and which are shorter than that of the run with no limit."""
+    lines = [f"{name:6} {len(state):4} messages in state at the end" for name, state in states.items()]
+    if smaller := [name for name, state in states.items() if len(state) < len(unlimited)]:
+        lines.append(f"State got smaller with: {', '.join(smaller)}.")
+    else:
+        lines.append("State got smaller with none of them. Try a lower BUDGET, and run the lesson again.")
+    return "\n".join(lines)
 
 
 def _summary_lines(messages: list[Message]) -> list[str]:

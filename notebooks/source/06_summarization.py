@@ -44,19 +44,23 @@ def replay(name, *middleware):
 
 
 # %% [markdown]
-# The first run has no limit. It is the curve of [lesson 05](05_state_growth.ipynb), and the one to beat.
+# The first run has no limit. It grows as in [lesson 05](05_state_growth.ipynb), and we compare the others with it.
 
 # %%
-print(len(replay("no limit")), "messages in state at the end")
+from aids.summaries import what_was_played
+
+unlimited = replay("no limit")
+print(what_was_played(conversation, unlimited))
 
 # %% [markdown]
-# Nothing was lost. The sample's one other message is its system prompt, which is never kept in state.
+# With no limit, every message that was played stays in state. The system prompt is sent with each request, but is
+# never kept in state. Playback stops at the transcript's last reply. If your transcript ends on a user's message, the cell
+# says so, and no figure below includes that message.
 #
 # ## Three ways to leave things out
 #
 # **Trim** sends only the newest messages that fit the budget. `trim_messages` picks them, and a `wrap_model_call`
-# hook puts them in the request. (`start_on` and `or messages` each guard against a trap, which you will meet
-# shortly.)
+# hook puts them in the request. (`start_on` and `or messages` each prevent a bug, which the next section shows.)
 
 # %%
 from langchain.agents.middleware import before_model, wrap_model_call
@@ -87,8 +91,9 @@ def delete(state, runtime):
 
 
 # %% [markdown]
-# **Clear** goes after the bulk, which is usually tool results. Once the history is over `trigger` tokens, all but
-# the last `keep` results are replaced by the word `[cleared]`. What the user and the assistant said is left alone.
+# **Clear** removes old tool results, which are usually the largest messages. Once the history is over `trigger`
+# tokens, all but the last `keep` results are replaced by the word `[cleared]`. What the user and the assistant said
+# is left alone.
 
 # %%
 from langchain.agents.middleware import ClearToolUsesEdit, ContextEditingMiddleware
@@ -99,16 +104,18 @@ clear = ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=BUDGET, keep=3
 # **Before you run them:** all three make requests smaller. Which of them make *state* smaller?
 
 # %%
-for name, middleware in {"trim": trim, "delete": delete, "clear": clear}.items():
-    print(f"{name:6} {len(replay(name, middleware)):4} messages in state at the end")
+from aids.summaries import what_shrank
+
+states = {name: replay(name, way) for name, way in {"trim": trim, "delete": delete, "clear": clear}.items()}
+print(what_shrank(unlimited, states))
 
 # %%
 statelab.plot_growth("no limit", "trim", "delete", "clear", show=["peak", "state"])
 
 # %% [markdown]
-# Only delete. In the upper panel trim and delete are one line, for the model cannot tell them apart. In the lower
-# panel trim and clear lie on top of "no limit": they edit a copy on its way to the model, and the thread keeps
-# everything.
+# Of the three, only delete can make state smaller, and only after the history passes `BUDGET`. In the sample's
+# upper panel, trim and delete are one line, because they send the same requests. In its lower panel, trim and clear
+# lie on top of "no limit": they edit a copy on its way to the model, and the thread keeps everything.
 #
 # That is the first thing to ask of any strategy. **Change only the request**, and you can change your mind
 # tomorrow, or show Alice her whole chat, but checkpoints grow as before. **Change state**, and each new checkpoint
@@ -116,7 +123,7 @@ statelab.plot_growth("no limit", "trim", "delete", "clear", show=["peak", "state
 #
 # Notice too that in the sample clear goes on climbing, far past its trigger. It slows growth and sets no ceiling,
 # because the dialogue is never shortened. Where one result fills most of every later request (`statelab.diagnose`
-# calls that `oversized-tool-result`), mend the tool first: have it return only the fields that the model needs.
+# calls that `oversized-tool-result`), fix the tool first: have it return only the fields that the model needs.
 #
 # ## A cut in the wrong place
 #
@@ -132,7 +139,7 @@ lookup = [
 ]
 
 # %% [markdown]
-# **Before you run it:** 30 tokens have room for the last message only. What will the provider make of that?
+# **Before you run it:** 30 tokens have room for the last message only. What will the provider do with that request?
 
 # %%
 from openai import BadRequestError
@@ -144,19 +151,20 @@ except BadRequestError as error:
     print(error.body["message"])
 
 # %% [markdown]
-# It refuses, as OpenAI's API does. The result is an **orphan**: the call that it answers was cut off. This bug
-# passes every short test, and appears in production whenever the cut happens to fall between the two.
+# The endpoint refuses the request, as OpenAI's API does. The tool result is an **orphan**: the call that it answers
+# was cut off. This bug passes every short test, and appears in production whenever the cut happens to fall between
+# the two.
 #
-# The usual mend is `start_on="human"`, which goes on dropping messages until the first is a user's. But what if no
+# The usual fix is `start_on="human"`, which goes on dropping messages until the first is a user's. But what if no
 # user message fits?
 
 # %%
 trim_messages(lookup, max_tokens=30, token_counter="approximate", start_on="human")
 
 # %% [markdown]
-# Then nothing is left. The model would get its system prompt and no question, and one large tool result is enough
-# to cause it. Our `newest` falls back to the whole history, which is valid, but is the largest request it could
-# have chosen.
+# If no user message fits, `trim_messages` returns an empty list. The model would get its system prompt and no
+# question, and one large tool result is enough to cause it. Our `newest` falls back to the whole history, which is
+# valid, but is the largest request it could have chosen.
 #
 # ### Exercise 1: trim without breaking a turn
 #
@@ -185,10 +193,10 @@ statelab.exercise("trim-whole-turns").check(whole_turns)
 # ## Summarize
 #
 # The fourth way rewrites the old messages instead of dropping them. Before each model call,
-# `SummarizationMiddleware` checks the history against `trigger`. If that is reached, it sets aside the newest
-# messages (`keep`), has a model summarize the rest, and replaces them *in state* with the summary. It never parts
-# a tool call from its result. Both settings can be counted in `"tokens"` or in `"messages"`, and with no `trigger`
-# it never fires. The last argument lets the summarizer read all that it replaces; a later section shows why.
+# `SummarizationMiddleware` checks the history against `trigger`. If that is reached, it keeps the newest messages
+# (`keep`), has a model summarize the rest, and replaces them *in state* with the summary. It never separates a tool
+# call from its result. Both settings can be counted in `"tokens"` or in `"messages"`, and with no `trigger` it
+# never fires. The last argument lets the summarizer read all that it replaces; a later section shows why.
 
 # %%
 from langchain.agents.middleware import SummarizationMiddleware
@@ -217,11 +225,11 @@ replay("summarize", summarizing(BUDGET, keep=6))
 statelab.plot_summaries("summarize")
 
 # %% [markdown]
-# In the sample, a **sawtooth**: the history climbs, collapses, and climbs again. (A conversation that never reaches
-# the trigger just climbs.) Most teeth stop short of `BUDGET`, because the trigger also counts the tool definitions,
-# which this plot leaves out.
+# In the sample, the request size makes a **sawtooth**: it rises, drops at each summary, and rises again. (In a
+# conversation that never reaches the trigger, it only rises.) Most of the sample's peaks are below `BUDGET`,
+# because the trigger also counts the tool definitions, which this plot leaves out.
 #
-# The bars are the part that is easy to forget. Each summary is a model call that reads all it replaces, and Alice
+# The bars show a cost that is easy to forget. Each summary is a model call that reads all it replaces, and Alice
 # waits for it before her own answer is begun.
 #
 # Here are the requests on either side of a summary from the middle of the run. The lines that it dropped from
@@ -259,17 +267,18 @@ bill["% of no limit"] = (100 * (bill["sent"] + bill["summarizer"]) / bill["sent"
 bill
 
 # %% [markdown]
-# All but the last column are in tokens. In the sample summarizing is the cheapest, even with the summarizer
-# paid for: trim stays close to its budget on every call, while the sawtooth spends most of its time well below.
+# All but the last column are in tokens. In the sample summarizing is the cheapest, even with the summarizer's
+# tokens included: trim stays close to its budget on every call, while the sawtooth spends most of its time well
+# below.
 #
 # Trim's largest request can be over `BUDGET`. It does not count the system prompt, and it estimates tokens
 # from characters, and JSON full of ids has more tokens than its length suggests. Leave a margin.
 #
 # ## What each one forgets
 #
-# Cost is half of the result; sending nothing would be cheaper still. For the other half, follow each probe from
-# the turn that gives it, and see whether the request still has its value, and says what it is. (If your file has no probes, statelab
-# follows the ids, names and numbers that it uses again in a later turn.)
+# Cost is half of the result; sending nothing would be cheaper still. For the other half, follow each probe from the
+# turn that gives it, and see whether the request still has its value, and says what it is. (If your file has no
+# probes, statelab follows the ids, names and numbers that it uses again in a later turn.)
 #
 # **Before you run it:** some facts were typed by Alice, and some appeared only in a tool result. Which kind does
 # each strategy lose?
@@ -278,13 +287,13 @@ bill
 statelab.plot_kept(conversation, "trim", "clear", "summarize")
 
 # %% [markdown]
-# "No limit" would be blue throughout, and delete is the same as trim. In the sample, each of the three forgets in
-# its own way:
+# In the sample, trim loses both kinds of fact, clear loses only those from tools, and summarize loses some of each.
+# ("No limit" would lose none, and delete is the same as trim.) Each forgets in its own way:
 #
 # - **Trim forgets by age.** Every fact lasts a while and then goes, however much it matters.
-# - **Clear forgets by source.** It keeps all that Alice said, and loses what only a tool said, such as the invoice
-#   number. That is often a good bargain, since an agent can call a lookup tool again.
-# - **Summarize forgets by judgement.** It carries some facts the whole way and drops others, and you cannot tell
+# - **Clear forgets by source.** It keeps all that the user said, and loses what only a tool said, such as the
+#   sample's invoice number. That is often acceptable, since an agent can call a lookup tool again.
+# - **Summarize forgets by judgement.** It keeps some facts to the end and drops others, and you cannot tell
 #   in advance which.
 #
 # Where a row turns blue again, nothing was remembered. The transcript is a recording, and it mentions the fact
@@ -303,9 +312,9 @@ for run in ["trim", "clear", "summarize"]:
     print(f"{run:9}", statelab.chat_model().invoke([*last_request, HumanMessage(question)]).text)
 
 # %% [markdown]
-# In the sample only clear can still answer, and it is the dearest of the three.
+# In the sample only clear can still answer, and it is the most expensive of the three.
 #
-# ### Exercise 2: put a fact out of reach
+# ### Exercise 2: keep a fact safe from summaries
 #
 # Some facts must never be lost. All four strategies touch only `messages`, so a fact in another state field is
 # safe from them, but the model does not see that field until you put it in the request.
@@ -336,7 +345,7 @@ def with_notes(request, handler):
 statelab.exercise("notes-outlive-summary").check(with_notes)
 
 # %% [markdown]
-# ## Turn the dials
+# ## Try other settings
 #
 # The sliders start at the run you have just seen. Each new setting replays the whole conversation through
 # `SummarizationMiddleware`, which takes a few seconds; a setting that you have tried comes back from a cache.
@@ -365,17 +374,18 @@ explore(try_setting, trigger=triggers, keep=slider("keep (messages)", [2, 6, 12,
 # %% [markdown]
 # Three things to try on the sample:
 #
-# 1. Raise the trigger to 8000. There are fewer summaries and a larger bill. How many facts does the money buy?
-# 2. Set the trigger to 2000, and `keep` to its default of 20. The sawtooth loses its teeth: what is kept
+# 1. Raise the trigger to 8000. There are fewer summaries and a larger bill. Are more facts kept?
+# 2. Set the trigger to 2000, and `keep` to its default of 20. The large drops disappear: what is kept
 #    nearly fills the trigger by itself, so the summarizer runs before most calls. **Keep far less than the
 #    trigger.** Messages vary in size, so `keep=("tokens", n)` is the surer way to do that.
-# 3. Try to beat clear: as many facts for a smaller bill. It is harder than you might expect, which is a reason to
+# 3. Try to keep as many facts as clear, for a smaller bill. It is harder than you might expect, which is a reason to
 #    measure before you choose.
 #
 # ## What the summarizer is never shown
 #
-# Now for `trim_tokens_to_summarize`. Take a chat of 100 numbered facts. The middleware's `summarizer=` takes a
-# function that writes the summary in place of the model, and ours just reports what it was given.
+# This section explains `trim_tokens_to_summarize`. Take a chat of 100 numbered facts. The middleware's
+# `summarizer=` takes a function that writes the summary in place of the model, and ours just reports what it was
+# given.
 
 # %%
 facts = [HumanMessage(f"Fact {n}: " + "and so on, " * 40) for n in range(1, 101)]
@@ -402,11 +412,12 @@ def summary_of(messages, **settings):
 summary_of(facts)
 
 # %% [markdown]
-# Only the newest. By default the middleware **trims the summarizer's input to its last 4,000 tokens**, and deletes
-# the rest unread, with no warning. The oldest message goes first, and in a long chat that is the previous summary.
-# The higher your trigger, the more you lose. In a recorded run, `statelab.diagnose` reports it as `unread-history`.
+# The summarizer reads only the newest of those 98 facts. By default the middleware **trims the summarizer's input
+# to its last 4,000 tokens**, and deletes the rest unread, with no warning. The oldest message goes first, and in a
+# long chat that is the previous summary. The higher your trigger, the more you lose. In a recorded run,
+# `statelab.diagnose` reports it as `unread-history`.
 #
-# That trim uses `start_on="human"`, so it has the trap you met above. Here one request is followed by a long run
+# That trim uses `start_on="human"`, so it can return nothing, as you saw above. Here one request is followed by a long run
 # of tool calls, with no user message in the last 4,000 tokens.
 
 # %%
@@ -417,18 +428,18 @@ for n in range(20):
 summary_of(loop)
 
 # %% [markdown]
-# The summarizer was not called at all. That sentence is now all the agent has of Alice's request. One setting
-# mends both cases:
+# The summarizer was not called at all. The placeholder above has replaced Alice's request. One setting fixes both cases:
 
 # %%
 print(summary_of(facts, trim_tokens_to_summarize=None))
 print(summary_of(loop, trim_tokens_to_summarize=None))
 
 # %% [markdown]
-# The default does protect the summarizer's own context limit and your bill. With `None`, choose a summarizer
-# that can read as much as your trigger lets through.
+# The default does protect the summarizer's own context limit and your bill. With `None`, choose a summarizer that
+# can read as many tokens as your trigger. Check this yourself on Ollama: it cuts a prompt to its context window,
+# which is small by default, and gives no error. Set `OLLAMA_CONTEXT_LENGTH` on its server to raise that.
 #
-# ### Exercise 3: a summarizer fit for production
+# ### Exercise 3: a summarizer for production
 #
 # Write `desk_summarizer(model)`, which returns a `SummarizationMiddleware` that summarizes with `model`. The checker
 # holds a chat of 30 turns, in which each message is about 250 tokens, except for one pasted log of 5,000. It asks
@@ -455,18 +466,45 @@ def desk_summarizer(model):
 statelab.exercise("desk-summarizer").check(desk_summarizer)
 
 # %% [markdown]
+# ## When the model's thinking is signed
+#
+# The offline model accepts any history whose tool calls and results are paired. Claude can be stricter. When it
+# thinks before it replies, the reply holds a **thinking block**, with a signature that ties it to the messages
+# before it. Your agent sends that block back in later requests. If those earlier messages have changed, the API can
+# refuse the request with status 400.
+#
+# All four ways in this lesson change earlier messages, and still send the thinking blocks of the messages that they
+# keep. So an agent can pass every short test, and fail at its first trim or summary. There are two fixes, and with
+# both the model no longer sees that earlier thinking:
+#
+# - Remove the thinking blocks that follow the change. `statelab.middleware`, in lesson 07, does this for you.
+# - Ask the API to drop them, with a setting that is in beta:
+#
+# ```python
+# ChatAnthropic(
+#     model=...,
+#     thinking={"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}},
+#     betas=["thinking-binding-controls-2026-08-01"],
+# )
+# ```
+#
+# The rule and these names come from the `anthropic` SDK (see `BetaThinkingBlockBindingParam`). We tested what
+# LangChain sends against a local mock, and not against Anthropic's API. With any provider, test one conversation
+# that is long enough to be shortened.
+#
 # ## What to remember
 #
 # | Strategy | Changes | Ceiling on a request | Extra calls | Forgets | Suits |
 # |---|---|---|---|---|---|
 # | trim | the request | yes, if one turn fits | none | whatever is old | chats in which only recent turns matter |
-# | delete | state | yes, if one turn fits | none | whatever is old, for good | the same, when checkpoints must stay small |
+# | delete | state | yes, if one turn fits | none | whatever is old, permanently | the same, when checkpoints must stay small |
 # | clear | the request | no | none | old tool results | bulky results that can be fetched again |
-# | summarize | state | yes, if `keep` fits | one for each summary | what the summarizer leaves out, for good | long chats whose gist matters |
+# | summarize | state | yes, if `keep` fits | one for each summary | what the summarizer leaves out, permanently | long chats whose main points matter |
 #
 # - Judge a strategy by two numbers, on your own conversations: what it costs, summarizer included, and what it keeps.
 # - Cut between turns. Never orphan a tool result, and never send an empty history.
 # - Give `SummarizationMiddleware` a `trigger`, a `keep` far below it, and a `trim_tokens_to_summarize` that you chose.
+# - If Claude thinks before it replies, drop the thinking blocks that a trim or a summary has made invalid.
 # - A fact that must survive belongs in a state field or the store, and not only in the messages.
 #
 # **Next:** [07 · The strategy lab](07_strategy_lab.ipynb), to compare many strategies at once and write your own.
@@ -483,11 +521,11 @@ statelab.exercise("desk-summarizer").check(desk_summarizer)
 #
 # **Tell the summarizer what matters.** `summary_prompt=` replaces the instructions, and must contain `{messages}`.
 # Ask a real model to keep every id, and only the latest value of anything that was corrected; then draw the map
-# again. For clear, `exclude_tools=` spares the results of tools that cannot safely be called twice, such as a refund.
+# again. For clear, `exclude_tools=` keeps the results of tools that cannot safely be called twice, such as a refund.
 #
 # **Tokens are not quite money.** Many providers charge less for the start of a request when it repeats an earlier
-# one. A history that only grows gets that discount on nearly everything, and a summary gives it up once for each
-# tooth. Trimming changes the start on most turns, so it can save much less than the table suggests.
+# one. A history that only grows gets that discount on nearly everything, and each summary loses it once. Trimming
+# changes the start on most turns, so it can save much less than the table suggests.
 # [Lesson 07](07_strategy_lab.ipynb) measures this, and finds a case where sending everything is the cheaper choice.
 #
 # **Read on.** LangChain's guides to [short-term memory](https://docs.langchain.com/oss/python/langchain/short-term-memory)

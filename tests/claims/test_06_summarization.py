@@ -1,7 +1,19 @@
 """What lesson 06 says of LangChain's ways to shorten a history."""
 
+import ast
+import json
+import re
+from functools import partial
+from typing import get_args
+
 import pytest
-from aids.summaries import before_and_after
+from aids.summaries import Columns, before_and_after, what_shrank, what_was_played
+from anthropic.types import AnthropicBetaParam
+from anthropic.types.beta import (
+    BetaThinkingBlockBindingParam,
+    BetaThinkingConfigAdaptiveParam,
+    BetaThinkingPrefixMismatchBehavior,
+)
 from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import (
     ClearToolUsesEdit,
@@ -10,10 +22,12 @@ from langchain.agents.middleware import (
     before_model,
     wrap_model_call,
 )
+from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage, trim_messages
 from langgraph.checkpoint.memory import InMemorySaver
 
 import statelab
+from statelab.course.lessons import notebook, sources
 
 
 def lookups(count, size=5):
@@ -186,3 +200,91 @@ def test_before_and_after_shows_the_requests_on_either_side_of_a_summary():
     assert "user: My order is ORD-9001." in before
     assert "[new] " in after
     assert "ORD-9001" in after
+
+
+def test_a_summarys_prices_are_not_typeset_as_mathematics():
+    html = Columns({"Before": [("user:", "It was $105, and is now $155. <b>")]})._repr_html_()
+    assert html.startswith('<div class="tex2jax_ignore mathjax_ignore"')
+    assert "It was $105, and is now $155. &lt;b&gt;" in html
+
+
+SYSTEM, ASKED = {"role": "system", "content": "Be brief."}, {"role": "user", "content": "Is it $105?"}
+ANSWERED, RESULT = (
+    {"role": "assistant", "content": "Yes."},
+    {"role": "tool", "tool_call_id": "c", "content": "ok"},
+)
+CALLED = {
+    "role": "assistant",
+    "tool_calls": [{"id": "c", "type": "function", "function": {"name": "look", "arguments": "{}"}}],
+}
+
+
+@pytest.mark.parametrize(
+    ("messages", "notes"),
+    [
+        ([ASKED, ANSWERED], []),
+        ([ASKED, CALLED, RESULT], []),
+        ([SYSTEM, ASKED, ANSWERED], ["Sent as the system prompt, and not kept in state: 1."]),
+        ([ASKED, ANSWERED, ASKED], ["Not played, because no reply follows: 1.", "  user: Is it $105?"]),
+        ([ASKED, CALLED], ["Added by playback, for tool calls that have no result: 1."]),
+    ],
+)
+def test_every_message_of_ones_own_transcript_is_accounted_for(tmp_path, messages, notes):
+    (path := tmp_path / "mine.json").write_text(json.dumps(messages))
+    play = statelab.playback(conversation := statelab.load(path)[0])
+    agent, state = create_agent(play.model, play.tools, system_prompt=play.system_prompt), []
+    for turn in play.turns():
+        state = agent.invoke({"messages": state + turn["messages"]})["messages"]
+    assert what_was_played(conversation, state).splitlines()[1:] == notes
+
+
+@pytest.mark.parametrize(("left", "said"), [(2, "smaller with: delete."), (4, "smaller with none")])
+def test_a_strategy_is_said_to_shrink_state_only_if_it_did(left, said):
+    assert said in what_shrank(facts(4), {"trim": facts(4), "delete": facts(left)})
+
+
+@pytest.fixture
+def claude(mock_server):
+    """A ChatAnthropic for a local server, and the requests that the server got."""
+    reply = {"id": "m", "role": "assistant", "model": "m", "content": [{"type": "text", "text": "Done."}]}
+    reply["usage"] = {"input_tokens": 1, "output_tokens": 1}
+    url, hits = mock_server(lambda _: (200, json.dumps(reply).encode(), {"Content-Type": "application/json"}))
+    return partial(ChatAnthropic, model="claude-opus-4-6", base_url=url, api_key="k", max_retries=0), hits
+
+
+@pytest.mark.parametrize("way", ["trim", "delete", "clear", "summarize", "statelab"])
+def test_langchains_ways_send_signed_thinking_after_a_changed_history_and_statelabs_does_not(claude, way):
+    middleware = {
+        "trim": wrap_model_call(name="trim")(
+            lambda r, handler: handler(r.override(messages=r.messages[-3:]))
+        ),
+        "delete": before_model(name="delete")(
+            lambda state, _: {"messages": [RemoveMessage(id=m.id) for m in state["messages"][:-3]]}
+        ),
+        "clear": ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=1, keep=0)]),
+        "summarize": summarizing(trigger=("messages", 5), keep=("messages", 3))[0],
+        "statelab": statelab.middleware("last:2"),
+    }[way]
+    thinking = {"type": "thinking", "thinking": "Let me see.", "signature": "SIGNED"}
+    reply = AIMessage([thinking, {"type": "text", "text": "Soon."}])
+    history = [*lookups(1), AIMessage("Refunded."), HumanMessage("When?"), reply, HumanMessage("Thanks.")]
+    model, hits = claude
+    create_agent(model(), middleware=[middleware]).invoke({"messages": history})
+    sent = hits[0].body.decode()
+    assert ("item item" in sent, "Soon." in sent, "SIGNED" in sent) == (False, True, way != "statelab")
+
+
+def test_the_lessons_setting_for_dropping_stale_thinking_is_the_sdks_and_is_sent(claude):
+    lesson = next(source for source in sources() if source.stem.startswith("06_"))
+    text = "\n".join(cell.source for cell in notebook(lesson).cells)
+    [code] = re.findall(r"```python\n(ChatAnthropic.*?)```", text, re.S)
+    settings = {each.arg: ast.literal_eval(each.value) for each in ast.parse(code).body[0].value.keywords[1:]}
+    binding, [beta] = settings["thinking"]["block_binding"], settings["betas"]
+    assert "block_binding" in BetaThinkingConfigAdaptiveParam.__annotations__
+    assert binding.keys() == BetaThinkingBlockBindingParam.__annotations__.keys()
+    assert binding["prefix_mismatch_behavior"] in get_args(BetaThinkingPrefixMismatchBehavior)
+    assert beta in get_args(get_args(AnthropicBetaParam)[1])
+    model, hits = claude
+    model(**settings).invoke("Hello.")
+    assert json.loads(hits[0].body)["thinking"]["block_binding"] == binding
+    assert beta in hits[0].headers["anthropic-beta"]
