@@ -1,9 +1,9 @@
 # %% [markdown]
 # # 05 · State growth
 #
-# The support desk passed every test, and no test was longer than five turns. Then Alice opened a ticket that ran
-# to more than a hundred. Her messages got no longer, yet the replies grew steadily dearer and slower, and her
-# one thread took more room in the database than a shelf of novels.
+# The support desk passed every test, and no test was longer than five turns. Then Alice opened a ticket that lasted
+# more than a hundred. Her messages got no longer, yet the replies grew steadily slower and more expensive, and her
+# one thread took many megabytes in the database.
 #
 # In the next 30 minutes you will record that ticket and find out, with SQL, what grew and why. By the end you can
 # forecast what a long conversation will cost, design state that grows more slowly, and delete something so that
@@ -12,7 +12,7 @@
 # ## Record a long conversation
 #
 # One line chooses the conversation. To study your own, give it the path of a JSON file of OpenAI-format messages
-# and run the lesson again. Every table and figure is computed afresh; where the text says "the sample", it means
+# and run the lesson again. Every table and figure is computed again; where the text says "the sample", it means
 # Alice's ticket.
 
 # %%
@@ -24,7 +24,8 @@ conversation = statelab.load("long-ticket")[0]
 # `statelab.playback` turns a transcript into a model that repeats its replies and tools that repeat its results.
 # The rest is real: `create_agent`, its reducers, and the SQLite checkpointer of
 # [lesson 04](04_threads_checkpoints_store.ipynb). So we can hold the same conversation under many designs, and
-# never pay a provider.
+# never pay a provider. Playback stops at the transcript's last reply, so a final user message with no reply is not
+# played or counted.
 
 # %%
 import sqlite3
@@ -45,7 +46,8 @@ def new_saver():
 # whole conversation; the sample takes a few seconds.
 
 # %%
-desk = create_agent(play.model, play.tools, system_prompt=play.system_prompt, checkpointer=new_saver())
+ticket_saver = new_saver()
+desk = create_agent(play.model, play.tools, system_prompt=play.system_prompt, checkpointer=ticket_saver)
 desk = statelab.record(desk, name="whole ticket")
 for turn in play.turns():
     desk.invoke(turn, thread)
@@ -71,11 +73,12 @@ statelab.sql("""
 statelab.plot_growth("whole ticket", show=["sent", "state", "total", "stored"])
 
 # %% [markdown]
-# State is roughly a line: each turn adds its own messages, with a step up where a tool returned a lot. What a turn
-# sends follows that line, because each request is the whole state. The spikes are turns that used a tool, and so
-# called the model twice or more.
+# In the sample, state grows in roughly a straight line: each turn adds its own messages, with a step up where a
+# tool returned a lot. What a turn sends follows that line, because each request is the whole state. The spikes are
+# turns that used a tool, and so called the model twice or more.
 #
-# The two lower panels bend. To see by how much, compare the end of the conversation with its halfway point.
+# The sample's total sent and stored bytes, in the two lower panels, bend upward. To see by how much, compare the
+# end of the conversation with its halfway point.
 
 # %%
 growth = statelab.growth("whole ticket")
@@ -89,20 +92,20 @@ halves.assign(times=(halves["end"] / halves["halfway"]).round(1))
 # State is **linear** in the turns. Those two are **quadratic**: the longer the conversation, the nearer to four
 # they come. (In a short one, the system prompt and a few large messages can hide the pattern.)
 #
-# You know from lesson 00 why the bill bends: every call sends everything again. For the storage, ask the
-# checkpointer's own table.
+# You know from lesson 00 why the bill bends: every call sends everything again. To see why the storage bends, query
+# the checkpointer's own table.
 
 # %%
 query = "select count(*), max(length(checkpoint)), sum(length(checkpoint)) from checkpoints"
-count, largest, together = desk.checkpointer.conn.execute(query).fetchone()
+count, largest, together = ticket_saver.conn.execute(query).fetchone()
 print(f"{count} checkpoints for {len(growth)} turns.")
 print(f"The largest is {largest / 1000:,.0f} kB. Together they are {together / 1000:,.0f} kB.")
 
 # %% [markdown]
-# The cause is the same. A plain turn saves three checkpoints, and each round of tool calls two more. Each is a
-# **whole copy** of the state, and none is ever removed. That is what made time travel possible in lesson 04, and
-# this is its price: add up a growing line, and you get a square. `statelab.diagnose` reports it as
-# `quadratic-storage`.
+# Storage bends for the same reason as the bill: the whole history is repeated. A plain turn saves three
+# checkpoints, and each round of tool calls two more. Each is a **whole copy** of the state, and none is ever
+# removed. That is what made time travel possible in lesson 04, and this is its price: the sum of copies that grow
+# in a line grows with the square of the turns. `statelab.diagnose` reports it as `quadratic-storage`.
 #
 # ## What fills the requests
 #
@@ -114,7 +117,7 @@ statelab.plot_requests("whole ticket")
 
 # %% [markdown]
 # The `calls` view has a row for each model call, with the same split. Add it up over the run. Providers also
-# charge for the tools' definitions on every call; we count those apart from *sent*.
+# charge for the tools' definitions on every call; we count those separately from *sent*.
 
 # %%
 statelab.sql("""
@@ -134,14 +137,14 @@ statelab.sql("""
 """)
 
 # %% [markdown]
-# Size is only half of a result's cost. The sample's first lookup was read once to answer Alice, and was then sent
-# again with every call for the rest of the ticket. So the cheapest mend is in the tool: return the fields that
-# the model needs, and an id with which it can ask for more.
+# A result's cost depends on its size, and on how often it is sent. The sample's first lookup was read once to
+# answer Alice, and was then sent again with every call for the rest of the ticket. So the cheapest fix is in the
+# tool: return the fields that the model needs, and an id with which it can ask for more.
 #
-# ### Exercise 1: which tool ran up the bill?
+# ### Exercise 1: which tool cost the most?
 #
 # Write a query that gives each tool's part of the bill: the tokens of its results, counted once for **every model
-# call that was sent them**. Return a row for each tool, with the columns `name` and `billed`, dearest first.
+# call that was sent them**. Return a row for each tool, with the columns `name` and `billed`, largest `billed` first.
 #
 # Both `tool_calls` and `calls` have the columns `run`, `turn` and `started_at`. Assume that a run has one thread,
 # and that nothing leaves its history. Write one `?` for the run's name, so that you can try your answer with
@@ -164,7 +167,7 @@ statelab.exercise("tool-bill-sql").check(tool_bill)
 # %% [markdown]
 # ## What growth does to a turn's time
 #
-# The playback model has nothing to think about, and the database is in memory. **Before you run it:** is there
+# The playback model answers at once, and the database is in memory. **Before you run it:** is there
 # anything left that could make the last turn slower than the tenth?
 
 # %%
@@ -173,16 +176,17 @@ from aids.latency import plot_latency
 plot_latency(growth)
 
 # %% [markdown]
-# There is. Each turn loads the whole state, converts all of it into a request, and serializes all of it for every
-# checkpoint. Your times will differ from run to run, and they include our recorder's own work, so read the slope
-# and not the values. The first turn also pays for starting up, and a short conversation may show only noise.
+# A longer state makes a turn slower, even with no model to wait for. Each turn loads the whole state, converts all
+# of it into a request, and serializes all of it for every checkpoint. Your times will differ from run to run, and
+# they include our recorder's own work, so read the slope and not the values. The first turn also pays for starting
+# up, and a short conversation may show only noise.
 #
 # In production two more delays grow with the state, and neither is measured here: the checkpoints cross a network,
-# and the model must take in the request before it writes its first word.
+# and the model must read the request before it writes its first word.
 #
 # ## Forecast a longer conversation
 #
-# Suppose that the conversation carried on in the same way. `forecast` repeats the measured turns, and adds the history
+# Suppose that the conversation continued in the same way. `forecast` repeats the measured turns, and adds the history
 # so far to each of their requests and checkpoints. The price, in dollars for a million tokens sent, is an example.
 
 # %%
@@ -212,8 +216,9 @@ explore(
 )
 
 # %% [markdown]
-# The turns are the same in number, but by the sample's table the short threads cost under a third as much. A new
-# thread for each new problem, with what matters carried over in the store, is the simplest limit on growth.
+# Both have 100,000 turns, but in the sample, 10,000 conversations of 10 turns cost under a third as much as 1,000
+# of 100. A new thread for each new problem, with the important facts kept in the store, is the simplest limit on
+# growth.
 #
 # ## Designs, side by side
 #
@@ -308,8 +313,8 @@ table = side_by_side("in messages", "in a field", "in the store")
 table.drop("unchanged") - table.loc["unchanged"]
 
 # %% [markdown]
-# Only the record in messages is paid for on every call; the other two add just their one line. But the field,
-# which the model never saw, was still copied into every checkpoint.
+# A record in messages is paid for on every call. A record in a field or in the store adds just one line to the
+# request. But the field, which the model never saw, was still copied into every checkpoint.
 #
 # | A fact kept in | is sent | is checkpointed | Use it for |
 # |---|---|---|---|
@@ -350,19 +355,21 @@ desk = replay("last three", each=page, state_schema=RecentPages)
 side_by_side("every page", "last three")
 
 # %% [markdown]
-# The bill is the same in all three rows. In the sample, the uncapped field takes the storage from 2.9 MB to 5.1 MB.
-# The capped one stops growing at the third turn, so what it adds to the checkpoints is linear.
+# The cap changes `field_tokens` and `stored_bytes`. The bill is the same in all three rows. In the sample, the
+# uncapped field takes the storage from 2.9 MB to 5.1 MB. The capped one stops growing at the third turn, so what it
+# adds to the checkpoints is linear.
 #
-# Do not cap `messages` with a slice like this, which can part a tool call from its result. Shortening the history
+# Do not cap `messages` with a slice like this, which can separate a tool call from its result. Shortening the history
 # safely is the subject of [lesson 06](06_summarization.ipynb).
 #
 # ### Exercise 2: cap the size, not the count
 #
-# Three pages is not a size: one enormous page would still be copied into every checkpoint until it was pushed out.
-# Write the reducer `within_budget(old, new)` for the same field, with the `size` below as its measure.
+# A limit of three pages does not limit the size: one enormous page would still be copied into every checkpoint
+# until newer pages replaced it. Write the reducer `within_budget(old, new)` for the same field, with the `size`
+# below as its measure.
 #
 # - The list's size is never over 1,000. The oldest pages go first, and only as many as need to.
-# - A page whose own size is over 500 must not crowd out the rest. Keep just `{"url": ...}` in its place.
+# - A page whose own size is over 500 must not take the room of the others. Keep just `{"url": ...}` in its place.
 # - Leave `old` and `new` as they are, because the checkpointer may still be saving them.
 
 # %%
@@ -437,11 +444,12 @@ statelab.plot_growth("sync", "exit", "deltas", show="stored")
 # stores under a third as much in the sample, but each is still a whole copy and the curve still bends. It suits
 # turns that are safe to run again, which a turn that pays a refund is not.
 #
-# Deltas change the shape: over the sample's 30 turns, storage grows in a line. The work moves to loading, and to keep that
-# short the channel saves a whole copy at every 100th update (its `snapshot_frequency`). So the square is still
-# there in a very long thread, but far smaller.
+# Deltas change the shape: over the sample's 30 turns, storage grows in a line. Loading now takes more work. To
+# limit that, the channel saves a whole copy at every 100th update (its `snapshot_frequency`). So a very long thread
+# still grows quadratically, but far more slowly.
 #
-# Neither took a token off the bill. **What is stored and what is sent are separate problems, with separate mends.**
+# Neither `"exit"` nor deltas lowered the bill. **What is stored and what is sent are separate problems, with
+# separate fixes.**
 #
 # ## What deleting really deletes
 #
@@ -473,9 +481,9 @@ print("State now:  ", [message.text for message in desk.get_state(thread).values
 print("Rows after: ", rows_holding(desk.checkpointer, card))
 
 # %% [markdown]
-# As many as before. The model will not be sent the card again, but the removal only *added* a checkpoint without
-# it. The earlier ones are untouched, and anyone who can call `get_state_history` can read them. To remove the
-# rows, delete the thread.
+# After the removal, as many rows hold the card as before. The model will not be sent the card again, but the
+# removal only *added* a checkpoint without it. The earlier ones are untouched, and anyone who can call
+# `get_state_history` can read them. To remove the rows, delete the thread.
 
 # %%
 desk.checkpointer.delete_thread(thread["configurable"]["thread_id"])
@@ -490,7 +498,7 @@ print("Rows:", rows_holding(desk.checkpointer, card), "  State:", desk.get_state
 # ### Exercise 3: erase the card, keep the conversation
 #
 # Write `erase(agent, thread, text)`, where `thread` is a config like ours. Afterwards no row of the checkpointer
-# may hold `text`, yet the thread must carry on under the same id, with every message that did not contain it.
+# may hold `text`, yet the thread must continue under the same id, with every message that did not contain it.
 # Other threads must not be touched. You may assume that the state has only messages, and that none is a tool call
 # or a result. Every call that you need has appeared in this lesson.
 
@@ -518,7 +526,7 @@ statelab.exercise("erase-from-thread").check(erase)
 # - Look at tool results first: each is paid for again on every later call.
 # - A message is sent and checkpointed, a field is only checkpointed, and the store is neither. Cap any field that
 #   grows.
-# - `durability="exit"` divides the storage, and deltas nearly straighten it. Neither changes the bill.
+# - `durability="exit"` divides the storage, and deltas make it nearly linear. Neither changes the bill.
 # - Removing a message changes what comes next. Only deleting its checkpoints removes it from the database.
 #
 # **Next:** [06 · Summarization effects](06_summarization.ipynb), where we shorten what is sent, and find out what
@@ -526,8 +534,19 @@ statelab.exercise("erase-from-thread").check(erase)
 #
 # ## Going deeper
 #
-# **Do not prune a delta thread by hand.** It is tempting to save room by deleting all but a thread's latest
-# checkpoint. Try that on a few turns of each kind of thread.
+# **Prune old checkpoints with the saver's own method.** To **prune** a thread is to delete all but its latest
+# checkpoint. `PostgresSaver`, which you will use in lesson 09, has a method for it:
+#
+# ```python
+# saver.prune(["ticket"], strategy="keep_latest")  # a list of thread ids
+# ```
+#
+# The conversation continues, but you lose time travel. Text that had already left the state, like Alice's card, is
+# deleted with the old checkpoints. `prune` refuses a thread that uses a `DeltaChannel`, and raises
+# `NotImplementedError`. `SqliteSaver` and `InMemorySaver` raise that for every thread, because they cannot prune.
+#
+# **Do not prune a delta thread by hand.** To see why `prune` refuses, delete the old checkpoints of each kind of
+# thread with SQL.
 
 # %%
 for name, schema in {"whole copies": AgentState, "deltas": DeltaState}.items():
@@ -540,7 +559,7 @@ for name, schema in {"whole copies": AgentState, "deltas": DeltaState}.items():
 
 # %% [markdown]
 # With whole copies you lose only time travel. With deltas the old checkpoints *were* the conversation, and the
-# thread comes back empty, with no error. Delete such a thread whole, or read its state and write it afresh, as in
+# thread comes back empty, with no error. Delete such a thread whole, or read its state and write it again, as in
 # exercise 3.
 #
 # **Checkpointers differ.** `SqliteSaver` writes the whole state into every checkpoint. `InMemorySaver`, like
@@ -552,8 +571,8 @@ for name, schema in {"whole copies": AgentState, "deltas": DeltaState}.items():
 # a checkpoint, to every model call, even if it changes nothing. `@wrap_model_call` and `@dynamic_prompt` add none.
 #
 # **Keep a tool's full result without sending it.** A tool made with `@tool(response_format="content_and_artifact")`
-# returns a pair. The model is sent the first part. The second stays on the message as `.artifact`, off the bill
-# but in every checkpoint.
+# returns a pair. The model is sent the first part. The second stays on the message as `.artifact`, where it is not
+# sent or paid for, but is in every checkpoint.
 #
 # **Read on.** LangGraph's guide to [persistence](https://docs.langchain.com/oss/python/langgraph/persistence), and
 # its reference for [durability](https://reference.langchain.com/python/langgraph/types/Durability),

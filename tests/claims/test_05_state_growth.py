@@ -15,6 +15,7 @@ from langchain.messages import RemoveMessage
 from langchain.tools import tool
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import add_messages
 from langgraph.store.memory import InMemoryStore
@@ -258,3 +259,42 @@ def test_the_forecast_matches_a_conversation_that_really_repeats(saver, tmp_path
     peak, sent, stored = aid["project"](aid["measure"]("thrice").head(len(real) // 3), len(real))
     assert (peak, sent) == (real["sent_peak"].max(), real["sent_tokens"].sum())
     assert stored == pytest.approx(real["stored_bytes"].iloc[-1], rel=0.03)
+
+
+def test_the_sqlite_and_in_memory_savers_cannot_prune(saver):
+    for each in (saver, InMemorySaver()):
+        with pytest.raises(NotImplementedError):
+            each.prune(["ticket"], strategy="keep_latest")
+
+
+@pytest.fixture
+def postgres_saver():
+    with PostgresSaver.from_conn_string(statelab.postgres().url) as saver:
+        saver.setup()
+        yield saver
+        saver.delete_thread("ticket")
+
+
+@pytest.mark.slow  # Postgres may have to be downloaded
+def test_pruning_keeps_the_conversation_and_deletes_its_past_with_any_removed_text(postgres_saver):
+    def rows_with_the_mark():
+        query = """select blob from checkpoint_blobs where thread_id = 'ticket'
+                   union all select blob from checkpoint_writes where thread_id = 'ticket'"""
+        return sum(MARK.encode() in (row["blob"] or b"") for row in postgres_saver.conn.execute(query))
+
+    agent = create_agent(statelab.chat_model(script=["Noted."] * 2), checkpointer=postgres_saver)
+    first = agent.invoke(said(MARK), THREAD)["messages"][0]
+    agent.update_state(THREAD, {"messages": [RemoveMessage(id=first.id)]})
+    assert rows_with_the_mark() > 0
+    postgres_saver.prune(["ticket"], strategy="keep_latest")
+    assert rows_with_the_mark() == 0
+    assert len(list(agent.get_state_history(THREAD))) == 1
+    assert [m.text for m in agent.invoke(said("Hi."), THREAD)["messages"]] == ["Noted.", "Hi.", "Noted."]
+
+
+@pytest.mark.slow
+def test_pruning_refuses_a_delta_thread_and_leaves_it_whole(postgres_saver):
+    agent = chat(postgres_saver, 2, state_schema=DeltaState)
+    with pytest.raises(NotImplementedError, match="DeltaChannel"):
+        postgres_saver.prune(["ticket"], strategy="keep_latest")
+    assert len(agent.get_state(THREAD).values["messages"]) == 4
