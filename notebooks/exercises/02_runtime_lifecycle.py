@@ -93,7 +93,7 @@ def count_visits_hook(answer: Any) -> str:
     def outage(request: Any, handler: Any) -> Any:
         raise ModelDown
 
-    agent = _agent([LOOK_UP, "Shipped.", "Hello.", "Hello."], [answer], store=store)
+    agent = _agent([LOOK_UP, "Shipped.", *["Hello."] * 4], [answer], store=store)
     agent.invoke(QUESTION, _thread("1"), context=Context("Mei"))
     expect(
         visits(), {"Mei": {"count": 1}}, "The store after one message from Mei, which took two model calls:"
@@ -102,6 +102,14 @@ def count_visits_hook(answer: Any) -> str:
     agent.invoke(QUESTION, _thread("3"), context=Context("Mei"))
     wanted = {"Mei": {"count": 2}, "Omar": {"count": 1}}
     expect(visits(), wanted, "The store after Omar wrote, and Mei wrote again on a new thread:")
+    agent.invoke(QUESTION, _thread("1"), context=Context("Mei"))
+    wanted["Mei"] = {"count": 3}
+    what = "Every message is a visit. The store after Mei sent a third, on her first thread:"
+    expect(visits(), wanted, what)
+    store.put(("visits",), "Ida", {"count": 5})
+    agent.invoke(QUESTION, _thread("5"), context=Context("Ida"))
+    wanted["Ida"] = {"count": 6}
+    expect(visits(), wanted, "The store after Ida wrote, when another worker had already counted 5 for her:")
     with suppress(ModelDown):
         _agent(["Unsent."], [answer, outage], store=store).invoke(
             QUESTION, _thread("4"), context=Context("Omar")
@@ -109,7 +117,7 @@ def count_visits_hook(answer: Any) -> str:
     expect(
         visits(), wanted | {"Omar": {"count": 2}}, "The store after Omar wrote again and the model failed:"
     )
-    return "Four visits on four threads, each counted once, including the one on which the model failed."
+    return "Each message was counted once, on a new thread or an old one, including the one on which the model failed."
 
 
 @tool("look_up_order")

@@ -3,7 +3,7 @@
 import warnings
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, get_type_hints
+from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
 from langchain.agents import create_agent
 from langchain.tools import BaseTool, ToolRuntime, tool
@@ -77,28 +77,41 @@ def own_orders_only(answer: Any) -> str:
     return "Each customer saw their own orders, and could not tell another's from one that does not exist."
 
 
-def _has_a_pure_reducer(schema: Any) -> None:
-    """Checked first, because on an agent a reducer that works in place shows only as a baffling total."""
+def _with_watched_reducer(schema: Any) -> Any:
+    """The schema, with a check around its reducer. The tool may send the reducer updates of any shape."""
     field = get_type_hints(schema, include_extras=True).get("refunded")
+    if get_origin(field) in (NotRequired, Required):
+        [field] = get_args(field)
     reducers = [extra for extra in getattr(field, "__metadata__", ()) if callable(extra)]
     if not reducers:
         raise Wrong("The state needs a key with a reducer: refunded: Annotated[dict, merge_refunds].")
-    old, new = {"ORD-7001": 7}, {"ORD-7001": 4, "ORD-7003": 30}
-    given = deepcopy((old, new))
-    try:
-        reducers[-1](old, new)
-    except KeyError as error:
-        raise Wrong(
-            f"The reducer raised KeyError: {error}. An order may be in only one of old and new."
-        ) from error
-    expect(
-        (old, new), given, "The reducer should leave its arguments as they are. After a call, old and new:"
-    )
+
+    def watched(old: Any, new: Any) -> Any:
+        given = deepcopy((old, new))
+        try:
+            merged = reducers[-1](old, new)
+        except KeyError as error:
+            raise Wrong(
+                f"The reducer raised KeyError: {error}, given old={given[0]!r} and new={given[1]!r}. "
+                "An order may be in only one of old and new."
+            ) from error
+        for name, now, before in zip(("old", "new"), (old, new), given, strict=True):
+            if isinstance(now, dict | list):  # an update of another class may not define ==
+                expect(
+                    now, before, f"The reducer should leave its arguments as they are. Afterwards, {name}:"
+                )
+        return merged
+
+    class Watched(schema):
+        refunded: Annotated[field.__origin__, watched]
+
+    return Watched
 
 
 def refunds_by_order(answer: Any) -> str:
     schema, refund = answer
-    _has_a_pure_reducer(schema)
+    # A reducer that works in place would otherwise show only as a total that is hard to explain.
+    watched = _with_watched_reducer(schema)
     _takes(refund, "order_id", "amount")
     first, again, other = (
         {"order_id": order_id, "amount": amount}
@@ -112,7 +125,7 @@ def refunds_by_order(answer: Any) -> str:
         ([[first, again]], {"ORD-7001": 11}, "£7 and £4 on the same order in one reply"),
         ([[first], [other, again]], both, "£7, then £30 on another order and £4 on the first in one reply"),
     ]:
-        state = _run(refund, replies, "C-2001", state_schema=schema)
+        state = _run(refund, replies, "C-2001", state_schema=watched)
         expect(state.get("refunded"), wanted, f'state["refunded"] after {what}:')
     return "The totals were right with the calls apart, together, and together on one order."
 

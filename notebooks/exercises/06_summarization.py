@@ -55,13 +55,20 @@ def trim_whole_turns(answer: Any) -> str:
     first, second = [said(1)[0], *_lookup("first", 80), said(1)[1]], said(2)
     current = [said(3)[0], *_lookup("large", 400), *_lookup("small", 5)]
     history, size = first + second + current, count_tokens_approximately
+    gapped = [*said(0), *first, *current]
     cases = [
-        ("everything fits", size(history) + 50, history),
-        ("the budget ends inside the first turn", size(history[2:]) + 2, second + current),
-        ("only the current turn fits", size(current) + 2, current),
-        ("the current turn is over the budget", 100, current),
+        ("everything fits", history, size(history) + 50, history),
+        ("the budget ends inside the first turn", history, size(history[2:]) + 2, second + current),
+        ("only the current turn fits", history, size(current) + 2, current),
+        ("the current turn is over the budget", history, 100, current),
+        (
+            "a large turn does not fit, and an older one would (skipping a turn leaves a gap in the chat)",
+            gapped,
+            size(said(0) + current) + 2,
+            current,
+        ),
     ]
-    for case, budget, wanted in cases:
+    for case, given, budget, wanted in cases:
 
         @wrap_model_call
         def trim(
@@ -73,12 +80,34 @@ def trim_whole_turns(answer: Any) -> str:
             expect([m.id for m in chosen], [m.id for m in wanted], f"The messages sent when {case}:")
             return handler(request.override(messages=chosen))
 
-        create_agent(statelab.chat_model(script=["Sent."]), middleware=[trim]).invoke({"messages": history})
+        create_agent(statelab.chat_model(script=["Sent."]), middleware=[trim]).invoke({"messages": given})
     return "Every request began with a user's message, and every tool result had its call."
 
 
 class Noted(AgentState):
     notes: NotRequired[dict[str, str]]
+
+
+def _check_prompt(request: list[BaseMessage], prompt: str, notes: list[str], when: str) -> None:
+    """The notes may come in any order, with a heading or bullets."""
+    system = "\n".join(message.text for message in request if message.type == "system")
+
+    def wrong(problem: str) -> Wrong:
+        return Wrong(f"The system prompt {when} {problem}. It was: {system!r}")
+
+    if prompt and system.count(prompt) != 1:
+        raise wrong(f"should hold the agent's own prompt, {prompt!r}, once")
+    if system.lstrip().startswith("None"):
+        raise wrong("begins with the word None, which is what request.system_prompt was")
+    after = system.partition(prompt)[2] if prompt else system
+    for note in notes:
+        if system.count(note) != 1 or note not in after:
+            raise wrong(f"should hold {note!r} once, after the agent's own prompt")
+        line = next(line for line in system.splitlines() if note in line)
+        if (prompt and after.lstrip(" ").startswith(note)) or sum(other in line for other in notes) > 1:
+            raise wrong(f"should have {note!r} on a line of its own")
+    if stale := [value for value in ("7714", "B-52") if value in system and value not in "".join(notes)]:
+        raise wrong(f"holds {stale[0]}, which is not in the notes of this state")
 
 
 def notes_outlive_summary(answer: Any) -> str:
@@ -98,12 +127,10 @@ def notes_outlive_summary(answer: Any) -> str:
         state = {**state, **update, "messages": [*state["messages"], HumanMessage("Go on.")]}
         state = agent.invoke(state, {"callbacks": [seen := Requests()]})
         expect(len(seen.agent), 1, f"The number of model calls in the turn {when}:")
-        system = "\n".join(message.text for message in seen.agent[0] if message.type == "system")
-        lines = [line.strip() for line in system.splitlines() if line.strip()]
-        expect(lines, [prompt, *notes], f"The lines of the system prompt {when}:")
+        _check_prompt(seen.agent[0], prompt, notes, when)
     bare = create_agent(statelab.chat_model(script=["Noted."]), state_schema=Noted, middleware=[hook])
     bare.invoke({"messages": "Go on.", "notes": {"lock": "7714"}}, {"callbacks": [seen := Requests()]})
-    expect(seen.agent[0][0].text.strip(), "lock: 7714", "The system prompt of an agent that was given none:")
+    _check_prompt(seen.agent[0], "", ["lock: 7714"], "of an agent that was given none")
     return "The summary kept nothing, and the model still saw every note."
 
 

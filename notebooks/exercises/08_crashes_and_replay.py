@@ -1,4 +1,4 @@
-"""Checkers and hints for lesson 08. They run in this process, and need no Postgres."""
+"""Checkers and hints for lesson 08. They need no Postgres."""
 
 from contextlib import suppress
 from typing import Any, TypedDict
@@ -7,7 +7,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 
-from statelab.course.kit import Wrong, expect
+from statelab.course.kit import Wrong, expect, expect_same_in_two_processes
 
 HINTS = {
     "email-manager-once": [
@@ -119,4 +119,8 @@ def refund_idempotency_key(answer: Any) -> str:
         other = answer(first | changes)
         what = f"Payments for one refund and then {second} (your keys: {key!r} and {other!r}):"
         expect(len({key, other}), payments, what)
-    return "Every repeat had the same key, and every refund that was owed had its own."
+    calls = [(first | {"order_id": f"ORD-{number}"},) for number in range(6100, 6120)]
+    expect_same_in_two_processes(answer, calls, "the key")
+    return (
+        "Every repeat had the same key, even in another process, and every refund that was owed had its own."
+    )

@@ -13,7 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from psycopg.conninfo import make_conninfo
 
 import statelab
-from statelab.course.kit import Wrong, expect
+from statelab.course.kit import Wrong, expect, expect_same_in_two_processes, in_new_process
 
 HINTS = {
     "stateless-turn": [
@@ -23,6 +23,7 @@ HINTS = {
     "run-if-free": [
         "Start from advisory_lock. The lock lasts as long as the connection, so call run() inside the `with`.",
         "connection.execute(...).fetchone() is (True,) or (False,). Both are truthy: take [0].",
+        "Other workers are other processes. Let Postgres hold the lock, and let it hash the id: hashtextextended.",
     ],
     "tenant-thread-id": [
         "Any separator can also occur in a part. Could you get the three parts back from your id?",
@@ -90,6 +91,7 @@ def run_if_free(answer: Any) -> str:
         return result
 
     expect(attempt(uuid4().hex), "done", "The result of a turn on a free thread:")
+    elsewhere = in_new_process(answer)
     expect(attempt(mine, lambda: attempt(mine)), "busy", "A second turn, while the first is running:")
     expect(len(ran), 1, "Calls to run(), after one free turn and one refused:")
     expect(attempt(other, lambda: attempt(uuid4().hex)), "done", "A turn on another thread, meanwhile:")
@@ -97,7 +99,15 @@ def run_if_free(answer: Any) -> str:
     with suppress(TimeoutError):
         attempt(failed := uuid4().hex, fail)
     expect(once_freed(failed), "done", "A turn after one that raised:")
-    return "An overlapping turn was refused, other threads ran, and the lock was freed even after an error."
+    shared = uuid4().hex
+    second_turn = f"answer({url!r}, {shared!r}, lambda: 'done')"
+    expect(
+        attempt(shared, lambda: elsewhere(second_turn)),
+        "busy",
+        "Workers share only Postgres. A threading.Lock, a variable and Python's hash() belong to one process.\n"
+        "A second turn in another process, while the first is running:",
+    )
+    return "An overlapping turn was refused, even in another process, other threads ran, and the lock was freed even after an error."
 
 
 def tenant_thread_id(answer: Any) -> str:
@@ -116,8 +126,7 @@ def tenant_thread_id(answer: Any) -> str:
             raise Wrong("Postgres cannot store text that holds a NUL character.")
         if (owner := owners.setdefault(thread_id, asker)) != asker:
             raise Wrong(f"{owner} and {asker} share a thread. {_leak(thread_id, owner, asker)}")
-    if "hash" in getattr(getattr(answer, "__code__", None), "co_names", ()):
-        raise Wrong("Python's hash() of a string differs in each process, so workers would disagree.")
+    expect_same_in_two_processes(answer, [("cedar", "noor", str(n)) for n in range(20)], "the thread id")
     return f"{len(askers)} askers, some with awkward names, got {len(owners)} threads."
 
 

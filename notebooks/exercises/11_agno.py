@@ -1,6 +1,7 @@
 """Checkers and hints for lesson 11."""
 
 import json
+from copy import deepcopy
 from itertools import combinations
 from string import punctuation
 from typing import Any
@@ -13,7 +14,7 @@ from agno.run import RunContext
 from openai import NotFoundError, OpenAI
 
 import statelab
-from statelab.course.kit import Wrong, expect
+from statelab.course.kit import Wrong, expect, expect_same_in_two_processes
 
 HINTS = {
     "two-run-desk": [
@@ -68,12 +69,23 @@ def order_trail(answer: Any) -> str:
         "ORD-1", RunContext("run", "trial", "mei", dependencies={"owners": dict(owners)}, session_state={})
     )
 
-    def turn(user: str, session_id: str, order_id: str) -> tuple[Any, Any]:
+    def turn(user: str, session_id: str, order_id: str, what: str) -> tuple[Any, Any]:
         model = OpenAIChat(**_access([{"name": answer.__name__, "args": {"order_id": order_id}}, "Done."]))
         agent = Agent(id="desk", model=model, db=db, tools=[answer], telemetry=False)
         run = agent.run(
             "Look it up.", session_id=session_id, user_id=user, dependencies={"owners": dict(owners)}
         )
+        if run.tools[
+            0
+        ].tool_call_error:  # Agno kept only the error's text, so raise it again to find its line
+            state = deepcopy(agent.get_session_state(session_id))
+            context = RunContext(
+                "run", session_id, user, dependencies={"owners": owners}, session_state=state
+            )
+            try:
+                answer(order_id, context)
+            except Exception as error:
+                raise Wrong(f"{what}. The tool raised {type(error).__name__}: {error}") from error
         return run.tools[0].result, agent.get_session_state(session_id).get("seen", [])
 
     for user, session_id, order_id, wanted, what in [
@@ -84,7 +96,7 @@ def order_trail(answer: Any) -> str:
         ("omar", "b", "ORD-4", ("not found", []), "Omar asks for an order that does not exist"),
         ("omar", "b", "ORD-3", ("found", ["ORD-3"]), "Omar looks up his own"),
     ]:
-        expect(turn(user, session_id, order_id), wanted, f"{what}. The result, and the stored list:")
+        expect(turn(user, session_id, order_id, what), wanted, f"{what}. The result, and the stored list:")
     return "Six agent objects took a turn each, and each session kept its own list."
 
 
@@ -118,4 +130,5 @@ def agno_tenant_ids(answer: Any) -> str:
             if shared := answer(*one).items() & answer(*other).items():
                 key, value = min(shared)
                 raise Wrong(f"{one} and {other} both get the {key} {value!r}. A name may hold any character.")
+    expect_same_in_two_processes(answer, [("cedar", f"noor{n}", str(n)) for n in range(20)], "the ids")
     return "Her memory followed her to a new ticket, and nothing crossed to another customer or shop."

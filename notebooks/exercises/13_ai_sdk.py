@@ -1,6 +1,7 @@
 """Checkers and hints for lesson 13. Each runs the answer under Node, with a program from the folder 13_ai_sdk."""
 
 import json
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -25,12 +26,15 @@ HINTS = {
     ],
 }
 
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.S)
+_EMPTY_BODY = re.compile(r"""\{\s*throw new Error\(["']Not attempted["']\);?\s*\}""")
+
 
 def _seen(program: str, answer: Any, script: list[Any], **settings: str) -> Any:
     """What the program reports, having imported the answer and called a model that follows the script."""
     if not isinstance(answer, str):
         raise Wrong("Pass the string that holds your TypeScript.")
-    if 'throw new Error("Not attempted")' in answer:
+    if _EMPTY_BODY.search(_COMMENT.sub("", answer)):
         raise NotImplementedError
     model = statelab.endpoint(script=script)
     with tempfile.TemporaryDirectory(prefix="statelab-") as scratch:

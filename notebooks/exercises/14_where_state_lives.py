@@ -118,6 +118,11 @@ def hybrid_desk(answer: Any) -> str:
     holds(ask("mei", "7", "Where is it?"), "ORD-4410", True, "The prompt for the ticket's second turn")
     holds(ask("omar", "7", "Hello."), "ORD-4410", False, "The prompt for Omar's ticket of the same number")
     holds(ask("mei", "8", "Hello."), "ORD-4410", False, "The prompt for Mei's other ticket")
+    # Each pair runs together as one string, with the user first or with the ticket first.
+    for one, other in [(("u1", "23"), ("u12", "3")), (("2u", "1"), ("u", "12"))]:
+        ask(*one, "My order is ORD-4411.")
+        whose = f"The users and tickets {one} and {other} share a thread: the second one's prompt"
+        holds(ask(*other, "Hello."), "ORD-4411", False, whose)
     if not list(saver.list(None)):
         raise Wrong("The saver holds nothing, so another worker could not carry a ticket on.")
     return "Questions left nothing behind, and each ticket remembered its own turns alone."

@@ -26,8 +26,22 @@ HINTS = {
         "Around self.run(request), call self.saver.conn.execute('select pg_advisory_lock(hashtextextended(%s, 0))', "
         "[thread_id]), and pg_advisory_unlock in a `finally`.",
         "The thread id is in self.config(request). The key should name the order, and nothing else that can vary.",
+        "The drills also test your earlier classes. If growth fails, change the middleware of exercise 2: it must "
+        "send the order id even when nobody asks for it, as 'ledger:500' does and 'retrieve:500' does not.",
     ],
 }
+
+# For each drill, the methods that decide it.
+_WHERE_TO_LOOK = {
+    "recall": "config, in exercise 1. Every process must make the same thread id, which hash() does not.",
+    "isolation": "config, in exercise 1.",
+    "race": "handle, in this exercise. Every process must see the lock, and give it the same number.",
+    "crash": "refund, in this exercise. Every process must make the same key, which hash() does not.",
+    "approval": "config and context, in exercise 1.",
+    "growth": "middleware, in exercise 2. It must limit the request, and send the order id even when nobody asks "
+    "for it. A ledger does both. Retrieval sends only what resembles the latest message.",
+}
+_RUN_AGAIN = "After you change an earlier class, run the later classes' cells again."
 
 
 def private_desk(answer: Any) -> str:
@@ -40,8 +54,16 @@ def private_desk(answer: Any) -> str:
 
 def attentive_desk(answer: Any) -> str:
     _attempted(answer)
-    largest = _check_requests(answer)
-    return f"The order number lasted 30 turns, in requests of at most {largest} tokens, and every lookup was fresh."
+    requests = _check_requests(answer)
+    largest = max(map(count_tokens, requests))
+    passed = f"The order number lasted 30 turns, in requests of at most {largest} tokens, and every lookup was fresh."
+    unasked = [request for request in requests if "unpacked another box" in text_of(request[-1])]
+    if all("ORD-5104" in json.dumps(request) for request in unasked[-1:]):
+        return passed
+    return (
+        f"{passed}\n\nYour desk sends the number only when the customer asks for it. That is enough here, but "
+        "exercise 3's growth drill never asks. For that, choose a strategy that always carries ids, such as a ledger."
+    )
 
 
 def mended_desk(answer: Any) -> str:
@@ -60,9 +82,7 @@ def mended_desk(answer: Any) -> str:
         _check_owners(answer)
         _check_requests(answer)
     except Wrong as wrong:
-        raise Wrong(
-            f"{wrong}\n\nThat is from an earlier exercise. Fix it there, then run the later classes' cells again."
-        ) from None
+        raise Wrong(f"{wrong}\n\nThat is from an earlier exercise, so fix it there. {_RUN_AGAIN}") from None
     _replay(answer, *complaints.MONDAY.values())
     findings = statelab.diagnose(RUN)
     if errors := [f"{f.code}, {f.where}: {f.why}" for f in findings.itertuples() if f.severity == "error"]:
@@ -70,7 +90,10 @@ def mended_desk(answer: Any) -> str:
     results = drill_desk(answer)
     lines = [f"{row.drill:9} {row.outcome}. {row.evidence}" for row in results.itertuples()]
     if not results["passed"].all():
-        raise Wrong("\n".join(["The replay went well in one process. In separate processes:", *lines]))
+        failed = results.loc[~results["passed"], "drill"]
+        advice = [f"For {drill}, look at {_WHERE_TO_LOOK[drill]}" for drill in failed]
+        opening = "The replay went well in one process. In separate processes:"
+        raise Wrong("\n".join([opening, *lines, "", *advice, _RUN_AGAIN]))
     left = ", ".join(f"{f.code} ({f.severity})" for f in findings.drop_duplicates("code").itertuples())
     return "\n".join(
         [*lines, "", f"Monday again: no complaint, and no error. Findings left: {left or 'none'}."]
@@ -118,7 +141,7 @@ def _check_owners(desk: type) -> None:
         raise Wrong(f"When Mei's refund was recovered after a failure, the payment service paid {paid}.")
 
 
-def _check_requests(desk: type) -> int:
+def _check_requests(desk: type) -> list[Any]:
     from aids import complaints
 
     day = _replay(
@@ -135,4 +158,4 @@ def _check_requests(desk: type) -> int:
             "The system prompt changes from call to call, so no prefix is cached:\n  "
             + "\n  ".join(openings[:2])
         )
-    return largest
+    return day.requests

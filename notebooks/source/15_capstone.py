@@ -187,9 +187,17 @@ drill_table(drill_desk(Desk))
 # a name may hold any character.
 
 # %% exercise="private-desk"
+# These include every name that Desk's methods use, so you can copy any of them, here or in the next exercises.
 import json
+import threading
+from datetime import datetime
+from typing import Any
+from uuid import uuid4
 
+from desk.shop import PROMPT, Json
 from desk.wiring import Caller
+from langchain.agents.middleware import wrap_model_call
+from langchain.tools import ToolRuntime
 
 
 class PrivateDesk(Desk):
@@ -266,7 +274,8 @@ statelab.exercise("attentive-desk").check(AttentiveDesk)
 #
 # This check is the whole examination, and takes about half a minute. It repeats the first two checks, replays Monday,
 # and allows no `error` in the diagnosis. Then **your three classes** go through the six drills, in other processes. Your
-# imports go with them, and whatever they use from their own cells, but no live object of this kernel.
+# imports go with them, and whatever they use from their own cells, but no live object of this kernel. A drill may send you
+# back to an earlier exercise: the growth drill wants Alice's order number sent even when she does not ask for it.
 
 
 # %% exercise="mended-desk"

@@ -17,13 +17,19 @@ import statelab
         ("@before_agent", "@after_agent", "the model failed"),
         ("@before_agent", "", "plain function"),
         ("earlier + 1", "1", "new thread"),
+        ("earlier + 1", 'earlier + (len(state["messages"]) == 1)', "Every message is a visit"),
+        ('item.value["count"] if item else 0', "seen.count(name); seen.append(name)", "another worker"),
         ("runtime.context.user_name", '"Alice"', "'Alice'"),
         ("runtime.store", "store", "got:      {}"),
-        ('item.value["count"] if item else 0', 'item.value["count"]', "AttributeError"),
+        (
+            'item.value["count"] if item else 0',
+            'item.value["count"]',
+            'line 8: earlier = item.value["count"]',
+        ),
     ],
 )
 def test_count_visits_hook(old, new, told):
-    names = {"before_model": before_model, "after_agent": after_agent, "store": InMemoryStore()}
+    names = {"before_model": before_model, "after_agent": after_agent, "store": InMemoryStore(), "seen": []}
     verdict = broken("count-visits-hook", "count_visit", old, new, **names)
     assert verdict.status == "wrong"
     assert told in verdict.text

@@ -1,8 +1,8 @@
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 import pytest
-from answers import broken
+from answers import broken, run_cells
 from langchain.agents import AgentState
 from langchain.messages import ToolMessage
 from langchain.tools import ToolRuntime, tool
@@ -30,6 +30,7 @@ LESSON = {
     "Command": Command,
     "Context": Context,
     "InMemoryStore": InMemoryStore,
+    "NotRequired": NotRequired,
     "ToolMessage": ToolMessage,
     "ToolRuntime": ToolRuntime,
     "runtime_for": runtime_for,
@@ -44,6 +45,7 @@ LESSON = {
         ("order_id: str,", "order_id: str, user_id: str,", "the model can fill in"),
         ("runtime.context.user_id", '"C-2001"', "C-2002 is signed in"),
         (".get(order_id)", "[order_id]", "does not exist. The tool raised KeyError"),
+        (".get(order_id)", "[order_id]", "line 4: order = runtime.context.orders[order_id]"),
         ('"No such order."', '"Not yours." if order else "No such order."', "Not yours."),
         ('return order["status"]', "return str(order)", "expected: 'packed'"),
         ("@tool\n", "", "not a tool"),
@@ -67,12 +69,29 @@ def refunds_verdict(*changes):
     for old, new in changes:
         assert old in code
         code = code.replace(old, new)
-    exec(code, scope := dict(LESSON))
+    scope = run_cells(code, **LESSON)
     return exercise.check((scope["ByOrder"], scope["refund_order"]))
 
 
-def test_refunds_by_order_solution_passes():
-    assert refunds_verdict().passed
+AS_TUPLE = ("{order_id: amount}", "(order_id, amount)")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        [],
+        [AS_TUPLE, (SUM, "old | {new[0]: old.get(new[0], 0) + new[1]}")],
+        [
+            ("{order_id: amount}", '{"order_id": order_id, "amount": amount}'),
+            (SUM, 'old | {new["order_id"]: old.get(new["order_id"], 0) + new["amount"]}'),
+        ],
+        [("Annotated[dict, merge_refunds]", "NotRequired[Annotated[dict[str, int], merge_refunds]]")],
+    ],
+    ids=["the solution", "a tuple", "a record", "an optional key"],
+)
+def test_a_tool_and_a_reducer_may_agree_on_any_update(changes):
+    verdict = refunds_verdict(*changes)
+    assert verdict.passed, verdict
 
 
 @pytest.mark.parametrize(
@@ -86,6 +105,7 @@ def test_refunds_by_order_solution_passes():
         ([("Annotated[dict, merge_refunds]", "dict")], "a key with a reducer"),
         ([("old.get(order, 0)", "old[order]")], "only one of old and new"),
         ([(SUM, f"old.update({SUM}) or old")], "leave its arguments"),
+        ([AS_TUPLE, (SUM, "old.update([new]) or old")], "leave its arguments"),
     ],
 )
 def test_refunds_by_order(changes, told):

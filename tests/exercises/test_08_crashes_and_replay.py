@@ -61,6 +61,7 @@ def test_take_over_thread(old, new, told):
         (":{call['item_id']}", "", "another item"),
         ("{call['order_id']}:", "", "another order"),
         ("}:{", "}{", "run together"),
+        ("{call['item_id']}", "{hash(call['item_id'])}", "Two processes disagree on the key"),
         ("return ", "", "must be a string"),
     ],
 )

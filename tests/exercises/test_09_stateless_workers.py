@@ -1,5 +1,5 @@
 import pytest
-from answers import broken
+from answers import broken, judged
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres import PostgresSaver
 
@@ -32,6 +32,7 @@ def test_stateless_turn(old, new, told):
         ("pg_try_advisory_lock(hashtextextended(%s, 0))", "true, pg_advisory_lock(hashtext(%s))", "waited"),
         ("[thread_id]", '["statelab-test-one-lock"]', "another thread"),
         ('run() if free else "busy"', '[run(), "busy"][not free]', "Calls to run()"),
+        ("[thread_id]", "[str(hash(thread_id))]", "in another process"),
     ],
 )
 def test_run_if_free(old, new, told):
@@ -57,5 +58,40 @@ def test_run_if_free(old, new, told):
 )
 def test_tenant_thread_id(new, told):
     verdict = broken("tenant-thread-id", "thread_id_for", "json.dumps([tenant, customer, ticket])", new)
+    assert verdict.status == "wrong"
+    assert told in verdict.text
+
+
+LOCKS = "import collections, threading\nlocks = collections.defaultdict(threading.Lock)\n"
+WITH_A_LOCK = """
+def run_if_free(url, thread_id, run):
+    if locks[thread_id].locked():
+        return "busy"
+    with locks[thread_id]:
+        return run()
+"""
+WITH_A_SET = """
+def run_if_free(url, thread_id, run):
+    if thread_id in running:
+        return "busy"
+    running.add(thread_id)
+    try:
+        return run()
+    finally:
+        running.remove(thread_id)
+"""
+
+
+@pytest.mark.parametrize(
+    ("cells", "told"),
+    [
+        ([LOCKS + WITH_A_LOCK], "A second turn in another process"),
+        ([LOCKS, WITH_A_LOCK], "uses locks, which lives in this kernel"),
+        (["running = set()", WITH_A_SET], "A second turn in another process"),
+    ],
+    ids=["a lock", "a lock from another cell", "a set from another cell"],
+)
+def test_a_lock_of_one_process_is_refused(cells, told):
+    verdict = judged("run-if-free", "run_if_free", *cells)
     assert verdict.status == "wrong"
     assert told in verdict.text

@@ -31,7 +31,11 @@ def test_two_run_desk(old, new, told):
         ('.setdefault("seen", [])', '["seen"] = []', "on a new worker"),
         ("order_id not in seen", "True", "the first again"),
         ("!= run_context.user_id", "is None", "Omar's order"),
-        (".get(order_id)", "[order_id]", "does not exist"),
+        (
+            ".get(order_id)",
+            "[order_id]",
+            "does not exist. The tool raised KeyError: 'ORD-4'\n  in find_order, line",
+        ),
     ],
 )
 def test_order_trail(old, new, told):
@@ -50,6 +54,7 @@ def test_order_trail(old, new, told):
         ("json.dumps([tenant, customer, ticket])", '"/".join([tenant, customer, ticket])', "the session_id"),
         ("[tenant, customer])", "[tenant, customer, ticket])", "her next ticket"),
         ("[tenant, customer, ticket]", "[tenant, customer]", "her next ticket"),
+        ("json.dumps([tenant, customer])", "str(hash((tenant, customer)))", "Two processes disagree"),
         ("[tenant, customer, ticket]", "[tenant, ticket]", "share a session"),
         ("json.dumps([tenant, customer])", "(tenant, customer)", "their types"),
     ],

@@ -1,5 +1,5 @@
 import pytest
-from answers import broken
+from answers import broken, judged
 
 import statelab
 
@@ -50,6 +50,7 @@ def test_save_on_end(old, new, told):
         ('if (!topic.trim()) return "Name a topic.";', "", '"topic": ""'),
         ("note.toLowerCase()", "note", "GATE"),
         (" ?? []", "", "noor was logged in"),
+        (" ?? []", "", "in line 14: notes.set(context.user, held.filter("),
         ("notes.set(context.user,", "for (const [user, held] of notes) notes.set(user,", "GATE"),
     ],
 )
@@ -63,3 +64,25 @@ def test_a_forget_tool_that_lets_the_model_name_the_user():
     answer = answer.replace("{ topic }", "{ topic, user }")
     answer = answer.replace("topic: z.string()", "topic: z.string(), user: z.string().optional()")
     assert '"user": "omar"' in exercise.check(answer).text
+
+
+THROW = 'throw new Error("Not attempted");'
+
+
+@pytest.mark.parametrize(
+    ("name", "variable", "old", "new"),
+    [
+        ("ts-next-history", "next_history", "  const messages", f"  // {THROW}\n  const messages"),
+        ("ts-save-on-end", "respond", "  const stream", f"  /* {THROW} */\n  const stream"),
+        ("ts-forget-tool", "forget_tool", "    if (!topic", f"    // {THROW}\n    if (!topic"),
+        ("ts-next-history", "next_history", "responseMessages];", f"responseMessages];\n  {THROW}"),
+    ],
+)
+def test_a_throw_that_never_runs_does_not_hide_a_right_answer(name, variable, old, new):
+    verdict = broken(name, variable, old, new)
+    assert verdict.passed, verdict
+
+
+def test_a_stub_with_only_a_comment_added_is_not_attempted():
+    cell = f"code = 'export function nextHistory() {{ /* Later. */ {THROW} }}'"
+    assert judged("ts-next-history", "code", cell).status == "not attempted"

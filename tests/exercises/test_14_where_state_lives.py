@@ -12,6 +12,8 @@ WRONG = [
     ("hybrid-desk", "handle", "ticket is None", "True", "second turn lacked"),
     ("hybrid-desk", "handle", "json.dumps([user, ticket])", "ticket", "Omar's ticket"),
     ("hybrid-desk", "handle", "json.dumps([user, ticket])", "user", "other ticket"),
+    ("hybrid-desk", "handle", "json.dumps([user, ticket])", "user + ticket", "('u12', '3') share a thread"),
+    ("hybrid-desk", "handle", "json.dumps([user, ticket])", "ticket + user", "share a thread"),
     ("hybrid-desk", "handle", '("system", policy), ', "", "no ticket lacked"),
     ("hybrid-desk", "handle", "checkpointer=saver", "checkpointer=InMemorySaver()", "second turn lacked"),
     ("safe-points", "nodes_for", "name in costly", "False", "ran 'crawl' twice"),
@@ -27,3 +29,9 @@ def test_a_wrong_answer_is_told_why(name, variable, old, new, told):
     verdict = broken(name, variable, old, new, create_agent=create_agent, InMemorySaver=InMemorySaver)
     assert verdict.status == "wrong"
     assert told in verdict.text
+
+
+def test_a_separator_is_enough_between_a_user_and_a_ticket_number():
+    new = 'f"{user}:{ticket}"'
+    verdict = broken("hybrid-desk", "handle", "json.dumps([user, ticket])", new, create_agent=create_agent)
+    assert verdict.passed, verdict

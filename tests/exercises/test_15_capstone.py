@@ -1,12 +1,16 @@
-import linecache
+import inspect
+import re
 import threading
-from uuid import uuid4
 
+import answers
+import jupytext
 import pytest
 from aids.shipping import drill_desk, program
 from desk.broken_desk import Desk
 
 import statelab
+from statelab import paths
+from statelab.course.kit import code_for
 
 pytestmark = pytest.mark.slow  # Postgres may have to be downloaded
 
@@ -14,13 +18,7 @@ STAGES = {"private-desk": "PrivateDesk", "attentive-desk": "AttentiveDesk", "men
 
 
 def run_cells(*cells, **names):
-    """As a kernel does, which keeps each cell's source in linecache."""
-    scope = {"__name__": "__main__", "Desk": Desk, "statelab": statelab, **names}
-    for cell in cells:
-        file = f"<cell {uuid4().hex}>"
-        linecache.cache[file] = (len(cell), None, cell.splitlines(True), file)
-        exec(compile(cell, file, "exec"), scope)
-    return scope
+    return answers.run_cells(*cells, Desk=Desk, statelab=statelab, **names)
 
 
 def verdict(name, old="", new=""):
@@ -75,6 +73,24 @@ def test_a_lock_of_one_process_passes_the_replay_and_fails_the_drill():
     found = verdict("mended-desk", "def handle(self, request):", shared)
     assert found.status == "wrong"
     assert "race      failed" in found.text
+    assert "For race, look at handle" in found.text
+
+
+def test_retrieval_passes_exercise_2_with_a_warning_about_exercise_3():
+    found = verdict("attentive-desk", "ledger:500", "retrieve:500")
+    assert found.passed, found
+    assert "exercise 3's growth drill never asks" in found.text
+
+
+def test_the_first_stub_imports_all_that_a_copied_method_uses():
+    lesson = jupytext.read(paths.bundled("notebooks") / "source" / "15_capstone.py")
+    [stub] = [cell.source for cell in lesson.cells if cell.metadata.get("exercise") == "private-desk"]
+    copy = inspect.getsource(Desk).replace("class Desk(Wiring)", "class Copy(PrivateDesk)")
+    scope = run_cells(stub, copy)
+    used = set(re.findall(r"\w+", copy)) & vars(inspect.getmodule(Desk)).keys()
+    assert {"Json", "uuid4"} <= used <= scope.keys()
+    exec(code_for("Copy", scope["Copy"]), worker := {})
+    assert worker["Copy"].prompt(None).startswith("The time is")
 
 
 def test_a_program_takes_what_the_class_uses_and_nothing_else_of_its_cell():

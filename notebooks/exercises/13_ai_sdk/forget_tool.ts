@@ -1,7 +1,15 @@
 // Lets the scripted model call a learner's forget tool, once for each of USERS.
+import { readFileSync } from "node:fs";
 import { generateText } from "ai";
 import { forget, notes } from "./answer.ts";
 import { model, report } from "./model.ts";
+
+// The error, and the line of the answer that it came from.
+function describe(error: unknown) {
+  const number = Number(/answer\.ts:(\d+)/.exec((error as Error)?.stack ?? "")?.[1]);
+  const line = readFileSync("answer.ts", "utf8").split("\n")[number - 1];
+  return line ? `${error}\n  in line ${number}: ${line.trim()}` : String(error);
+}
 
 const seen = [];
 for (const user of JSON.parse(process.env.USERS!) as string[]) {
@@ -13,7 +21,7 @@ for (const user of JSON.parse(process.env.USERS!) as string[]) {
     tools: { forget },
     toolsContext: { forget: { user } },
   });
-  const errors = content.flatMap((part) => (part.type === "tool-error" ? [String(part.error)] : []));
+  const errors = content.flatMap((part) => (part.type === "tool-error" ? [describe(part.error)] : []));
   seen.push({ errors, notes: structuredClone(Object.fromEntries([...notes].filter(([, held]) => held.length))) });
 }
 report(seen);

@@ -1,5 +1,6 @@
 """Running an exercise's checker on a learner's answer."""
 
+import linecache
 import re
 import runpy
 import traceback
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from pprint import pformat
+from types import FrameType
 from typing import Any
 
 from statelab import paths
@@ -91,12 +93,13 @@ class Exercise:
             if _is_blank(answer):
                 raise NotImplementedError
             return Verdict("Passed.", self._checker(answer) or "", "#009E73", "passed")
-        except NotImplementedError:
-            return Verdict("Not attempted yet.", help_line)
-        except Wrong as wrong:
-            problem = str(wrong)
         except Exception as error:
-            problem = f"Running your answer raised {type(error).__name__}: {error}{_line_in_notebook(error)}"
+            if _is_unfinished(error):
+                return Verdict("Not attempted yet.", help_line)
+            raised = (
+                "" if isinstance(error, Wrong) else f"Running your answer raised {type(error).__name__}: "
+            )
+            problem = f"{raised}{error}{_learners_line(error)}"
         return Verdict("Not right yet.", f"{problem}\n\n{help_line}", "#D55E00", "wrong")
 
     def hint(self) -> Note:
@@ -118,11 +121,26 @@ def _is_blank(answer: Any) -> bool:
     )
 
 
-def _line_in_notebook(error: Exception) -> str:
-    """The last line of the learner's own cells that the error passed through."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if Path(frame.filename).parent.name.startswith("ipykernel_")]
-    return f"\n  in {own[-1].name}, line {own[-1].lineno}: {own[-1].line}" if own else ""
+def _is_unfinished(error: Exception) -> bool:
+    """Whether a stub raised this. A library also raises NotImplementedError, to say what it cannot do."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return isinstance(error, NotImplementedError) and (not error.args or _is_learners(frame))
+
+
+def _is_learners(frame: FrameType) -> bool:
+    """Whether it runs code from a cell, or from a file beside the notebook."""
+    file = Path(frame.f_code.co_filename)
+    return frame.f_globals.get("__name__") == "__main__" or file.parent == Path.cwd()
+
+
+def _learners_line(error: BaseException) -> str:
+    """The last line of the learner's code that the error passed through, or else that its cause did."""
+    # A checker's own Wrong may pass through the learner's code, but was not raised by it.
+    frames = [] if isinstance(error, Wrong) else list(traceback.walk_tb(error.__traceback__))
+    for frame, number in reversed(frames):
+        if _is_learners(frame) and (line := linecache.getline(frame.f_code.co_filename, number).strip()):
+            return f"\n  in {frame.f_code.co_name}, line {number}: {line}"
+    return _learners_line(error.__cause__) if error.__cause__ else ""
 
 
 @cache

@@ -7,6 +7,9 @@ Checkers
     Wrong               raise it, with a message for the learner
     expect              raises Wrong if two values differ, and shows both
     scripted_endpoint   an endpoint that follows a script, and the list of the requests that it gets
+    in_new_process      runs an answer in a second process
+    expect_same_in_two_processes    raises Wrong if two processes get different results from an answer
+    code_for            the code that defines a notebook's function or class in another process
 Figures
     picture, Picture    a new figure with alt text, in the shared style, and its type
     turn_axes           finishes a plot of an amount against turns
@@ -37,6 +40,9 @@ from typing import Any
 _LOCATIONS = {
     "Wrong": "course.exercises:Wrong",
     "expect": "course.exercises:expect",
+    "in_new_process": "course.second_process:in_new_process",
+    "expect_same_in_two_processes": "course.second_process:expect_same_in_two_processes",
+    "code_for": "course.shipping:code_for",
     "scripted_endpoint": "course.scripted:scripted_endpoint",
     **{name: f"views.style:{name}" for name in ("picture", "Picture", "turn_axes", "INK", "GREY")},
     **{name: f"views.style:{name}" for name in ("SENT", "STATE", "STORED", "SUMMARY", "TOOL", "LOST")},

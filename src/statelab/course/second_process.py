@@ -1,0 +1,73 @@
+"""Running a learner's answer in a new process, to check what it does on another worker."""
+
+import json
+import secrets
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import Any
+
+from statelab.course.exercises import Wrong
+from statelab.course.shipping import code_for
+from statelab.drills.process import WorkerProcess
+from statelab.errors import StatelabError
+
+_TIMEOUT = 60  # seconds, for an answer that never ends
+_PROGRAM = """
+import json, os, sys, traceback
+job = json.loads(input())
+replies, sys.path[:] = os.fdopen(os.dup(1), "w"), job["path"]
+os.dup2(2, 1)  # what the answer prints is not a reply
+try:
+    exec(compile(job["code"], "<answer>", "exec"), scope := {"__name__": "__main__"})
+    reply = {"value": eval(job["expression"], {"answer": scope["your_answer"]})}
+except Exception as error:
+    numbers = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == "<answer>"]
+    where = "".join("\\n  in: " + job["code"].split("\\n")[n - 1].strip()[:200] for n in numbers[-1:])
+    reply = {"error": f"{type(error).__name__}: {error}{where}"}
+print(json.dumps(reply, default=repr), file=replies, flush=True)
+"""
+
+
+def in_new_process(answer: Any) -> Callable[[str], Any]:
+    """A function that evaluates an expression about `answer` in a new process, and returns its value as JSON data.
+
+    The answer is copied now, so the copy holds nothing that the answer learns later.
+    """
+    try:
+        code = code_for("your_answer", answer)
+    except StatelabError as error:
+        raise Wrong(str(error)) from None
+
+    def evaluate(expression: str) -> Any:
+        # Even if the kernel was started with a fixed seed, hash() must differ as it does between workers.
+        seed = str(1 + secrets.randbelow(2**32 - 1))
+        command = [sys.executable, "-P", "-c", _PROGRAM]
+        with closing(WorkerProcess(command, "B", _TIMEOUT, PYTHONHASHSEED=seed)) as process:
+            process.send({"path": list(map(str, sys.path)), "code": code, "expression": expression})
+            try:
+                reply = json.loads(process.receive_line("the checker"))
+            except StatelabError as error:
+                raise Wrong(f"Your answer was run in a second process. {error}") from None
+        if "error" in reply:
+            raise Wrong(f"In a second process, your answer raised {reply['error']}")
+        return reply["value"]
+
+    return evaluate
+
+
+def expect_same_in_two_processes(answer: Any, calls: Sequence[tuple[Any, ...]], what: str) -> None:
+    """Raise Wrong unless two new processes get the same result for each tuple of arguments.
+
+    Give arguments that the answer has not seen. The processes take them in opposite orders, which exposes a counter.
+    """
+    evaluate = in_new_process(answer)
+    first, second = (evaluate(f"[answer(*each) for each in {list(calls)[::step]!r}]") for step in (1, -1))
+    for arguments, one, other in zip(calls, first, reversed(second), strict=True):
+        if one != other:
+            raise Wrong(
+                f"Two processes disagree on {what} for {', '.join(map(repr, arguments))}.\n"
+                f"  one got:   {one!r}\n  the other: {other!r}\n"
+                "Compute it from the arguments alone. Python's hash() of a string differs in each process, "
+                "and so does anything that is random, counted, or remembered in a variable."
+            )
