@@ -107,7 +107,7 @@ def run_if_free(answer: Any) -> str:
         "Workers share only Postgres. A threading.Lock, a variable and Python's hash() belong to one process.\n"
         "A second turn in another process, while the first is running:",
     )
-    return "An overlapping turn was refused, even in another process, other threads ran, and the lock was freed even after an error."
+    return "An overlapping turn was refused, even in another process. Other threads ran, and an error freed the lock."
 
 
 def tenant_thread_id(answer: Any) -> str:

@@ -21,9 +21,9 @@ def run_cells(*cells, **names):
     return answers.run_cells(*cells, Desk=Desk, statelab=statelab, **names)
 
 
-def verdict(name, old="", new=""):
+def verdict(name, old="", new="", strategy="ledger:500"):
     """On the three solutions, with `old` replaced by `new`."""
-    cells = [statelab.exercise(stage).solution().text for stage in STAGES]
+    cells = [statelab.exercise(stage).solution().text.replace("ledger:500", strategy) for stage in STAGES]
     assert any(old in cell for cell in cells)
     scope = run_cells(*(cell.replace(old, new) for cell in cells), threading=threading)
     return statelab.exercise(name).check(scope[STAGES[name]])
@@ -67,17 +67,19 @@ def test_the_solution_passes_six_drills_and_keeps_the_replay_warning():
     assert "replayed-tool (warning)" in found.text
 
 
-def test_a_lock_of_one_process_passes_the_replay_and_fails_the_drill():
+def test_a_lock_of_one_process_and_retrieval_pass_the_replay_and_each_fail_a_drill():
     shared = "lock = threading.Lock()\n\n    def handle(self, request):\n        with MendedDesk.lock:\n"
     shared += "            return self.run(request)\n\n    def unused(self, request):"
-    found = verdict("mended-desk", "def handle(self, request):", shared)
+    found = verdict("mended-desk", "def handle(self, request):", shared, strategy="retrieve:500")
     assert found.status == "wrong"
     assert "race      failed" in found.text
     assert "For race, look at handle" in found.text
+    assert "For growth, look at middleware, in exercise 2" in found.text
+    assert found.text.count(" passed. ") == 4
 
 
 def test_retrieval_passes_exercise_2_with_a_warning_about_exercise_3():
-    found = verdict("attentive-desk", "ledger:500", "retrieve:500")
+    found = verdict("attentive-desk", strategy="retrieve:500")
     assert found.passed, found
     assert "exercise 3's growth drill never asks" in found.text
 
