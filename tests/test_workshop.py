@@ -1,18 +1,35 @@
 """Progress, resetting a lesson, news of an upgrade, and grading."""
 
+import csv
+import io
 import json
+import os
+import re
 import shutil
+import subprocess
+import sys
+from contextlib import closing
+from itertools import pairwise
+from types import SimpleNamespace
+from urllib.parse import urlsplit
 
+import httpx2
 import nbformat
 import psutil
 import pytest
+import websocket
+from lab import launched
 from nbformat.v4 import new_code_cell, new_notebook
 
 import statelab
 from statelab import paths
 from statelab.cli import main
+from statelab.course import gradebook, grading
+from statelab.course.copying import copy_course
 from statelab.course.exercises import solutions
 from statelab.course.launch import FIRST_LESSON
+from statelab.course.steps import read_steps, with_every_check
+from statelab.course.submissions import submissions
 
 RIGHT = solutions()["00_start_here"]["total-sent"] + '\nstatelab.exercise("total-sent").check(total_sent)'
 WRONG = 'statelab.exercise("chat").check(lambda *_: None)'
@@ -60,6 +77,68 @@ def test_reset_keeps_every_earlier_copy(tmp_path, monkeypatch, capsys):
     for name in ("99", "", "../x", "0_"):
         assert main(["reset", name]) == 1
     assert capsys.readouterr().err.count("does not name one lesson") == 4
+
+
+@pytest.mark.parametrize(
+    ("where", "arguments"),
+    [
+        (".", ["mine/00_start_here.ipynb"]),
+        (".", ["./mine/00_start_here.ipynb", "mine/"]),
+        (".", ["~/mine/00_"]),
+        (".", ["mine\\00_start_here.ipynb"]),
+        ("mine", ["./00_start_here.ipynb"]),
+        ("mine/aids", ["../00_start_here.ipynb"]),
+        ("mine/aids", ["00"]),
+        ("statelab-course", ["00_start_here.ipynb", "../mine"]),
+    ],
+)
+def test_reset_takes_a_path_and_changes_only_that_copy(where, arguments, tmp_path, monkeypatch):
+    for name in ("mine", "statelab-course"):
+        (tmp_path / name / "aids").mkdir(parents=True)
+        (tmp_path / name / ".statelab-copied.json").write_text("{}")
+        (tmp_path / name / FIRST_LESSON).write_text("work")
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.chdir(tmp_path / where)
+    assert main(["reset", *arguments]) == 0
+    assert [path.read_text() for path in tmp_path.glob("mine/backups/*")] == ["work"]
+    assert (tmp_path / "statelab-course" / FIRST_LESSON).read_text() == "work"
+
+
+def test_a_backup_runs_where_it_is_kept(tmp_path, monkeypatch):
+    copy_course(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "aids" / "mine.py").write_text("ANSWER = 42")
+    cell = new_code_cell("from aids.mine import ANSWER\nprint(ANSWER, open('aids/mine.py').read())")
+    nbformat.write(new_notebook(cells=[cell]), FIRST_LESSON)
+    assert main(["reset", "0"]) == main(["lab", "--copy-only"]) == 0
+    assert not (tmp_path / "statelab-course").exists()
+    [backup] = tmp_path.glob("backups/*")
+    nbformat.validate(notebook := nbformat.read(backup, 4))
+    assert notebook.cells[1:] == [cell]
+    twice = "\n".join(cell.source for cell in notebook.cells * 2)
+    printed = subprocess.check_output([sys.executable, "-c", twice], cwd=backup.parent, text=True)
+    assert printed == "42 ANSWER = 42\n" * 2
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name == "nt", reason="it types into a Unix shell")
+def test_lesson_00s_command_works_in_jupyterlabs_terminal(tmp_path, monkeypatch):
+    [command] = re.findall(
+        "`(statelab reset.*?)`", (paths.bundled("notebooks") / FIRST_LESSON).read_text("utf-8")
+    )
+    (tmp_path / ".profile").write_text("PATH=/usr/bin:/bin")  # as Debian's /etc/profile does
+    for name, value in {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh", "HOME": str(tmp_path)}.items():
+        monkeypatch.setenv(name, value)
+    with launched(tmp_path / "course") as url:
+        host, token = urlsplit(url).netloc, urlsplit(url).query
+        name = httpx2.post(f"http://{host}/api/terminals?{token}", timeout=60).json()["name"]
+        address, shown = f"ws://{host}/terminals/websocket/{name}?{token}", ""
+        with closing(websocket.create_connection(address, timeout=60)) as terminal:
+            terminal.send(json.dumps(["stdin", f"{command}; echo status=$?\r"]))
+            while not re.search(r"status=\d", shown):
+                shown += terminal.recv()
+    assert "has been reset" in shown and "status=0" in shown
 
 
 def test_an_upgrade_names_new_lessons_and_newer_ones_until_they_are_reset(tmp_path, monkeypatch, capsys):
@@ -125,16 +204,111 @@ def test_grading_survives_whatever_a_notebook_does(tmp_path, monkeypatch, capsys
         ("gus", [], [], "not a lesson"),
         ("tor", [], [], "unreadable"),
     ]
+    assert [row["unreached"] for row in json.loads(out)[3:5]] == [["chat"], ["chat"]]
     pid = int((tmp_path / "pid").read_text())
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     assert not (tmp_path / "ran").exists()
     assert statelab.sql("select * from checks").empty
 
 
-def test_grading_prints_a_table_and_refuses_nonsense(tmp_path, capsys):
-    for arguments in ([str(tmp_path)], [str(tmp_path / "none")], [str(tmp_path), "--timeout", "0"]):
-        assert main(["grade", *arguments]) == 1
-    nbformat.write(new_notebook(cells=[new_code_cell("import statelab\n" + RIGHT)]), tmp_path / "ana.ipynb")
+def hand_in(path, *cells):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    cells = [new_code_cell(cell) if isinstance(cell, str) else cell for cell in cells]
+    nbformat.write(new_notebook(cells=cells), path)
+
+
+def test_grading_refuses_nonsense(tmp_path, capsys):
+    (tmp_path / "empty").mkdir()
+    for arguments in ([], ["--timeout", "0"], ["--csv", "--json"]):
+        assert main(["grade", str(tmp_path), *arguments]) == 1
+    assert main(["grade", str(tmp_path / "none")]) == 1
+    assert len(capsys.readouterr().err.splitlines()) == 4
+
+
+def test_the_grid_shows_who_is_stuck_on_what(tmp_path, capsys):
+    """Neither notebook has a check cell. Ana's answer is in a file, and each has one syntax error."""
+    answers, stub = solutions()["00_start_here"], {"metadata": {"exercise": "total-sent"}}
+    hand_in(tmp_path / "ana" / "mine.ipynb", "from work.mine import chat", new_code_cell("deff x(", **stub))
+    (tmp_path / "ana" / "work").mkdir()
+    (tmp_path / "ana" / "work" / "mine.py").write_text(answers["chat"])
+    hand_in(tmp_path / "ben" / FIRST_LESSON, "def chat(history, text, send)\n    pass", answers["total-sent"])
+    (tmp_path / "ben" / "runs.duckdb").write_text("Results that were handed in are not read.")
+    (tmp_path / "cy").mkdir()
+    hand_in(tmp_path / "notes.ipynb", "1")
+    before = set(tmp_path.rglob("*"))
     assert main(["grade", str(tmp_path)]) == 0
-    total = len(solutions()["00_start_here"])
-    assert capsys.readouterr().out.splitlines()[1].split() == ["ana.ipynb", "1", "of", str(total), "0", "ran"]
+    grid, problems = capsys.readouterr().out.split("\n\n")
+    assert f"```text\n{grid}\n```" in (paths.bundled("notebooks").parent / "docs/teaching.md").read_text(
+        "utf-8"
+    )
+    assert [line.split(": ")[:2] for line in problems.splitlines()] == [
+        ["ana/mine.ipynb", "error"],
+        ["ben/00_start_here.ipynb", "error"],
+        ["cy", "no notebook"],
+        ["notes.ipynb", "not a lesson"],
+    ]
+    assert set(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.slow
+def test_an_endless_answer_is_wrong_but_a_slow_lesson_or_drill_is_not_the_learners_fault(
+    tmp_path, monkeypatch
+):
+    own, check = (
+        "import statelab, time\nstatelab.exercise('chat')\ntime.sleep(2.5)",
+        'statelab.exercise("chat").check(chat)',
+    )
+    hand_in(tmp_path / "notebooks" / FIRST_LESSON, own, check)
+    monkeypatch.setattr("statelab.course.steps.paths", SimpleNamespace(bundled=tmp_path.joinpath))
+    drill = (
+        "import subprocess, sys\n"
+        "for _ in range(6): subprocess.Popen([sys.executable, '-Sc', '']); time.sleep(0.4)"
+    )
+    hand_in(tmp_path / "ana" / "a.ipynb", own, drill, "def chat(*_):\n    while True: time.sleep(0.1)", check)
+    result = grading.grade(tmp_path / "ana" / "a.ipynb", "a", "ana", timeout=2)
+    assert (result.wrong, result.outcome, result.detail[:12]) == (["chat"], "hung", "code cell 4 ")
+
+
+@pytest.mark.parametrize("lesson", solutions())
+def test_every_deleted_check_is_put_back_straight_after_its_answer(lesson):
+    steps = [step for step in read_steps(paths.bundled("notebooks") / f"{lesson}.ipynb") if not step.checks]
+    for step in steps:
+        if step.answers:  # a new cell, without the metadata of the exercise's own
+            step.code = solutions()[lesson][step.answers.pop()] + "\n# mine"
+    steps = with_every_check(steps, lesson)
+    added = [(before.answers, step.checks) for before, step in pairwise(steps) if step.added]
+    assert added == [({name}, [name]) for name in solutions()[lesson]]
+
+
+def test_a_copy_of_the_course_is_one_learner(tmp_path):
+    copy_course(tmp_path / "ana")
+    hand_in(tmp_path / "ana" / "backups" / "old.ipynb")
+    found = submissions(tmp_path / "ana")
+    assert found == submissions(tmp_path) == [("ana", path) for path in sorted(tmp_path.glob("ana/*.ipynb"))]
+
+
+def test_ctrl_c_keeps_the_finished_rows_and_a_csv_holds_no_formula(tmp_path, monkeypatch, capsysbinary):
+    def grade(path, name, learner, timeout):
+        if learner == "ben":
+            raise KeyboardInterrupt
+        return grading.Grade(name, learner, "00_start_here", 2, ["chat"], outcome="error", detail='a,"b')
+
+    for learner in ("=1+1 é", "ben"):
+        hand_in(tmp_path / learner / "a.ipynb")
+    monkeypatch.setattr(grading, "grade", grade)
+    assert main(["grade", str(tmp_path), "--csv"]) == 130
+    out, error = capsysbinary.readouterr()
+    assert list(csv.reader(io.StringIO(out.decode()))) == [
+        ['\ufeff"learner"', "passed", "00 chat", "00 total-sent", "problems"],
+        ["'=1+1 é", "1", "passed", "not attempted", "'=1+1 é/a.ipynb: error: a,\"b"],
+        ["ben", "0", "not graded", "not graded", "ben/a.ipynb: not graded: grading was stopped"],
+    ]
+    assert b"1 of 1 (100%)" in error
+
+
+def test_the_best_copy_of_a_lesson_counts():
+    copies = [
+        grading.Grade("ana/a", "ana", "00_start_here", wrong=["chat"], unreached=["total-sent"]),
+        grading.Grade("ana/b", "ana", "00_start_here", passed=["chat"]),
+    ]
+    assert gradebook.as_text(copies).splitlines()[1].split() == ["ana", "passed", "not", "reached"]

@@ -4,10 +4,13 @@
 # Bob opens a support chat and gives his name. One message later, the assistant has no idea who he is.
 # Nothing crashed, and the model is working as designed.
 #
-# In the next 15 minutes you will reproduce that, mend it in four lines, and measure what the mend costs.
+# In the next 15 minutes you will reproduce that, fix it in four lines, and measure what the fix costs.
 # By the end you can name the three different things that people call "state", and say where each lives.
 #
 # Run each cell with **Shift+Enter**. You need no API key and no network.
+#
+# You can go back and run any cell again. Later lessons have **widgets**, such as sliders. A widget stops working
+# when its kernel restarts, or when you come back another day. Run the cells above it, and then its own cell again.
 
 # %% [markdown]
 # ## A model to talk to
@@ -29,7 +32,7 @@ endpoint.model
 # question by quoting the best-matching sentence in the request, and says so when there is none. That makes it a
 # good instrument: if it knows something, the request contained it.
 #
-# A request is a list of messages. These two helpers make a user's message, and send a list.
+# A request is a list of messages. These two helpers make a user's message, and send a list through a client.
 
 
 # %%
@@ -37,7 +40,7 @@ def user(text):
     return {"role": "user", "content": text}
 
 
-def send(messages):
+def send(messages, client=client):
     response = client.chat.completions.create(model=endpoint.model, messages=messages)
     return response.choices[0].message.content
 
@@ -58,7 +61,7 @@ send([user("Hi, I am Bob.")])
 send([user("What's my name?")])
 
 # %% [markdown]
-# It does not. The two calls have nothing in common but an API key. A model is a function from one request to one
+# The model does not know his name. The two calls have nothing in common but an API key. A model is a function from one request to one
 # reply, and the second request held three words, none of them "Bob".
 #
 # So put the first exchange into the second request.
@@ -114,22 +117,22 @@ alice_says[:2]
 # conversation twice. First the forgetful way, each message on its own:
 
 # %%
-endpoint = statelab.endpoint(record="each message alone")
-client = OpenAI(base_url=endpoint.base_url, api_key=endpoint.api_key)
+first = statelab.endpoint(record="each message alone")
+forgetful = OpenAI(base_url=first.base_url, api_key=first.api_key)
 for text in alice_says:
-    send([user(text)])
+    send([user(text)], forgetful)
 
 # %% [markdown]
-# Then the way that remembers. A **turn** is one user message and all that it sets off. **Before you run it:**
-# Alice's messages are all of much the same length. What shape will the request size make over 30 turns?
+# Then the way that remembers. A **turn** is one user message and everything that happens in reply. **Before you run it:**
+# Alice's messages are all about the same length. What shape will the request size make over 30 turns?
 
 # %%
-endpoint = statelab.endpoint(record="whole history")
-client = OpenAI(base_url=endpoint.base_url, api_key=endpoint.api_key)
-history = []
+second = statelab.endpoint(record="whole history")
+remembering = OpenAI(base_url=second.base_url, api_key=second.api_key)
+alices_chat = []
 for text in alice_says:
-    history.append(user(text))
-    history.append({"role": "assistant", "content": send(history)})
+    alices_chat.append(user(text))
+    alices_chat.append({"role": "assistant", "content": send(alices_chat, remembering)})
 
 # %%
 statelab.plot_growth("each message alone", "whole history", show=["sent", "total"])
@@ -176,15 +179,13 @@ from openai import BadRequestError
 
 small = statelab.endpoint(context_limit=500)
 try:
-    OpenAI(base_url=small.base_url, api_key=small.api_key).chat.completions.create(
-        model=small.model, messages=history
-    )
+    send(alices_chat, OpenAI(base_url=small.base_url, api_key=small.api_key))
 except BadRequestError as error:
     print(error.body["message"])
 
 # %% [markdown]
-# Send too little and the agent forgets. Send everything and it grows dear, then fails. Much of this course is
-# about the ground between the two.
+# Send too little and the agent forgets. Send everything and it becomes expensive, then fails. Much of this
+# course is about the choices between the two.
 #
 # ## Three things called "state"
 #
@@ -197,8 +198,8 @@ except BadRequestError as error:
 # | **The runtime** | how far a task has got: the next step, a pending approval | until the task ends | our place in the `for` loop |
 #
 # Each layer can be stateless or stateful whatever the others are. Our chat was stateless at the first and stateful
-# at the second. Its third lived in this kernel's memory: had the kernel died at turn 17, nothing could have taken
-# the loop up again from there. (LangGraph also has an object called `Runtime`, which is a narrower thing: lesson 02.)
+# at the second. Its third lived in this kernel's memory: if the kernel had died at turn 17, nothing could have
+# continued the loop from there. (LangGraph also has an object called `Runtime`, which is a narrower thing: lesson 02.)
 #
 # The layer that remembers need not be the program that calls the model. Here the conversation is in a file, and
 # the function that handles a message keeps nothing at all. It loads, runs and saves.
@@ -220,8 +221,6 @@ def handle(path, text):
 # **Before you run it:** `handle` has no variable that outlives a call. Can it know Bob's name?
 
 # %%
-endpoint = statelab.endpoint()
-client = OpenAI(base_url=endpoint.base_url, api_key=endpoint.api_key)
 with tempfile.TemporaryDirectory() as folder:
     bobs_chat = Path(folder, "bob.json")
     bobs_chat.write_text("[]")
@@ -229,7 +228,7 @@ with tempfile.TemporaryDirectory() as folder:
     print(handle(bobs_chat, "What's my name?"))
 
 # %% [markdown]
-# It can. To Bob the product is stateful, yet any process that can read the file could have served either message,
+# `handle` knows his name. To Bob the product is stateful, yet any process that can read the file could have served either message,
 # and you could restart that process between the two. **Stateless compute over durable state** is how most agents
 # in production are built. Most of their failures are failures of that arrangement: the agent forgot the user, two
 # workers disagreed, or a retried step paid a refund twice.
@@ -264,7 +263,7 @@ with tempfile.TemporaryDirectory() as folder:
 # | | [12 AgentOS](12_agentos.ipynb) | Behind a server, who can read whose state? |
 # | | [13 The Vercel AI SDK](13_ai_sdk.ipynb) | When the framework keeps nothing, what must you write? |
 # | | [14 Where does state live?](14_where_state_lives.ipynb) | Which framework, and how much state, for each part of a product? |
-# | | [15 Capstone: the broken desk](15_capstone.ipynb) | Seven customers have complained. What is wrong, and can you mend it? |
+# | | [15 Capstone: the broken desk](15_capstone.ipynb) | Seven customers have complained. What is wrong, and can you fix it? |
 #
 # To measure an agent or a transcript of your own, start from [your_own_agent](your_own_agent.ipynb). Beside the
 # lessons are a one-page [reference card](reference_card.md) and a [glossary](glossary.md), with the Spanish terms.
@@ -279,7 +278,8 @@ import statelab
 statelab.progress()
 
 # %% [markdown]
-# To start a lesson again, run `statelab reset 04` in a terminal. Your own copy is kept in `backups`.
+# To start a lesson again, save it and close its tab. Choose **File > New > Terminal**, and run `statelab reset 04`
+# there, with the lesson's number. Your own copy is kept in `backups`, where you can still run it.
 #
 # ## What to remember
 #
@@ -309,6 +309,9 @@ send([user("Vivo en Quito."), user("Perdón, ahora vivo en Cuenca."), user("¿D�
 # In PowerShell, write `$env:STATELAB_MODEL = "gpt-4o-mini"`. The wording of replies will differ, and so will the
 # token counts; what is sent, kept and lost follows the same rules. This lesson makes about 70 calls. Cells that
 # need an exact sequence of replies pass a `script=`, and those never reach the provider.
+#
+# **Ollama gives no error for a request that is too long.** It cuts the request to its context window, which is small
+# by default, so the model may not see all that was sent. Raise the context length in Ollama before you use long chats.
 #
 # **Where the measurements are.** Every recorded run is in `runs.duckdb`, beside this notebook. Query it with SQL:
 

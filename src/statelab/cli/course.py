@@ -4,6 +4,7 @@ Each imports its own code, so that the doctor still starts when a dependency of 
 """
 
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -14,27 +15,30 @@ from statelab.cli.common import AsJson, check_port, printable, show_on_stderr, s
 from statelab.errors import StatelabError
 
 app = Typer()
-_FOLDER = Path("statelab-course")
+_CourseFolder = Annotated[
+    Path | None,
+    Argument(metavar="DIR", help="Your copy. Default: statelab-course, or the copy that you are in."),
+]
 
 
 @app.command()
 def lab(
-    folder: Annotated[Path, Argument(metavar="DIR", help="Your copy. Your edits there are kept.")] = _FOLDER,
+    folder: _CourseFolder = None,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
     port: Annotated[int | None, Option(metavar="N", help="Default: the first free port from 8888.")] = None,
     copy_only: Annotated[bool, Option("--copy-only", help="Stop after copying, as on a JupyterHub.")] = False,
 ) -> None:
-    """Copy the lessons into a folder and open JupyterLab."""
+    """Copy the lessons into a folder and open JupyterLab. Your edits there are kept."""
     from statelab.course import copying, launch
 
     check_port(port)
-    folder = folder.expanduser().resolve()
+    folder = folder.expanduser().resolve() if folder else copying.default_folder()
     copied = copying.copy_course(folder)
     show_on_stderr(f"The lessons are in {folder}.")
     for heading, names in {
         "New in this version": [name for name in copied.added if name.endswith(".ipynb")],
         "Kept as you left them": copied.edited,
-        "These have a newer version, which `statelab reset NAME` fetches, with yours as a backup": copied.outdated,
+        "These have a newer version, which `statelab reset NAME` in JupyterLab's terminal fetches": copied.outdated,
         "Replaced, because they import names that statelab no longer has. Yours are in backups/": copied.replaced,
     }.items():
         if names:
@@ -45,50 +49,65 @@ def lab(
 
 @app.command()
 def reset(
-    lesson: Annotated[str, Argument(metavar="LESSON", help="Its number or name, or another course file.")],
-    folder: Annotated[Path | None, Argument(metavar="DIR", help=f"Default: {_FOLDER}, or here.")] = None,
+    lesson: Annotated[
+        str, Argument(metavar="LESSON", help="Its number, name or path, or another course file.")
+    ],
+    folder: _CourseFolder = None,
 ) -> None:
     """Start one lesson again, and keep your copy as a backup."""
     from statelab.course import copying
 
-    folder = folder or (_FOLDER if _FOLDER.is_dir() else Path())
-    fresh, backup = copying.reset(lesson, folder.expanduser().resolve())
-    print(printable(f"{fresh} has been reset." + (f" Yours is kept as {backup}." if backup else "")))
-    print("If it is open in JupyterLab, choose File > Reload Notebook from Disk.")
+    fresh, backup = copying.reset(lesson, folder.expanduser().resolve() if folder else None)
+    kept = f" Your last saved version is kept as {backup}." if backup else ""
+    print(printable(f"{fresh} has been reset.{kept}"))
+    print(
+        "If it is open in JupyterLab, and its tab shows a dot, it has changes that are in no backup: "
+        "keep them with File > Save As.\nThen close the tab, and open the file again."
+    )
 
 
 @app.command()
 def grade(
-    folder: Annotated[Path, Argument(metavar="FOLDER", help="Its subfolders are searched too.")],
-    timeout: Annotated[float, Option(metavar="S", help="Seconds that one cell may take.")] = 120,
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="It has a subfolder for each learner.")],
+    timeout: Annotated[float, Option(metavar="S", help="Seconds that a learner's cell may take.")] = 120,
     as_json: AsJson = False,
-) -> None:
-    """Run and grade learners' notebooks, with no sandbox."""
-    from statelab.course import grading
+    as_csv: Annotated[bool, Option("--csv", help="Print the grid as CSV, for a spreadsheet.")] = False,
+) -> int:
+    """Run learners' notebooks, with no sandbox, and show who is stuck on what."""
+    from statelab.course import gradebook, grading
+    from statelab.course.submissions import submissions
 
     if not 0 < timeout < 10**6:
         raise StatelabError(f"--timeout must be a positive number of seconds, not {timeout:g}.")
+    if as_json and as_csv:
+        raise StatelabError("Choose one of --json and --csv.")
     folder = folder.expanduser()
-    found = grading.notebooks_in(folder)
+    found = [(path, path.relative_to(folder).as_posix(), learner) for learner, path in submissions(folder)]
     show_on_stderr(
-        f"Running the code in {len(found)} notebooks, with your rights and no sandbox. "
-        "Grade only work that you trust, or use a container."
+        f"Running the code in {sum(not path.is_dir() for path, *_ in found)} notebooks, with your rights and "
+        "no sandbox. Grade only work that you trust, or use a container."
     )
-    rows = []
-    with sigterm_as_interrupt():
-        for number, path in enumerate(found, 1):
-            name = path.relative_to(folder).as_posix()
-            show_on_stderr(f"{number} of {len(found)}: {name}")
-            rows.append({"notebook": name, **asdict(grading.grade(path, timeout))})
+    grades = []
+    try:
+        with sigterm_as_interrupt():
+            for number, (path, name, learner) in enumerate(found, 1):
+                show_on_stderr(f"{number} of {len(found)}: {name}")
+                grades.append(grading.grade(path, name, learner, timeout))
+    except KeyboardInterrupt:
+        show_on_stderr(f"Stopped after {len(grades)} of {len(found)}. These are the results so far.")
+    left = found[len(grades) :]
+    grades += [
+        grading.Grade(name, learner, outcome="not graded", detail="grading was stopped")
+        for _, name, learner in left
+    ]
     if as_json:
-        print(json.dumps(rows))
-        return
-    width = max(len(row["notebook"]) for row in rows)
-    print(f"{'notebook':{width}}  passed  wrong  outcome")
-    for row in rows:
-        score = f"{len(row['passed'])} of {row['exercises']}"
-        line = f"{row['notebook']:{width}}  {score:6}  {len(row['wrong']):5}  {row['outcome']}"
-        print(printable(line + (f": {row['detail']}" if row["detail"] else "")))
+        print(json.dumps([asdict(each) for each in grades]))
+    elif as_csv:
+        show_on_stderr(gradebook.as_text(grades))
+        sys.stdout.buffer.write(gradebook.as_csv(grades))
+    else:
+        print(printable(gradebook.as_text(grades)))
+    return 130 if left else 0
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +14,13 @@ from statelab.course.old_imports import with_current_imports
 from statelab.errors import StatelabError
 
 _DIGESTS = ".statelab-copied.json"  # the digest of each file as it was copied
+BACKUPS = "backups"
+_FIRST_CELL_OF_BACKUP = """\
+# This is a backup. Run this cell first, because the lesson's files are in the folder above.
+import os
+
+if not os.path.isdir("aids"):
+    os.chdir("..")"""
 
 
 @dataclass
@@ -25,6 +33,10 @@ class Copied:
     )  # edited, but unable to run; the old file is in backups/
 
 
+def _as_file(notebook: object) -> bytes:
+    return (json.dumps(notebook, indent=1, ensure_ascii=False) + "\n").encode()
+
+
 def _files() -> Iterator[tuple[str, bytes]]:
     """What a learner gets: the lessons without outputs, the code that they import, and the data."""
     notebooks = paths.bundled("notebooks")
@@ -33,7 +45,7 @@ def _files() -> Iterator[tuple[str, bytes]]:
         for cell in lesson["cells"]:
             if cell["cell_type"] == "code":
                 cell |= {"outputs": [], "execution_count": None}
-        yield path.name, (json.dumps(lesson, indent=1, ensure_ascii=False) + "\n").encode()
+        yield path.name, _as_file(lesson)
     yield from ((path.name, path.read_bytes()) for path in sorted(notebooks.glob("*.md")))
     for path in [
         *sorted(notebooks.glob("aids/*.py")),
@@ -41,6 +53,20 @@ def _files() -> Iterator[tuple[str, bytes]]:
         *sorted(paths.bundled("data").glob("*.*")),
     ]:
         yield f"{path.parent.name}/{path.name}", path.read_bytes()
+
+
+def is_course(folder: Path) -> bool:
+    return os.path.lexists(folder / _DIGESTS)
+
+
+def _course_around(folder: Path) -> Path | None:
+    return next(filter(is_course, [folder, *folder.parents]), None)
+
+
+def default_folder() -> Path:
+    """statelab-course, unless there is none here and the working directory is inside a copy of the course."""
+    usual = Path("statelab-course").resolve()
+    return usual if usual.is_dir() else _course_around(Path.cwd()) or usual
 
 
 def _digest(data: bytes) -> str:
@@ -90,19 +116,31 @@ def _migrate(folder: Path, path: Path) -> bool:
     """Update an edited file's imports, after a backup. Returns False if that cannot make it run."""
     migrated = with_current_imports(own := path.read_bytes())
     if migrated != own:
-        paths.write_whole(_unused_backup_path(folder / "backups", path), own)
+        paths.write_whole(_unused_backup_path(folder / BACKUPS, path), own)
         if migrated is not None:
             paths.write_whole(path, migrated)
     return migrated is not None
 
 
-def reset(lesson: str, folder: Path) -> tuple[Path, Path | None]:
+def _locate(lesson: str, folder: Path | None) -> tuple[Path, str]:
+    """The copy of the course that is meant, and the name within it. `lesson` may be a path into a copy."""
+    name = lesson.replace("\\", "/")
+    path = Path(os.path.expanduser(name))  # noqa: PTH111  (pathlib raises on an unknown ~name)
+    if "/" in name or os.path.isfile(path):
+        parent = path.parent.resolve()
+        if (course := _course_around(parent)) and folder in (None, course):
+            return course, (parent / path.name).relative_to(course).as_posix()
+    return folder or default_folder(), name.removeprefix("./")
+
+
+def reset(lesson: str, folder: Path | None = None) -> tuple[Path, Path | None]:
     """Restore one lesson, or another file of the course. Returns its path, and the backup's if one was made."""
-    if not (folder / _DIGESTS).exists():
+    folder, wanted = _locate(lesson, folder)
+    if not is_course(folder):
         raise StatelabError(f"{folder} is not a copy of the course.", "Name the folder of `statelab lab`.")
     files = dict(_files())
     lessons = [name for name in files if name.endswith(".ipynb")]
-    wanted = f"{int(lesson):02}_" if lesson.isdecimal() else lesson.replace("\\", "/")
+    wanted = f"{int(wanted):02}_" if wanted.isdecimal() else wanted
     found = [wanted] if wanted in files else [name for name in lessons if name.startswith(wanted)]
     if len(found) != 1:
         names = ", ".join(name.removesuffix(".ipynb") for name in lessons)
@@ -110,11 +148,30 @@ def reset(lesson: str, folder: Path) -> tuple[Path, Path | None]:
     [name], backup = found, None
     with _saved_digests(folder) as digests:
         if (path := folder / name).exists() and (own := path.read_bytes()) != files[name]:
-            backup = _unused_backup_path(folder / "backups", path)
-            paths.write_whole(backup, own)
+            backup = _unused_backup_path(folder / BACKUPS, path)
+            paths.write_whole(backup, _runnable_in_backups(own) if name in lessons else own)
         paths.write_whole(path, files[name])
         digests[name] = _digest(files[name])
     return path, backup
+
+
+def _runnable_in_backups(saved: bytes) -> bytes:
+    """The notebook, with a first cell that moves to the course's folder. A damaged one is kept as it is."""
+    try:
+        notebook = json.loads(saved)
+        if any("".join(cell["source"]) == _FIRST_CELL_OF_BACKUP for cell in notebook["cells"]):
+            return saved
+        cell: dict[str, object] = {
+            "cell_type": "code",
+            "execution_count": None,
+            "metadata": {},
+            "outputs": [],
+        }
+        cell_id = {"id": _digest(saved)[:8]} if notebook["nbformat_minor"] >= 5 else {}
+        notebook["cells"].insert(0, {**cell, **cell_id, "source": _FIRST_CELL_OF_BACKUP})
+        return _as_file(notebook)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return saved
 
 
 def _unused_backup_path(backups: Path, original: Path) -> Path:

@@ -168,8 +168,13 @@ def _write_csv(db: Connection, query: str, path: Path) -> None:
             writer.writerows(map(_cell, row, is_json) for row in rows)
 
 
+def spreadsheet_text(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet could run as a formula."""
+    return f"'{text}" if _FORMULA_START.match(text) else text
+
+
 def _cell(value: Any, is_json: bool) -> Any:
-    """Put an apostrophe before text that could be a formula. A negative number in JSON stays a number."""
-    if not isinstance(value, str) or not _FORMULA_START.match(value):
+    """A negative number in JSON stays a number."""
+    if not isinstance(value, str):
         return value
-    return json.loads(value) if is_json and re.fullmatch(r"-\d[\d.eE+-]*", value) else f"'{value}"
+    return json.loads(value) if is_json and re.fullmatch(r"-\d[\d.eE+-]*", value) else spreadsheet_text(value)
