@@ -10,7 +10,7 @@ import subprocess
 import sys
 from contextlib import closing
 from itertools import pairwise
-from types import SimpleNamespace
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx2
@@ -28,7 +28,7 @@ from statelab.course import gradebook, grading
 from statelab.course.copying import copy_course
 from statelab.course.exercises import solutions
 from statelab.course.launch import FIRST_LESSON
-from statelab.course.steps import read_steps, with_every_check
+from statelab.course.steps import lesson_of, read_steps, with_every_check
 from statelab.course.submissions import submissions
 
 RIGHT = solutions()["00_start_here"]["total-sent"] + '\nstatelab.exercise("total-sent").check(total_sent)'
@@ -258,8 +258,7 @@ def test_an_endless_answer_is_wrong_but_a_slow_lesson_or_drill_is_not_the_learne
         "import statelab, time\nstatelab.exercise('chat')\ntime.sleep(2.5)",
         'statelab.exercise("chat").check(chat)',
     )
-    hand_in(tmp_path / "notebooks" / FIRST_LESSON, own, check)
-    monkeypatch.setattr("statelab.course.steps.paths", SimpleNamespace(bundled=tmp_path.joinpath))
+    monkeypatch.setattr("statelab.course.steps._code_of", lambda lesson: (own, check))
     drill = (
         "import subprocess, sys\n"
         "for _ in range(6): subprocess.Popen([sys.executable, '-Sc', '']); time.sleep(0.4)"
@@ -275,6 +274,7 @@ def test_every_deleted_check_is_put_back_straight_after_its_answer(lesson):
     for step in steps:
         if step.answers:  # a new cell, without the metadata of the exercise's own
             step.code = solutions()[lesson][step.answers.pop()] + "\n# mine"
+    assert lesson_of(Path("renamed.ipynb"), steps) == lesson
     steps = with_every_check(steps, lesson)
     added = [(before.answers, step.checks) for before, step in pairwise(steps) if step.added]
     assert added == [({name}, [name]) for name in solutions()[lesson]]

@@ -61,8 +61,8 @@ send([user("Hi, I am Bob.")])
 send([user("What's my name?")])
 
 # %% [markdown]
-# The model does not know his name. The two calls have nothing in common but an API key. A model is a function from one request to one
-# reply, and the second request held three words, none of them "Bob".
+# The model does not know his name. The two calls have nothing in common but an API key. A model is a function
+# from one request to one reply, and the second request held three words, none of them "Bob".
 #
 # So put the first exchange into the second request.
 
@@ -225,11 +225,13 @@ with tempfile.TemporaryDirectory() as folder:
     bobs_chat = Path(folder, "bob.json")
     bobs_chat.write_text("[]")
     handle(bobs_chat, "Hi, I am Bob.")
-    print(handle(bobs_chat, "What's my name?"))
+    answer = handle(bobs_chat, "What's my name?")
+answer
 
 # %% [markdown]
-# `handle` knows his name. To Bob the product is stateful, yet any process that can read the file could have served either message,
-# and you could restart that process between the two. **Stateless compute over durable state** is how most agents
+# `handle` knows his name. To Bob the product is stateful, yet any process that can read the file could have served
+# either message, and you could restart that process between the two.
+# **Stateless compute over durable state** is how most agents
 # in production are built. Most of their failures are failures of that arrangement: the agent forgot the user, two
 # workers disagreed, or a retried step paid a refund twice.
 #

@@ -62,7 +62,7 @@ def reset(
     print(printable(f"{fresh} has been reset.{kept}"))
     print(
         "If it is open in JupyterLab, and its tab shows a dot, it has changes that are in no backup: "
-        "keep them with File > Save As.\nThen close the tab, and open the file again."
+        "keep them with File > Save Notebook As.\nThen close the tab, and open the file again."
     )
 
 

@@ -23,7 +23,7 @@ def open_lab(folder: Path, browser: bool, port: int | None) -> None:
         f"--ServerApp.root_dir={folder}",
         f"--LabApp.default_url=/lab/tree/{FIRST_LESSON}",
         # News, the check for updates and the extension catalogue would all go online.
-        # The settings also save a notebook every 2 seconds, so that `statelab reset` finds what was typed.
+        # The settings also save a notebook every few seconds, so that `statelab reset` finds what was typed.
         f"--LabApp.app_settings_dir={Path(__file__).with_name('lab_settings')}",
         "--LabApp.extension_manager=readonly",
         "--allow-root",  # containers often have no other user

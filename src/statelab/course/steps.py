@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from statelab import paths
@@ -35,20 +36,27 @@ def read_steps(path: Path) -> list[Step]:
     return steps
 
 
+@cache
+def _code_of(lesson: str) -> tuple[str, ...]:
+    return tuple(step.code for step in read_steps(paths.bundled("notebooks") / f"{lesson}.ipynb"))
+
+
 def lesson_of(path: Path, steps: list[Step]) -> str | None:
-    """The lesson with most of the exercises that the notebook names, or else the one in its file name."""
+    """A notebook's lesson is known by the exercises that it names, its file name, or having half of the cells."""
     named = {name for step in steps for name in (*step.answers, *_EXERCISE.findall(step.code))}
-    evidence = {
-        lesson: (len(named & exercises.keys()), lesson == path.stem)
-        for lesson, exercises in solutions().items()
-    }
-    best = max(evidence, key=evidence.__getitem__)
-    return best if any(evidence[best]) else None
+    code = {step.code for step in steps}
+
+    def evidence(lesson: str) -> tuple[int, bool, bool]:
+        has_half = 2 * len(code.intersection(_code_of(lesson))) >= len(_code_of(lesson))
+        return len(named & solutions()[lesson].keys()), lesson == path.stem, has_half
+
+    best = max(solutions(), key=evidence)
+    return best if any(evidence(best)) else None
 
 
 def with_every_check(steps: list[Step], lesson: str) -> list[Step]:
     """Mark the lesson's own cells and the answers. Add the lesson's check after an answer that lacks it."""
-    original = [step.code for step in read_steps(paths.bundled("notebooks") / f"{lesson}.ipynb")]
+    original = _code_of(lesson)
     checks = list(filter(None, map(_CHECK.search, original)))
     definitions = {check[1]: _definition_of(re.findall(r"\w+", check[2])) for check in checks}
     steps = list(steps)
