@@ -7,7 +7,7 @@ from statelab.course.kit import template
 Cell = list[tuple[str, str]]  # an HTML tag and a text for each line
 
 _TABLE = template("""
-<table>
+<table class="tex2jax_ignore mathjax_ignore">
 {% for row in rows %}{% set kind = "th" if loop.first else "td" %}
 <tr>{% for cell in row %}<{{ kind }} style="text-align:left;vertical-align:top;line-height:1.4">
 {%- for tag, text in cell %}<{{ tag }}>{{ text }}</{{ tag }}>{% if not loop.last %}<br>{% endif %}{% endfor -%}

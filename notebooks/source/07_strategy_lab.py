@@ -468,8 +468,8 @@ statelab.exercise("rolling-memo").check(rolling)
 #
 # **With no framework.** `messages, memo = statelab.apply("compact:8000", messages, memo)` serves any client.
 #
-# **From a shell.** `statelab compare my-chat.json -s full -s ledger:1000 -s mine.py:customer_first` makes the same
-# comparison, with your function read from `mine.py`.
+# **From a shell.** `statelab compare long-ticket -s full -s ledger:1000` makes a comparison in a terminal. Put your
+# file's path in place of `long-ticket`. If you save your function in `mine.py`, add `-s mine.py:customer_first`.
 #
 # **Whole messages.** `tokens_cached` stops at the first message that differs. A provider that matches token by token
 # could also reuse the unchanged opening of that message.

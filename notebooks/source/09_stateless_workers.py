@@ -507,8 +507,9 @@ statelab.inspect(races["langgraph"], races["langgraph-hardened"], turn=4, search
 source("langgraph_hardened.py", "handle")
 
 # %% [markdown]
-# Your own worker can take the same drills, in any framework or language, if it reads and writes lines of JSON. Run
-# `statelab drill "your command"` in a shell. `docs/drills.md`, in statelab's repository, gives the protocol.
+# Your own worker can take the same drills, in any framework or language, if it reads and writes lines of JSON. In a
+# terminal, run `statelab drill` followed by the command that starts your worker, in quotes.
+# `docs/drills.md`, in statelab's repository, gives the protocol.
 #
 # ## What to remember
 #
