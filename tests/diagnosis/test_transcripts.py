@@ -126,7 +126,7 @@ TAUGHT = {
     "cross-user-leak": "namespace",
     "repeated-system-prompt": "Send only the new message",
     "lost-system-prompt": "never kept in state",
-    "no-user-message": "system prompt and no question",
+    "no-user-message": "If no user message fits",
     "empty-summary": "summarizer=",
     "constant-summaries": "keep=",
     "lost-plan": "with_notes",
