@@ -17,8 +17,14 @@ WIDGETS = ".jp-OutputArea-output > .jupyter-widgets, .jp-OutputArea-output.jupyt
 
 
 def slide(handle):
-    at_start = handle.get_attribute("aria-valuenow") == handle.get_attribute("aria-valuemin")
-    handle.press("ArrowRight" if at_start else "ArrowLeft")
+    """A key that is pressed while JupyterLab is still activating the cell can be lost, so it is repeated."""
+    before = handle.get_attribute("aria-valuenow")
+    for _ in range(10):
+        handle.press("ArrowRight" if before == handle.get_attribute("aria-valuemin") else "ArrowLeft")
+        handle.page.wait_for_timeout(500)
+        if handle.get_attribute("aria-valuenow") != before:
+            return
+    pytest.fail("The slider does not move with the arrow keys.")
 
 
 def choose(select):
