@@ -385,12 +385,18 @@ with TemporaryDirectory() as folder:  # yours: a folder that you keep
     print("Exported:", ", ".join(sorted(path.stem for path in statelab.export(folder, "bad day"))))
 
 # %%
-statelab.delete("bad day")
+import warnings
+
+with warnings.catch_warnings(record=True) as cautions:
+    statelab.delete("bad day")
 print("Still in the database:", "bad day" in statelab.runs()["name"].tolist())
+for caution in cautions:
+    print(caution.message)
 
 # %% [markdown]
 # The database keeps each distinct message once, so one that another run also holds has to stay. When that happens,
-# `delete` warns, quotes the text and names the other run.
+# `delete` warns, quotes the text and names the other run. If you have run other lessons in this folder, you may see
+# that above, because the offline model gave some of the same replies there.
 #
 # It does not reach an export, your agent's own database, or this notebook's outputs. The inspector's saved output
 # holds the messages that it shows, so clear the outputs before you share a notebook about real customers.
