@@ -43,7 +43,7 @@ def _require_rows(table: pd.DataFrame, runs: Sequence[Source]) -> pd.DataFrame:
     return table
 
 
-def _steps(runs: Sequence[Source], by: str | None) -> tuple[str, Sequence[Source]]:
+def _x_axis(runs: Sequence[Source], by: str | None) -> tuple[str, Sequence[Source]]:
     """What the x axis counts, and the runs divided that way. By default it is calls if turns would hide the growth."""
     if by not in (None, "turn", "call"):
         raise StatelabError(f'by={by!r} must be "turn" or "call".')
@@ -76,7 +76,7 @@ def plot_growth(
     if not names or not set(names) <= MEASURES.keys():
         raise StatelabError(f"show={show!r} must name some of: {', '.join(MEASURES)}.")
     found = sources(runs, thread_id)
-    step, divided = _steps(found, by)
+    step, divided = _x_axis(found, by)
     views = {"turn": found, step: divided}
     tables = {each: _require_rows(trends(views[each]), found) for each in views}
     gaps = {each: gap_turns(views[each]) for each in views}
@@ -109,7 +109,7 @@ def plot_growth(
 def plot_state(run: Any, *, thread_id: str | None = None, by: str | None = None) -> Figure:
     """The state by field, and the bytes stored by agent. Without `thread_id`, the threads are added up."""
     [run] = sources([run], thread_id)
-    step, [divided] = _steps([run], by)
+    step, [divided] = _x_axis([run], by)
     fields, agents = largest_parts(state_fields(divided), "messages"), largest_parts(agent_bytes(run), "main")
     if fields.empty and agents.empty:
         raise StatelabError(
@@ -146,7 +146,7 @@ def _draw_panels(
 
 def plot_requests(run: Any, *, thread_id: str | None = None, by: str | None = None) -> Figure:
     """Each turn's largest request, split into system prompt, tools, summary, dialogue and tool results."""
-    step, [run] = _steps(sources([run], thread_id), by)
+    step, [run] = _x_axis(sources([run], thread_id), by)
     table = _require_rows(composition(run), [run])
     last = table.iloc[-1]
     alt = (
@@ -162,7 +162,7 @@ def plot_requests(run: Any, *, thread_id: str | None = None, by: str | None = No
 
 def plot_summaries(run: Any, *, thread_id: str | None = None, by: str | None = None) -> Figure:
     """When summaries were written, what they did to the requests, and what they cost."""
-    step, [run] = _steps(sources([run], thread_id), by)
+    step, [run] = _x_axis(sources([run], thread_id), by)
     table = _require_rows(summaries(run), [run])
     read = "an unknown number of" if table["read"].isna().any() else f"{table['read'].sum():,}"
     alt = (

@@ -99,7 +99,7 @@ def _rows(run: Run, thread: Thread, number: int) -> Rows:
     call_tokens = dict(running_totals(run, (call for call in calls if call.is_agents), _kind))
     call_tokens |= running_totals(run, (call for call in calls if not call.is_agents), _kind)
     has_summary_calls = run.has.requests or any(call.purpose == "summary" for call in calls)
-    unseen = {} if has_summary_calls else _new_summaries(run, calls)
+    new_summaries = {} if has_summary_calls else _new_summaries(run, calls)
     for position, invocation in enumerate(thread.invocations):
         key = {"invocation_id": f"{number}-{position}"}
         # The views order invocations by time, and many sources have only their order.
@@ -117,8 +117,8 @@ def _rows(run: Run, thread: Thread, number: int) -> Rows:
             sizes = {"state_tokens": state.tokens, "field_tokens": sum(tokens for _, tokens in fields)}
             yield "snapshots", {**key, **sizes, "step": step, "tokens_by_field": json.dumps(fields)}
         for call in (call for call in invocation.calls if call.was_sent):
-            if call in unseen:
-                yield "calls", {**key, "purpose": "summary", "reply_tokens": unseen[call]}
+            if call in new_summaries:
+                yield "calls", {**key, "purpose": "summary", "reply_tokens": new_summaries[call]}
             row = {
                 f"{kind}_tokens": call_tokens[call][kind]
                 for kind in ("system", "summary", "dialogue", "tool")

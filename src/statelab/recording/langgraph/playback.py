@@ -8,7 +8,7 @@ from pydantic import PrivateAttr
 
 from statelab.conversation import Conversation
 from statelab.endpoint.backends import make_router
-from statelab.endpoint.chat_model import _client
+from statelab.endpoint.chat_model import client_for
 from statelab.endpoint.protocol import ApiError, Backend, Json
 from statelab.recording.langgraph.compat import AnswersByCallId, AnswersInProcess
 from statelab.recording.playback import Playback
@@ -45,7 +45,7 @@ class Player(Playback):
     def __init__(self, conversation: Conversation) -> None:
         super().__init__(conversation)
         served = make_router(self._script, context_limit=2**31)
-        self.model = _client(_PlaybackModel, served)
+        self.model = client_for(_PlaybackModel, served)
         self.model._backend = served.backend
         self._tools = [
             _PlaybackTool(name=name, description=name.replace("_", " "), args_schema=schema, playback=self)
