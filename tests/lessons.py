@@ -2,11 +2,16 @@
 
 import json
 import re
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import nbformat
+import psutil
+from nbclient import NotebookClient
 
 from statelab import paths
+from statelab.course.kernels import OwnKernel
 from statelab.course.lessons import notebook
 
 GUARD = Path(__file__).parent / "guard"
@@ -38,3 +43,34 @@ def exercises(source):
 
 def built(source):
     return nbformat.read(paths.bundled("notebooks") / f"{source.stem}.ipynb", 4)
+
+
+def warnings(lesson):
+    return [output.text for output in outputs(lesson) if output.get("name") == "stderr"]
+
+
+def assert_solved(lesson, source):
+    assert warnings(lesson) == [], source.stem
+    found = verdicts(lesson)
+    assert [verdict.splitlines()[0] for verdict in found] == ["Passed."] * len(exercises(source)), found
+
+
+def assert_ended(processes):
+    deadline = time.monotonic() + 30
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline, process.cmdline()
+                time.sleep(0.1)
+
+
+@contextmanager
+def kernel(lesson, folder, environment):
+    """It is shut down as JupyterLab does it, and must then leave nothing running."""
+    client = NotebookClient(lesson, kernel_manager_class=OwnKernel, timeout=1200, startup_timeout=300)
+    with client.setup_kernel(cwd=str(folder), env=environment):
+        client.km.shutdown_wait_time = 60
+        client.process = psutil.Process(client.km.provisioner.pid)
+        yield client
+        children = client.process.children(recursive=True)
+    assert_ended(children)

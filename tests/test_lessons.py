@@ -1,4 +1,4 @@
-"""Every lesson, in a fresh kernel: as the learner gets it, with the solutions, and as it is saved."""
+"""Every lesson, in a fresh kernel: as the learner gets it, and as it is saved."""
 
 import json
 import os
@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from lessons import GUARD, built, exercises, guarded, needs_servers, outputs, verdicts
+from lessons import GUARD, built, exercises, guarded, needs_servers, outputs, verdicts, warnings
 
 import statelab
 from statelab import paths
@@ -19,18 +19,18 @@ from statelab.services.programs import NODE, find
 each_lesson = pytest.mark.parametrize("source", sources(), ids=lambda source: source.stem)
 
 
-# The others are run in test_room.py and test_browser_lessons.py.
+# The others are run in test_browser_lessons.py.
 @pytest.mark.parametrize(
     "source", [s for s in sources() if not needs_servers(s)], ids=lambda source: source.stem
 )
-@pytest.mark.parametrize("solved", [False, True], ids=["unattempted", "solved"])
-def test_runs_on_loopback_alone(source, solved, tmp_path):
-    lesson = execute(notebook(source, solved), guarded(log := tmp_path / "network.log"))
+def test_runs_on_loopback_alone(source, tmp_path):
+    lesson = execute(notebook(source), guarded(log := tmp_path / "network.log"))
     assert set(log.read_text().splitlines()) == {"guarding"}
-    assert [output.text for output in outputs(lesson) if output.get("name") == "stderr"] == []
-    heading = "Passed." if solved else "Not attempted yet."
+    assert warnings(lesson) == []
     found = verdicts(lesson)
-    assert [verdict.splitlines()[0] for verdict in found] == [heading] * len(exercises(source)), found
+    assert [verdict.splitlines()[0] for verdict in found] == ["Not attempted yet."] * len(
+        exercises(source)
+    ), found
 
 
 def test_the_guard_notices(tmp_path):

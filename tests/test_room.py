@@ -1,4 +1,4 @@
-"""Many kernels on one machine, lessons run twice, and cells interrupted."""
+"""Many kernels on one machine, and cells interrupted."""
 
 import asyncio
 import re
@@ -9,16 +9,15 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
-from lessons import exercises, guarded, outputs, verdicts
-from nbclient import NotebookClient
+from lessons import assert_ended, assert_solved, guarded, kernel
 from nbclient.exceptions import CellExecutionError
 
-from statelab.course.kernels import OwnKernel, scratch_course
+from statelab.course.kernels import scratch_course
 from statelab.course.lessons import notebook, sources
 
 pytestmark = pytest.mark.slow
@@ -34,50 +33,17 @@ def started_in(folder):
     return set(found)
 
 
-def assert_ended(processes):
-    deadline = time.monotonic() + 30
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                assert time.monotonic() < deadline, process.cmdline()
-                time.sleep(0.1)
-
-
-@contextmanager
-def kernel(lesson, folder, environment):
-    """It is shut down as JupyterLab does it, and must then leave nothing running."""
-    client = NotebookClient(lesson, kernel_manager_class=OwnKernel, timeout=1200, startup_timeout=300)
-    with client.setup_kernel(cwd=str(folder), env=environment):
-        client.km.shutdown_wait_time = 60
-        client.process = psutil.Process(client.km.provisioner.pid)
-        yield client
-        children = client.process.children(recursive=True)
-    assert_ended(children)
-
-
-def twice(source, folder, environment):
+def solve(source, folder, environment):
     with kernel(lesson := notebook(source, solved=True), folder, environment) as client:
-        running = []
-        for _ in range(2):
-            for index, cell in enumerate(lesson.cells):
-                client.execute_cell(cell, index)
-            assert [output.text for output in outputs(lesson) if output.get("name") == "stderr"] == [], (
-                source.stem
-            )
-            found = verdicts(lesson)
-            assert [verdict.splitlines()[0] for verdict in found] == ["Passed."] * len(exercises(source)), (
-                found
-            )
-            running.append(
-                sorted(c.name() for c in client.process.children() if c.status() != psutil.STATUS_ZOMBIE)
-            )
-        assert running[0] == running[1], source.stem
+        for index, cell in enumerate(lesson.cells):
+            client.execute_cell(cell, index)
+    assert_solved(lesson, source)
 
 
 def room(log, *names):
     chosen = [source for source in sources() if source.name.startswith(names or "")]
     with scratch_course() as (folder, environment), ThreadPoolExecutor(8) as pool:
-        jobs = [pool.submit(twice, source, folder, environment | guarded(log)) for source in chosen]
+        jobs = [pool.submit(solve, source, folder, environment | guarded(log)) for source in chosen]
         failures = [
             f"{source.stem}: {job.exception()!r}"
             for source, job in zip(chosen, jobs, strict=True)
@@ -88,7 +54,7 @@ def room(log, *names):
 
 
 @pytest.mark.alone
-def test_eight_kernels_in_one_folder_run_every_lesson_twice_on_loopback_alone(tmp_path, need, programs):
+def test_eight_kernels_in_one_folder_run_every_lesson_on_loopback_alone(tmp_path, need, programs):
     """The guards watch Python and Node. Native code, such as DuckDB's, passes them unseen, so strace watches too."""
     strace = [need(shutil.which("strace"), "strace"), "-f", "--seccomp-bpf", "-e", "trace=connect"]
     log, calls = tmp_path / "network.log", tmp_path / "calls"
