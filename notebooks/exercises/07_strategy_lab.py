@@ -17,12 +17,12 @@ from statelab.course.kit import Wrong, expect
 HINTS = {
     "cache-break-even": [
         "Write each bill as tokens_sent + tokens_overhead - d * tokens_cached, set the two equal, and solve for d.",
-        "d is the difference in undiscounted tokens over the difference in cached tokens. The second may be 0, "
-        "and d may fall outside 0 to 1.",
+        "d is the difference in tokens before the discount, divided by the difference in cached tokens. The second may be 0, "
+        "and d may be outside 0 to 1.",
     ],
     "trim-in-steps": [
         "Start as customer_first does, with the position of each user message. Their number is the current turn.",
-        "At most len(turns) - 4 turns may go. Round that down to a multiple of 4, and mind that it can be negative.",
+        "At most len(turns) - 4 turns may go. Round that down to a multiple of 4, and remember that it can be negative.",
     ],
     "rolling-memo": [
         "The memo needs two things: the summary, and the position in the history up to which it reaches.",
@@ -62,8 +62,13 @@ def _labels(text: str) -> list[str]:
 
 
 def cache_break_even(answer: Any) -> str:
-    specs = ["full", "ledger:400", "summary:800", "trim:300", "mask:1"]
-    table = statelab.compare("ticket-es", specs, name="cache-break-even").set_index("strategy")
+    def time_first(history: Any) -> list[Any]:
+        """Sends more than full and caches less, so it costs more at every discount."""
+        return [{"role": "system", "content": f"Minute {len(history)}."}, *history]
+
+    strategies = ["full", "ledger:400", "summary:800", "trim:300", "mask:1", time_first]
+    table = statelab.compare("ticket-es", strategies, name="cache-break-even").set_index("strategy")
+    specs = list(table.index)
 
     def gap(a: str, b: str, discount: float) -> float:
         bills = table["tokens_sent"] + table["tokens_overhead"] - discount * table["tokens_cached"]
@@ -74,9 +79,10 @@ def cache_break_even(answer: Any) -> str:
         if a != b and 0 in (gap(a, b, 0), gap(a, b, 1)):
             continue  # a tie at either end can be read both ways
         if gap(a, b, 0) * gap(a, b, 1) >= 0:
-            expect(got, None, f"No single discount between 0 and 1 turns the ranking of {pair}:")
+            got = float(got) if isinstance(got, Real) else got  # NumPy's numbers print their type
+            expect(got, None, f"No single discount between 0 and 1 changes the ranking of {pair}:")
         elif not isinstance(got, Real):
-            raise Wrong(f"The ranking of {pair} does turn, but you returned {got!r}.")
+            raise Wrong(f"The ranking of {pair} does change, but you returned {got!r}.")
         elif not abs(gap(a, b, float(got))) <= 1:
             raise Wrong(
                 f"At your discount of {got:.3f}, the bills of {pair} still differ by "
@@ -98,7 +104,7 @@ def trim_in_steps(answer: Any) -> str:
             expect(sent[:1], [history[start]], f"The first message sent at turn {turn}:")
             expect(sent, history[start:end], f"The messages sent at turn {turn}:")
             moves, previous = moves + (sent[: len(previous)] != previous), sent
-    return f"In {turn} turns the start of the request moved only {moves} times."
+    return f"In {turn} turns the start of the request changed only {moves} times."
 
 
 def rolling_memo(answer: Any) -> str:

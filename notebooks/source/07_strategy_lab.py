@@ -1,19 +1,19 @@
 # %% [markdown]
 # # 07 · The strategy lab
 #
-# The desk's team cut its requests to a fraction of their size, and waited for the bill to follow. It went up. They
-# had measured tokens, and their provider charges less for the tokens that it has just seen.
+# The desk's team made its requests much smaller, and expected a smaller bill. The bill went up. They had counted
+# tokens, but their provider charges less for the tokens that it has just seen.
 #
-# In [lesson 06](06_summarization.ipynb) each experiment took an agent and a full run. Here you try a dozen at once
-# on a transcript, with no agent and no model. By the end you can tell a good score from a flattering one, choose a
-# strategy for your own conversations, write one of your own, and put it into an agent knowing what it will send.
+# In [lesson 06](06_summarization.ipynb) each experiment needed an agent and a full run. Here you try many at once on
+# a transcript, with no agent and no model. By the end you can see when a score is misleading, choose a strategy for
+# your own conversations, write a new one, and know what it will send in an agent.
 #
 # ## Bring a transcript
 #
 # To use your own, put its path in the `load` line and run the whole lesson again. `load` recognises OpenAI,
 # Anthropic, LangChain, Agno and AI SDK messages, ChatGPT and Claude exports, ShareGPT and CSV, as well as
 # checkpointers and recorded runs. It returns a list, and we take the first. "In the sample" means Alice's ticket
-# about order ORD-9001; your figures will differ, and a chat that fits every budget makes the strategies tie.
+# about order ORD-9001; your numbers will differ. If your chat fits every budget, most strategies get the same score.
 
 # %%
 import statelab
@@ -24,23 +24,24 @@ conversation
 # %% [markdown]
 # ## Cost against facts kept
 #
-# A **strategy** chooses what to send, given the history. It changes the request and leaves the messages in state
-# alone. Each built-in one is named by a short string, a *spec*:
+# A **strategy** chooses what to send, given the history. It changes the request, and does not change the messages in
+# state. Each built-in one is named by a short string, a *spec*. The limit T is its *budget*.
 #
 # | Spec | Sends |
 # |---|---|
 # | `full` | everything |
 # | `mask:N` | everything, with all but the last N tool results cleared (lesson 06's *clear*) |
 # | `trim:T` | the newest messages, within T tokens |
-# | `summary:T` | a rolling summary and the newest messages, within T tokens |
+# | `summary:T` | a summary of the older messages, and the newest, within T tokens |
 # | `ledger:T` | sentences and records quoted from the older messages, and the newest, within T tokens |
 # | `compact:T` | everything until T is passed, then a short note and the newest messages, which grow again |
 #
 # Each assistant message in a transcript was one model call. `compare` stops at every one, asks the strategy what it
 # would have sent, counts the tokens, and looks for the facts that were needed there. The system prompt is always
-# sent, and is outside the budget. One budget can flatter a strategy, so we sweep three.
+# sent, and is outside the budget. A strategy can look good at one budget only, so we try three.
 #
-# **Before you run it:** given 1,000 tokens each, which of the last four keeps the most?
+# **Before you run it:** given 1,000 tokens each, which of `trim`, `summary`, `ledger` and `compact` keeps the most
+# facts?
 
 # %%
 sweep = [f"{name}:{size}" for name in ["trim", "summary", "ledger", "compact"] for size in [1000, 2000, 4000]]
@@ -49,12 +50,13 @@ scores = table.set_index("strategy")
 scores[["kept", "probes", "tokens_sent", "tokens_overhead", "no_request", "invalid"]]
 
 # %% [markdown]
-# `kept` is how many of the `probes`, the facts that are needed later, were in the request that needed them.
-# `tokens_overhead` is the summarizer's own reading and writing; as in lesson 06, it is the offline one. The last two
-# columns must be 0. `no_request` counts requests without the user's latest message, and `invalid` those that a
+# `probes` counts the facts that are needed later, and `kept` those that were in the request that needed them.
+# `tokens_overhead` counts what the summarizer read and wrote; as in lesson 06, it is the offline summarizer. The last
+# two columns must be 0. `no_request` counts requests without the user's latest message, and `invalid` those that a
 # provider would refuse, such as one with an orphaned tool result.
 #
-# In the figure, up and to the left is better. A ring marks a point that nothing else beats on both counts.
+# In the figure, up and to the left is better. A ring marks a point where no other strategy is both cheaper and as
+# good.
 
 # %%
 statelab.plot_tradeoff(table)
@@ -63,14 +65,14 @@ statelab.plot_tradeoff(table)
 # In the sample the ledger keeps the most: *what* you send matters more than how much. With 1,000 tokens trim keeps 2 facts
 # of 12. The ledger keeps all 12, for a tenth of the tokens of `full`.
 #
-# Do not take that ranking home. Twelve is a small number, and the ledger was developed with this sample in view.
-# Above all, you have not yet tested the score.
+# Your conversations may give another ranking. Twelve facts are few, and we used this sample while we developed the
+# ledger. Also, you have not yet tested the score itself.
 #
 # ## Try to win with junk
 #
-# The simplest score asks whether each needed value is somewhere in the request. statelab's `kept` once did just that.
-# Before you trust any score, see how well something useless does on it. This strategy sends only the words that have a digit in
-# them, sorted, and the user's last message.
+# The simplest score asks whether each needed value is somewhere in the request. Before you trust any score, try it on
+# **junk**: something that you know is useless. This strategy sends only the words that have a digit in them, sorted,
+# and the user's last message.
 
 # %%
 import re
@@ -85,32 +87,34 @@ def bare_list(history):
 print("…", bare_list(conversation.messages)[0]["content"][-600:-400], "…")
 
 # %% [markdown]
-# Nobody could refund the right item from that. We score it on the messages alone, without the sample's 12 marked facts, as
-# your own file would be scored. The probes are then the values that later tool calls took from the history.
+# Nobody could refund the right item from that list. We score it as your own file would be scored: on the messages
+# alone, without the sample's 12 marked facts. The probes are then the values that later tool calls took from the
+# history.
 #
-# **Before you run it:** will the list beat trim?
+# **Before you run it:** will the list get a better score than trim?
 
 # %%
 junk = statelab.compare(conversation.messages, ["full", "trim:2000", "ledger:2000", bare_list], name="junk")
 junk.set_index("strategy")[["probes", "visible", "kept", "links", "linked", "rules", "rules_kept"]]
 
 # %% [markdown]
-# The list wins easily on `visible`, the simple score. In the sample it has 34 of 37 values, against trim's 18, and it even beats the
-# ledger. The other columns ask what a model needs in order to *use* a value.
+# In the sample, the list beats trim on `visible`, the simple score. It has 34 of 37 values, trim has 18, and even the
+# ledger has only 33. The other columns ask what a model needs in order to *use* a value.
 #
 # | Column | Asks | In the sample, the list has |
 # |---|---|---|
-# | `kept` | Does the request still say what the value is, by its sentence, its record or its key? | 1 of 37 |
-# | `linked` | Where the dialogue picked one of several ("the card ending 7447"), does the request say which id that is? | 0 of 6 |
-# | `rules_kept` | Are the user's rules and corrections there, word for word? Each counts at every later call. | 6 of 286 |
+# | `kept` | Is the value still in its sentence or record, or beside its key, so that a model knows what it is? | 1 of 37 |
+# | `linked` | If the dialogue chose one of several things ("the card ending 7447"), does the request show which id that is? | 0 of 6 |
+# | `rules_kept` | Are the user's rules and corrections there, word for word? Each rule is counted again at every later call. | 6 of 286 |
 #
-# The ledger is not perfect here either: it keeps 30 of the 37, and links 3 of the 6. **A score that junk can win is no score.**
-# When you build an evaluation of your own, put a junk control in it.
+# The ledger is not perfect here either: it keeps 30 of the 37, and links 3 of the 6. **A score that junk can win
+# tells you nothing.** When you build an evaluation of your own, always score some junk too.
 #
 # ## What was lost, and where
 #
-# A count treats every fact alike, and Alice does not. `lost` has a row for each fact or rule that a strategy failed to keep,
-# with the turn that needed it. Here are three strategies from the first table that come close to one another.
+# In a count every fact is equal, but some facts matter more to Alice. `lost` has a row for each fact or rule that a
+# strategy failed to keep, with the turn that needed it. Here are three strategies from the first table that have
+# similar scores in the sample.
 
 # %%
 losses = statelab.lost("sweep").query("kind != 'rule'")
@@ -118,27 +122,29 @@ close = losses[losses["strategy"].isin(["mask:3", "summary:4000", "compact:4000"
 close.groupby(["turn", "fact"])["strategy"].agg(", ".join).to_frame("lost by")
 
 # %% [markdown]
-# In the sample all three have lost, by turn 101, the name of the supervisor who must approve the refund. It came
-# from a tool, and Alice never repeated it. If that is the fact your desk cannot do without, 10 out of 12 is a
-# failure. (An empty table means that nothing was lost.) In a recorded run, `statelab.diagnose` reports such a loss
-# as `lost-fact`. The fix is a strategy that carries the fact past the cut, or lesson 06's state field.
+# In the sample, by turn 101, all three strategies have lost the name of the supervisor who must approve the refund.
+# It came from a tool, and Alice never repeated it. If your desk must have that fact, 10 out of 12 is a failure. (An
+# empty table means that nothing was lost.) In a recorded run, `statelab.diagnose` reports such a loss as `lost-fact`.
+# The fix is a strategy that keeps the fact when it shortens the history, or a state field as in lesson 06.
 #
-# ## Prefix caching turns the ranking over
+# ## Prefix caching changes the ranking
 #
-# Many providers keep their work on a request for a short time. If the next request *begins* with the same tokens,
-# that beginning is charged at a discount. The match ends at the first difference, and all that follows is full
-# price, however familiar it is.
+# Many providers keep their work on a request in a cache for a short time. If the next request *begins* with the same
+# tokens, that beginning, or **prefix**, is charged at a discount. The match ends at the first difference. All that
+# follows is full price, even if the provider has seen it before.
 #
 # | Strategy | One request | The next | Cached |
 # |---|---|---|---|
 # | full | system, A, B, C | **system, A, B, C**, D, E | all but the new messages |
-# | trim | system, A, B, C | **system**, C, D, E | the system prompt |
+# | trim | system, A, B, C | **system**, C, D, E | only the system prompt, each time that it drops a message |
 # | ledger | system, note, C | **system**, new note, E | the system prompt |
 # | compact | system, note, C | **system, note, C**, D, E | all but the new messages, except at a cut |
 #
-# `tokens_cached` counts the leading messages that each request shares with the one before. `tokens_billed` is
-# `tokens_sent + tokens_overhead - discount * tokens_cached`, where the discount is 0.9. That is the ideal. A real cache ignores
-# short requests, and may charge extra to store a long one. `bill`, in dollars, counts those too, and the replies.
+# `tokens_cached` counts the tokens of the first messages that each request shares with the one before.
+# `tokens_billed` is `tokens_sent + tokens_overhead - discount * tokens_cached`, where the discount is 0.9. That
+# describes a perfect cache. A real one ignores short requests, and the provider may charge extra to write a long one
+# to it. `bill` is in dollars, and includes both effects and the replies. The next cell prints what it assumes, with
+# prices in dollars.
 
 # %%
 print(table["assumed"].iloc[0])
@@ -156,24 +162,27 @@ rivals[["kept", "tokens_sent", "tokens_cached", "tokens_billed", "bill"]].sort_v
 statelab.plot_tradeoff(table, cached=True)
 
 # %% [markdown]
-# Sending everything is the cheaper of the two. In the sample `full` costs \$0.38 and `ledger:1000` \$0.40, and both keep every
-# fact. The ledger rewrites its first message on nearly every call, so it gets almost no discount, and pays to store
-# requests that are never read again. By `tokens_billed` alone, it would have seemed to win.
+# In the sample, `full` has a smaller bill than `ledger:1000`: 0.38 dollars against 0.40. Both keep every fact. The
+# ledger rewrites its first message on nearly every call, so it gets almost no discount, and pays to cache requests
+# that are never read again. By `tokens_billed` alone, it would have seemed to win.
 #
-# `trim:4000` is the opening story: a third of the tokens, a larger bill, and 4 facts of 12. `compact:4000` has the same budget,
-# but it cuts rarely and deeply, so its requests hold still in between. It keeps 9 facts for \$0.18, under half the bill of `full`.
+# `trim:4000` is what the desk's team tried: a third of the tokens, a larger bill, and 4 facts of 12. `compact:4000`
+# has the same budget, but it cuts rarely and removes a lot, so its prefix stays the same between cuts. It keeps 9
+# facts for 0.18 dollars, under half the bill of `full`.
 #
-# So with a cache, send everything for as long as it fits and you can afford it, and then compact. The ledger is for a
-# hard, small limit, as a local model has.
+# So with a cache, send everything for as long as it fits and you can afford it, and then compact. Use the ledger when
+# requests must be small, as for a local model.
 #
-# **This bill is an estimate.** The sample has no times, so its cache never expires; a real one does, while Alice is at lunch. Pass
-# `model="gpt-5-mini"` or another name for real prices. If your transcript has the provider's token counts, the bill is calibrated on them.
+# **This bill is an estimate.** The sample's messages have no timestamps, so its cache never expires; a real one
+# expires while Alice is at lunch. For real prices, give `compare` a model's name, such as `model="gpt-5-mini"`. If
+# your transcript has the provider's token counts, they are used to correct the bill.
 #
-# ### Exercise 1: where does the ranking turn?
+# ### Exercise 1: at which discount does the ranking change?
 #
-# Discounts differ between providers. Write `break_even(a, b)`, which takes two rows, such as `scores.loc["full"]`
-# and `scores.loc["ledger:2000"]`, and returns the discount at which their `tokens_billed` are equal. Return `None` if no
-# single discount between 0 and 1 does that.
+# Discounts differ between providers. Write `break_even(a, b)`, which takes two rows, such as `scores.loc["full"]` and
+# `scores.loc["ledger:2000"]`, and returns the *break-even* discount: the one at which the formula for `tokens_billed`
+# gives both rows the same result. Return `None` if there is no such discount from 0 to 1, or if every discount gives
+# the same result for both.
 
 
 # %% exercise="cache-break-even"
@@ -213,16 +222,18 @@ print(next(message["content"] for message in request if message["role"] not in (
 # %% [markdown]
 # No model wrote this. Patterns choose what to quote, and each line names its source. In the sample:
 #
-# - **Sentences are whole.** Cutting one down to its values would turn "Do not refund ORD-1111" into "refund: ORD-1111".
+# - **Sentences are whole.** Keeping only the values would change "Do not refund ORD-1111" to "refund: ORD-1111". From
+#   a tool's JSON, it keeps a value with its key.
 # - **A correction stands beside what it corrects,** as Alice's two addresses do.
-# - **A tool's words are marked as the tool's,** so a web page cannot pass for the customer.
-# - **There is noise.** "CHAIRS." and the aunt's cruise take up room. Patterns cannot tell a fact from a remark.
+# - **A tool's words are marked as the tool's,** so text from a web page does not look like the customer's.
+# - **There is noise.** "CHAIRS." and the aunt's cruise use up tokens. Patterns do not know which sentences matter.
 #
-# **Kept still does not mean used.** A replay cannot show what a model would have done with the request. Use it
-# to rule strategies out, then try the survivors on your real model. One small model that we tried, SmolLM2-1.7B, did no
-# better from a ledger than from trimming, though the ledger had kept far more: it often read the wrong row.
+# **A model may not use a fact that was kept.** `compare` cannot show what a model would have done with the request.
+# Use it to reject bad strategies, then try the others on your real model. One small model that we tried,
+# SmolLM2-1.7B, did no better from a ledger than from trimming, though the ledger had kept far more: it often read the
+# wrong row.
 #
-# ## Write a strategy in ten lines
+# ## Write your own strategy
 #
 # A strategy is a plain function. It takes the history, a list of OpenAI-format dicts without the system prompt, and
 # returns the messages to send. Here is an idea: customers say little, and most of it matters. So keep all of the
@@ -242,7 +253,7 @@ def customer_first(history):
 # %% [markdown]
 # It cuts only where a turn begins, so no tool result loses its call.
 #
-# **Before you run it:** which facts must it lose? And will the cache like it?
+# **Before you run it:** which facts must it lose? And will much of each request be cached?
 
 # %%
 mine = statelab.compare(conversation, [customer_first], name="mine").set_index("strategy")
@@ -250,16 +261,17 @@ print("Lost:", ", ".join(statelab.lost("mine")["fact"]) or "nothing")
 mine[["kept", "probes", "tokens_sent", "tokens_cached", "bill", "invalid"]].round(2)
 
 # %% [markdown]
-# In the sample it keeps 8 of 12, and loses the four that Alice did not type herself. Its older part only ever grows
-# at the end, so most of it is cached, and the bill is well under that of `full`. It has no
-# ceiling, though, and a customer who pastes a log will be paid for on every later call.
+# In the sample, `customer_first` keeps 8 facts of 12, and loses the four that Alice did not type herself. Its older
+# part only ever grows at the end, so most of it is cached, and the bill is much lower than that of `full`. But it has
+# no size limit: if a customer pastes a long log, you pay for it on every later call.
 #
-# ### One line that defeats the cache
+# ### One line that loses the discount
 #
-# You need no strategy to lose the discount. Many system prompts end by telling the model the time. Here are two
-# ways to send the whole history and a clock, which moves on a minute with each message.
+# You can lose the discount even when you send everything. Many agents put the current time in the system prompt,
+# before the history. Here are two ways to send the whole history and a clock, which advances by a minute with each
+# message.
 #
-# **Before you run it:** both send exactly the same tokens. How far apart are their bills?
+# **Before you run it:** both send exactly the same tokens. How different are their bills?
 
 
 # %%
@@ -279,16 +291,17 @@ clocks = statelab.compare(conversation, [time_first, time_last], name="clocks").
 clocks[["tokens_sent", "tokens_cached", "bill"]].round(2)
 
 # %% [markdown]
-# In the sample, one bill is nearly ten times the other. With the time at the top, each request differs from the last before the history
-# has begun, so all of the history is full price. **Put what changes last**, or make it change rarely: the date is
-# often enough. In a recorded run, `statelab.diagnose` reports a beginning that keeps moving as `unstable-prefix`.
+# In the sample, `time_first` costs nearly ten times as much as `time_last`. With the time at the top, each request
+# differs from the last before the history has begun, so none of the history gets the discount, and every call pays
+# extra to write it to the cache. **Put what changes last**, or make it change rarely: the date is often enough. In a
+# recorded run, `statelab.diagnose` reports a prefix that changes often as `unstable-prefix`.
 #
 # ## Put it into a real agent
 #
-# So far `customer_first`'s score is a prediction. Now the very same function goes into `create_agent`, which plays
-# the conversation turn by turn, with tools and a checkpointer. The recorder counts what really reaches the model.
+# So far `customer_first`'s score is a prediction. Now the same function goes into `create_agent`, which plays the
+# conversation turn by turn, with tools and a checkpointer. The recorder counts what really reaches the model.
 #
-# **Before you run it:** how far off will the prediction be?
+# **Before you run it:** by how many tokens will the prediction be wrong?
 
 # %%
 play = statelab.playback(conversation)
@@ -308,18 +321,18 @@ print(f"predicted {mine['tokens_sent'].iloc[0]:9,}")
 print(f"recorded  {statelab.growth('customer first')['sent_tokens'].sum():9,}")
 
 # %% [markdown]
-# In the sample, not by one token: the function that you measured is the function that you ship. (Your own file may
-# differ a little, for instance if LangChain spaces a tool call's JSON differently.) Neither figure includes the tool
-# definitions, which are the same under every strategy.
+# In the sample, the predicted and the recorded tokens are equal, because `compare` and the agent run the same
+# function. (On your own file they may differ a little, for example if LangChain puts other spaces in a tool call's
+# JSON.) Neither number includes the tool definitions, which are the same under every strategy.
 #
-# The match holds because the replies were played back. A live model that has lost a fact would ask for it again,
-# or repeat a lookup, and the conversation would take another path. No replay can price that.
+# The prediction also depends on the replies being played back. A live model that has lost a fact would ask for it
+# again, or repeat a lookup, and the conversation would take another path. A transcript cannot show that cost.
 #
-# ### Exercise 2: a trim that the cache likes
+# ### Exercise 2: a trim that keeps the discount
 #
-# Trim loses its discount whenever its first message moves. Make it move in jumps. Write `in_steps(history)`,
-# which sends whole turns and drops the oldest ones four at a time, as soon as that leaves at least four. So turns
-# 1 to 7 send everything, turns 8 to 11 start from turn 5, turns 12 to 15 start from turn 9, and so on. A turn
+# Trim loses its discount whenever its first message changes. Make that happen less often. Write `in_steps(history)`,
+# which sends whole turns. Whenever it would send eight turns, it drops the oldest four. So in turns 1 to 7 it sends
+# everything, in turns 8 to 11 it starts from turn 5, in turns 12 to 15 it starts from turn 9, and so on. A turn
 # begins at a user message, and may hold several model calls.
 
 
@@ -341,28 +354,29 @@ statelab.exercise("trim-in-steps").check(in_steps)
 # %% [markdown]
 # ## The lab
 #
-# Here is all of it in one place, with `customer_first` among the choices. Give it a file of your own with
-# **Upload**, or type the path of a large one. Nothing here makes a paid call. Where a turn has several model calls, the
-# **call** slider shows each.
+# The lab shows these comparisons in one widget, with `customer_first` among the choices. Give it a file of your own
+# with **Upload**, or type the path of a large one. Nothing here makes a paid call. Where a turn has several model
+# calls, the **call** slider shows each.
 
 # %%
 statelab.strategy_lab(conversation, strategies=["full", "trim", "compact", customer_first])
 
 # %% [markdown]
-# 1. Tick **with prefix caching**, and watch which points travel furthest to the left.
-# 2. Add `ledger` and `retrieve` (hold Ctrl or ⌘). Look inside `retrieve`, and drag the turn: why does it cache badly?
-# 3. Add `in_steps` to the list in the cell, once you have written it. How far does the cache move it, and
-#    does it remember any more than trim?
+# 1. Select **with prefix caching**, and watch which points move furthest to the left.
+# 2. Add `ledger` and `retrieve` (hold Ctrl or ⌘). Look inside `retrieve`, and drag the turn: why is so little of it
+#    cached?
+# 3. Add `in_steps` to the list in the cell, once you have written it. How much does the cache save it, and does it
+#    keep more facts than trim?
 #
 # ## A strategy holds no state of its own
 #
-# Some strategies have work to save: nobody wants to pay for the same summary on every call. They take the full
-# form, `(history, memo, tools)`, and return the messages, a memo, and the tokens that they spent themselves.
-# `tools.summarize(messages, budget)` gives a summary and its cost. In this form `history` is a read-only sequence,
-# and a slice of it is a list.
+# Some strategies must remember their work: nobody wants to pay for the same summary on every call. They take three
+# arguments, `(history, memo, tools)`. They return the messages, a memo, and the tokens that they spent themselves in
+# this call. `tools.summarize(messages, budget)` returns a summary's text and its cost in tokens. In this form
+# `history` is read-only. A slice of it, such as `history[:]`, is an ordinary list.
 #
-# This one heads every request with a brief of how the ticket began. It ignores the memo, and saves the brief in the
-# obvious place, a variable.
+# This strategy starts every request with a *brief*: a short summary of how the ticket began. It ignores the memo, and
+# saves the brief in a global variable.
 
 # %%
 saved = {}
@@ -394,11 +408,11 @@ def two_customers(strategy):
 agent = two_customers(leaky)
 
 # %% [markdown]
-# Alice's order. One function serves every thread, so what it remembers, it remembers for everyone. A dict keyed by
-# thread would stop the leak, but would be empty after a restart and on any other worker.
+# Bob's model is sent Alice's order number. One function serves every thread, so what it remembers, it remembers for
+# everyone. A dict keyed by thread would stop the leak, but would be empty after a restart and on any other worker.
 #
 # The **memo** is the right place. It is a dict of plain JSON, empty at first. Whatever the strategy returns is kept
-# in the thread's state, checkpointed with the messages, and handed back at that thread's next call.
+# in the thread's state, checkpointed with the messages, and passed to the strategy at that thread's next call.
 
 
 # %%
@@ -413,17 +427,19 @@ agent = two_customers(briefed)
 print("Alice's state:", agent.get_state(thread).values["statelab_memo"])
 
 # %% [markdown]
-# Each thread has its own, and any worker that can load the thread can carry on. The built-in strategies work the
-# same way: the summary's memo holds its text and how far it reaches, and compact's holds its note.
+# Each thread has its own memo, saved with the strategy's name, and any worker that can load the thread can continue
+# it. The built-in strategies work the same way: the summary's memo holds its text and which messages it covers, and
+# compact's holds its note.
 #
 # ### Exercise 3: a rolling summary
 #
 # Write `rolling(history, memo, tools)`. On the first turn it sends the history as it is. After that it sends one
 # user message, holding a summary of all the earlier turns, and then the current turn whole.
 #
-# Summarize once for each turn, in 100 tokens, and never pay to read a message twice: give `tools.summarize` the
-# previous summary, as a user message, and only the messages that it does not yet cover. The checker interleaves two
-# customers, whose turns include tool calls, and builds a new agent for every turn.
+# Summarize once for each turn, with a budget of 100 tokens. A call that writes no summary costs 0. Never pay to read
+# a message twice: give `tools.summarize` the previous summary, as a user message, and only the messages that it does
+# not yet cover. The checker switches between two customers, whose turns include tool calls, and builds a new agent
+# for every turn.
 
 
 # %% exercise="rolling-memo"
@@ -448,31 +464,34 @@ statelab.exercise("rolling-memo").check(rolling)
 # ## What to remember
 #
 # - Compare strategies on your own transcripts, over several budgets, and read what each lost as well as how much.
-# - A prefix cache rewards a request whose beginning holds still, and can make `full` cheaper than a strategy that
+# - A prefix cache rewards a request whose beginning stays the same, and can make `full` cheaper than a strategy that
 #   sends a tenth as much. `compact` saves money because it cuts rarely.
-# - A visible value is not yet a usable one. Try junk on a score, and read a request, before you trust it.
+# - A value can be in the request and still be unusable. Try junk on a score, and read a request, before you trust it.
 # - A strategy is a function, and the same one serves `compare` and `middleware`.
 # - What a strategy must remember goes in the memo, which belongs to the thread.
 #
-# **Next:** [08 · Pauses, crashes and replay](08_crashes_and_replay.ipynb), where a worker dies in mid-refund. To
-# measure an agent that you wrote, start from [your_own_agent](your_own_agent.ipynb).
+# **Next:** [16 · What does a long agent run really cost?](16_long_runs.ipynb), where one task takes a hundred tool
+# calls. After it comes [lesson 08](08_crashes_and_replay.ipynb). To measure an agent that you wrote, start from
+# [your_own_agent](your_own_agent.ipynb).
 #
 # ## Going deeper
 #
-# **More than one conversation.** `compare` takes a whole list, so leave off the `[0]` to total every chat in a file.
-# For public data, `statelab.load("tau-bench")` fetches runs of tool-using support agents. `docs/strategies.md`, in
-# statelab's repository, describes the strategies in full.
+# **More than one conversation.** `compare` takes a whole list, so give it `statelab.load(path)`, without the `[0]`,
+# to add up every chat in a file. For public data, `statelab.load("tau-bench")` fetches runs of tool-using support
+# agents. `docs/strategies.md`, in statelab's repository, describes the strategies in full.
 #
-# **More strategies.** `retrieve:T` sends the older messages that bear on the latest request. `offload:T` replaces each large tool
-# result with a preview, and gives the model a tool to read the rest. `"mask:3+compact:8000"` runs one after the other.
+# **More strategies.** `retrieve:T` sends the older messages that are related to the latest request. `offload:T`
+# replaces each large tool result with a preview, and gives the model a tool to read the rest. `"mask:3+compact:8000"`
+# runs one after the other.
 #
-# **With no framework.** `messages, memo = statelab.apply("compact:8000", messages, memo)` serves any client.
+# **With no framework.** `messages, memo = statelab.apply("compact:8000", messages, memo)` works with any client.
 #
-# **From a shell.** `statelab compare long-ticket -s full -s ledger:1000` makes a comparison in a terminal. Put your
-# file's path in place of `long-ticket`. If you save your function in `mine.py`, add `-s mine.py:customer_first`.
+# **From a shell.** `statelab compare long-ticket -s full -s ledger:1000` makes a comparison in JupyterLab's terminal.
+# Put your file's path in place of `long-ticket`. If you save your function in `mine.py`, add
+# `-s mine.py:customer_first`.
 #
 # **Whole messages.** `tokens_cached` stops at the first message that differs. A provider that matches token by token
-# could also reuse the unchanged opening of that message.
+# could also reuse the unchanged start of that message.
 #
 # **The third form.** A function of `(history, query)` is also given the text of the latest request, which is what
 # a retriever needs.
