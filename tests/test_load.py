@@ -90,8 +90,8 @@ def test_each_sample_is_valid_and_its_probes_can_be_answered(path):
     [conversation] = statelab.load(path.stem)
     assert json.loads(path.read_bytes())["provenance"] == "model-written"
     assert pairing_problem(conversation.messages) is None
-    assert conversation.probes
     turns = turn_numbers(conversation.messages)
+    assert bool(conversation.probes) == (turns[-1] > 1)  # a probe is needed at a later turn
     for probe in conversation.probes:
         seen = [
             t
