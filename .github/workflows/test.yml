@@ -45,7 +45,7 @@ jobs:
       # Not on Windows, which has no Redis, and where Postgres refuses the runner's administrator account.
       - name: The lessons that start servers
         if: ${{ !cancelled() && runner.os != 'Windows' }}
-        run: uv run pytest -n auto --slow -m slow tests/test_lessons.py -k test_runs_on_loopback_alone
+        run: uv run pytest -n auto --slow -m slow tests/test_going_back.py
 
   install:
     strategy:
