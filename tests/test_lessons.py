@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -81,6 +82,13 @@ def test_built_notebook_matches_its_source(source):
     assert cells(saved) == cells(notebook(source)), f"run: python -m statelab.course.build {source.stem}"
     counts = [cell.execution_count for cell in saved.cells if cell.cell_type == "code"]
     assert counts == list(range(1, len(counts) + 1))
+
+
+def test_each_lesson_names_the_next_in_the_order_of_progress():
+    lessons = [source for source in sources() if exercises(source)]
+    assert list(statelab.progress()["lesson"].unique()) == [source.stem for source in lessons]
+    for source, following in pairwise(lessons):
+        assert f"]({following.stem}.ipynb)" in source.read_text("utf-8").partition("**Next")[2], source.stem
 
 
 def test_no_two_exercises_share_a_name():

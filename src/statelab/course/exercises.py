@@ -13,6 +13,7 @@ from types import FrameType
 from typing import Any
 
 from statelab import paths
+from statelab.course.lessons import sources
 from statelab.database.writer import append, now
 from statelab.errors import StatelabError
 from statelab.markup import template
@@ -151,8 +152,7 @@ def _checkers(lesson: str) -> dict[str, Any]:
 @cache
 def solutions() -> dict[str, dict[str, str]]:
     """For each lesson that has exercises, in order, the solution to each."""
-    sources = sorted((paths.bundled("notebooks") / "source").glob("*.py"))
-    found = {source.stem: dict(_SOLUTION_CELL.findall(source.read_text("utf-8"))) for source in sources}
+    found = {source.stem: dict(_SOLUTION_CELL.findall(source.read_text("utf-8"))) for source in sources()}
     return {lesson: each for lesson, each in found.items() if each}
 
 
