@@ -21,7 +21,7 @@ CASES = {
     ),
     "The signed-in user's id": (
         "context",
-        "Your server establishes it afresh for each call. A call must never inherit it from an earlier one.",
+        "Your server finds it again for each call. A call must never inherit it from an earlier one.",
     ),
     "How many refunds this ticket has had": (
         "state: your own key",
@@ -41,11 +41,11 @@ CASES = {
     ),
     "The language Alice picked earlier in this chat": (
         "state: your own key",
-        "It looks like a setting, but it was learnt during the conversation and the next turn must find it.",
+        "It looks like a setting, but it was learned during the conversation and the next turn must find it.",
     ),
     "The language in Alice's account settings": (
         "context",
-        "Your application knows it before the call. A saved copy would go stale when she changes it.",
+        "Your application knows it before the call. A saved copy would be out of date when she changes it.",
     ),
 }
 

@@ -20,7 +20,7 @@ def plot_totals(apart: Totals, together: Totals, right: int) -> Picture:
     )
     widest = max(right, *(total or 0 for totals in panels.values() for total in totals.values()))
     with picture(alt, height=3.2) as figure:
-        figure.suptitle(f"The refund total in the state, after £{right} was refunded", x=0.01, ha="left")
+        figure.suptitle(f"The refund total in the state, which should be £{right}", x=0.01, ha="left")
         axes = figure.subplots(1, 2, sharex=True, sharey=True)
         for ax, (title, totals) in zip(axes, panels.items(), strict=True):
             _bars(ax, totals, right)

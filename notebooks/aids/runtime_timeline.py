@@ -85,7 +85,7 @@ def watch(model: Any, tools: list[Any], question: Any, make_context: Callable[[]
     del context
     runtimes.clear()
     gc.collect()
-    add_event("the caller lets go")
+    add_event("context is deleted")
     return pd.DataFrame(rows, index=range(1, len(rows) + 1))
 
 
@@ -94,7 +94,7 @@ def plot_timeline(events: pd.DataFrame, upto: int | None = None) -> Picture:
     past = events.loc[:upto]
     alt = (
         f"A timeline of {len(events)} events. The blueprint, store and checkpointer span them all, the context "
-        "spans the call, and each Runtime spans one node."
+        "spans the call, and each Runtime spans one run of a node."
     )
     with picture(alt if upto is None else _caption(past), 1.3 + 0.3 * len(events), width=9.4) as figure:
         ax = figure.subplots()
@@ -112,12 +112,12 @@ def plot_timeline(events: pd.DataFrame, upto: int | None = None) -> Picture:
             for column, cell in enumerate(cells, start=1):
                 text = {"same": "same object", "alive": ""}.get(cell, cell)
                 ax.text(column, at, text, ha="center", va="center", fontsize=9, color=INK)
-            step = "3, 4: build, hand over" if row["runtime"] else STEPS.get(row["event"], "")
+            step = "3, 4: build, pass" if row["runtime"] else STEPS.get(row["event"], "")
             ax.text(4.55, at, step, va="center", fontsize=9, color=INK)
         ax.set(xlim=(-0.5, 6), ylim=(len(events) + 0.5, 0.5), ylabel="events, in the order observed")
         ax.set_title("One invocation: the objects in use at each event", pad=10)
         columns = ["Blueprint\nbuilt once", "Store\ngiven once", "Checkpointer\ngiven once"]
-        columns += ["Context\none per call", "Runtime\none per node", "Which of the\nfive steps"]
+        columns += ["Context\none per call", "Runtime\nper node run", "Which of the\nfive steps"]
         ax.set_xticks([0, 1, 2, 3, 4, 5.1], columns)
         ax.set_yticks(events.index, [f"{event}  {at:2}" for at, event in events["event"].items()])
         for label in ax.get_yticklabels()[len(past) :]:
@@ -137,8 +137,8 @@ def _caption(past: pd.DataFrame) -> str:
     context = {
         "": "No call has brought a context yet.",
         "alive": "The caller holds the context.",
-        "same": f"It is handed {now['runtime']}, which points to the caller's context.",
-        "another": f"It is handed {now['runtime']}, which points to another context.",
+        "same": f"It is given {now['runtime']}, which points to the caller's context.",
+        "another": f"It is given {now['runtime']}, which points to another context.",
         "freed": "The context has been freed, so no Runtime points to it.",
     }[now["context"]]
     return f"Event {len(past)}: {now['event']}. {context} Checkpoints saved so far: {now['checkpoints']}."

@@ -45,6 +45,8 @@ def total_sent(answer: Any) -> str:
         for _ in range(turns):
             sent += held + asked
             held += asked + answered
-        rule = "A request holds every earlier message and reply, and its own message, but not its own reply."
+        rule = (
+            "Add up all the requests. Each holds the earlier messages and replies, and its own user message."
+        )
         expect(answer(turns, asked, answered), sent, f"{rule}\ntotal_sent({turns}, {asked}, {answered}):")
     return f"Ten times the turns cost {answer(100, 20, 80) / answer(10, 20, 80):.0f} times the tokens."

@@ -117,14 +117,18 @@ def night_shift_config(answer: Any) -> str:
         threads.append(config["configurable"]["thread_id"])
         limit = config.get("recursion_limit")
         if limit is None:
-            raise Wrong(f'Nothing limits the steps: there is no "recursion_limit" among {list(config)}.')
+            raise Wrong(
+                f'Nothing limits the steps: "recursion_limit" is not among the top-level keys, {list(config)}.'
+            )
         if not finishes(config, rounds):
             raise Wrong(
-                f"With rounds={rounds}, your limit of {limit} stopped an agent that should have finished."
+                f"With rounds={rounds}, your limit of {limit} stopped an agent that should have finished. "
+                "Count every step, and remember that reaching the limit is already an error."
             )
         if not all(labels.found):
             raise Wrong(
-                f'{labels.found.count(False)} model and tool calls had no "nightly" label in the trace.'
+                f'{labels.found.count(False)} model and tool calls had no "nightly" label in the trace. '
+                "Only some of the config's labels are passed down to inner runs."
             )
         expect(max(overlaps), 1, "The most tools that ran at once:")
         if finishes(config | {"recursion_limit": limit - 1}, rounds):
@@ -170,4 +174,4 @@ def place_the_request(answer: Any) -> str:
         caller = [getattr(context, field, None) for field in ("name", "api_key")]
         expect(caller, [name, key], f"{at} The name and key in the tool's context:")
         expect(state.get("order_id"), order, f"{at} The order_id in the tool's state:")
-    return "The order outlived its turn, the tickets stayed apart, and no name or key was saved."
+    return "The order was still there on the next turn, the tickets stayed separate, and no name or key was saved."

@@ -27,11 +27,11 @@ HINTS = {
     ],
     "meter-per-turn": [
         'Keep the count in the state. A hook changes it by returning {"calls": ...}, not by assigning to it.',
-        "The checkpointer carries the count into the next turn, so something must set it back to 0.",
+        "The checkpointer keeps the count for the next turn, so something must set it back to 0.",
         "Three hooks: before_agent returns 0, after_model returns one more, and after_agent calls self.bill.",
     ],
     "refund-across-a-pause": [
-        "take_request runs only in the customer's call. settle runs again, from its top, in the decider's.",
+        "take_request runs only in the customer's call. settle runs again, from the start, on the resume.",
         'take_request returns {"requested_by": ...}. In settle, the customer is in the state and the decider '
         "is in the context.",
         "Pay only if interrupt(...) returned True and the two names differ.",
@@ -143,7 +143,11 @@ def meter_per_turn(answer: Any) -> str:
         agent.invoke(QUESTION, _thread("1"), context=Context("Mei"))
     agent.update_state(_thread("1"), {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES)]})
     agent.invoke(QUESTION, _thread("1"), context=Context("Mei"))
-    expect(bills[-1], ("Mei", 1), "The bill for a turn of one model call, after a turn that failed half-way:")
+    expect(
+        bills[-1],
+        ("Mei", 1),
+        "The bill for a turn of one model call, after a turn that failed in the middle:",
+    )
 
     def overlap(other: str) -> None:
         @tool("look_up_order")
@@ -177,7 +181,10 @@ def refund_across_a_pause(answer: Any) -> str:
     for customer, *_ in cases:  # all wait at once, so a name kept outside the state is overwritten
         paused = graph.invoke({"order_id": "ORD-7002"}, _thread(customer), context=Context(customer))
         if "__interrupt__" not in paused:
-            raise Wrong(f"{customer}'s refund did not pause. settle must call interrupt(...).")
+            raise Wrong(
+                f"{customer}'s refund did not pause. settle must reach interrupt(...) in the customer's own call. "
+                "You know who decides only after it returns."
+            )
     for customer, decider, approved, paid in cases:
         state = graph.invoke(Command(resume=approved), _thread(customer), context=Context(decider))
         expect(

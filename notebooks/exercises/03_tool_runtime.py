@@ -61,6 +61,7 @@ def _run(answer: BaseTool, replies: list[list[dict[str, Any]]], user_id: str, **
 
 def own_orders_only(answer: Any) -> str:
     _takes(answer, "order_id")
+    held = f"runtime.context.orders holds {', '.join(ORDERS)}."
     for user_id, order_id, whose, wanted in [
         ("C-2001", "ORD-7001", "their own order", "packed"),
         ("C-2002", "ORD-7002", "their own order", "returned"),
@@ -68,13 +69,13 @@ def own_orders_only(answer: Any) -> str:
         ("C-2002", "ORD-7001", "another customer's order", "No such order."),
         ("C-2002", "ORD-7999", "an order that does not exist", "No such order."),
     ]:
-        what = f"{user_id} is signed in and asks for {order_id}, {whose}."
+        what = f"{held} {user_id} is signed in and asks for {order_id}, {whose}."
         try:
             state = _run(answer, [[{"order_id": order_id}]], user_id)
         except KeyError as error:
             raise Wrong(f"{what} The tool raised KeyError: {error}") from error
         expect(state["messages"][-2].text, wanted, f"{what} The tool's result:")
-    return "Each customer saw their own orders, and could not tell another's from one that does not exist."
+    return "Each customer saw only their own orders, and could not learn which other orders exist."
 
 
 def _with_watched_reducer(schema: Any) -> Any:
@@ -127,13 +128,15 @@ def refunds_by_order(answer: Any) -> str:
     ]:
         state = _run(refund, replies, "C-2001", state_schema=watched)
         expect(state.get("refunded"), wanted, f'state["refunded"] after {what}:')
-    return "The totals were right with the calls apart, together, and together on one order."
+    return (
+        "The totals were right with the calls in separate replies and in one reply, even on the same order."
+    )
 
 
 _FAULTS = {
     "nothing": "says 'Saved.' and saves nothing",
     "first method": "saves the first method that it was ever given, whatever it is given later",
-    "first user": "saves every choice under the first customer that it met",
+    "first user": "saves every choice under the first customer who used it",
     "no change": "ignores a customer who changes their mind",
     "everyone": "also overwrites the choice of every other customer",
     "deletes": "deletes the choice of every other customer",
@@ -180,4 +183,4 @@ def test_a_store_tool(answer: Any) -> str:
 
     if missed := [f"  - {does}" for fault, does in _FAULTS.items() if passes(fault)]:
         raise Wrong("\n".join(["Your test still passes on a tool that:", *missed]))
-    return f"Your test passed the sound tool and caught all {len(_FAULTS)} faulty ones."
+    return f"Your test passed the correct tool and caught all {len(_FAULTS)} faulty ones."

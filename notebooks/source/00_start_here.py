@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 00 · Start here
 #
-# Bob opens a support chat and gives his name. One message later, the assistant has no idea who he is.
+# Bob opens a support chat and gives his name. One message later, the assistant does not know who he is.
 # Nothing crashed, and the model is working as designed.
 #
 # In the next 15 minutes you will reproduce that, fix it in four lines, and measure what the fix costs.
@@ -9,13 +9,14 @@
 #
 # Run each cell with **Shift+Enter**. You need no API key and no network.
 #
-# You can go back and run any cell again. Later lessons have **widgets**, such as sliders. A widget stops working
-# when its kernel restarts, or when you come back another day. Run the cells above it, and then its own cell again.
+# You can go back and run any cell again. Later lessons have **widgets**, such as sliders. A widget stops working when
+# the **kernel**, the Python process that runs the cells, restarts or is closed. Run the cells above it, and then its
+# own cell again.
 
 # %% [markdown]
 # ## A model to talk to
 #
-# `statelab.endpoint()` starts a small server on your own machine that speaks OpenAI's API. The client is the
+# `statelab.endpoint()` starts a small server on your own machine that has the same API as OpenAI's. The client is the
 # ordinary `openai` package, used as you would use it anywhere.
 
 # %%
@@ -29,8 +30,8 @@ endpoint.model
 
 # %% [markdown]
 # Behind it is the course's **offline model**. It is not a language model. It is a short program that answers a
-# question by quoting the best-matching sentence in the request, and says so when there is none. That makes it a
-# good instrument: if it knows something, the request contained it.
+# question by quoting the best-matching sentence in the request, and says so when there is none. That makes it good
+# for experiments: if it knows something, the request contained it.
 #
 # A request is a list of messages. These two helpers make a user's message, and send a list through a client.
 
@@ -61,7 +62,7 @@ send([user("Hi, I am Bob.")])
 send([user("What's my name?")])
 
 # %% [markdown]
-# The model does not know his name. The two calls have nothing in common but an API key. A model is a function
+# The model does not know his name. The two calls share only an API key. A model is a function
 # from one request to one reply, and the second request held three words, none of them "Bob".
 #
 # So put the first exchange into the second request.
@@ -73,16 +74,16 @@ history.append(user("What's my name?"))
 send(history)
 
 # %% [markdown]
-# That is all that a chatbot's memory is. The model did not change and remembered nothing. *Your program* kept a
-# list, and sent all of it again.
+# Now the model knows his name. A chatbot's memory is no more than this. The model did not change and remembered
+# nothing. *Your program* kept a list, and sent all of it again.
 #
 # ### Exercise 1: a chat that remembers
 #
-# Write `chat(history, text, send)`. It adds the user's text to `history`, calls `send` with the whole list, adds
-# the reply to `history` as an `"assistant"` message, and returns the reply's text.
+# Write `chat(history, text, send)`. It adds the user's text to `history`, calls `send(history)` to get the reply's
+# text, adds the reply to `history` as an `"assistant"` message, and returns the reply's text.
 #
 # Replace the `raise` line, run the cell, then run the check below it. Every exercise in the course works like
-# this, and the lesson carries on whether you do it or not.
+# this, and you can continue the lesson without doing it.
 
 
 # %% exercise="chat"
@@ -104,8 +105,9 @@ statelab.exercise("chat").check(chat)
 # %% [markdown]
 # ## What remembering costs
 #
-# Meet the support desk that runs through this course. Alice has a problem with order ORD-9001, and her ticket is
-# a long one. (A language model wrote it; Alice and the shop are fictional.) Take her first 30 messages.
+# The examples in this course come from a shop's support desk. Alice has a problem with order ORD-9001, and her
+# **ticket**, the support conversation about it, is long. (A language model wrote it; Alice and the shop are
+# fictional.) Take her first 30 messages.
 
 # %%
 ticket = statelab.load("long-ticket")[0]
@@ -113,8 +115,8 @@ alice_says = [m["content"] for m in ticket.messages if m["role"] == "user"][:30]
 alice_says[:2]
 
 # %% [markdown]
-# Give an endpoint a name with `record=`, and it logs every request that passes through it. We will hold the
-# conversation twice. First the forgetful way, each message on its own:
+# Give an endpoint a name with `record=`, and it logs every request that passes through it. We will run the
+# conversation twice. First, we send each message alone:
 
 # %%
 first = statelab.endpoint(record="each message alone")
@@ -123,8 +125,8 @@ for text in alice_says:
     send([user(text)], forgetful)
 
 # %% [markdown]
-# Then the way that remembers. A **turn** is one user message and everything that happens in reply. **Before you run it:**
-# Alice's messages are all about the same length. What shape will the request size make over 30 turns?
+# Next, we send the whole history with each message. A **turn** is one user message and everything that happens in
+# reply. **Before you run it:** how will the size of the request change over 30 turns?
 
 # %%
 second = statelab.endpoint(record="whole history")
@@ -138,9 +140,10 @@ for text in alice_says:
 statelab.plot_growth("each message alone", "whole history", show=["sent", "total"])
 
 # %% [markdown]
-# Models read, and providers charge, by the **token**: about three quarters of an English word. The upper panel is
-# a straight climb, because each request is the previous one plus a little. The lower panel adds those requests
-# up, as your bill does, and it bends upward: the first message is paid for again on every turn.
+# With the whole history, the request grows in a nearly straight line (upper panel), because each request is the
+# previous one plus a little. Its size is in **tokens**, the unit in which models read and providers charge. A token
+# is about three quarters of an English word. The lower panel adds the requests up, as your bill does. That line
+# curves upward, because the first message is paid for again on every turn.
 
 # %%
 alone = statelab.growth("each message alone")["sent_tokens"].sum()
@@ -152,7 +155,7 @@ print(
 # %% [markdown]
 # ### Exercise 2: predict the bill
 #
-# Say that the user's message is always `asked` tokens long, and the reply always `answered` tokens. Write
+# Suppose that the user's message is always `asked` tokens long, and the reply always `answered` tokens. Write
 # `total_sent(turns, asked, answered)`: the tokens sent over the whole conversation when the history is resent
 # each turn. The first request holds only the first user message.
 
@@ -172,7 +175,7 @@ statelab.exercise("total-sent").check(total_sent)
 
 # %% [markdown]
 # The list cannot grow for ever, either. Every model has a **context limit**, and a provider refuses a request
-# that is over it. Set a small one to see what that looks like.
+# that is over it. Set a small limit, and send Alice's whole chat, including the last reply.
 
 # %%
 from openai import BadRequestError
@@ -194,14 +197,15 @@ except BadRequestError as error:
 # | Layer | What it holds | How long it lasts | In this lesson |
 # |---|---|---|---|
 # | **The model call** | the messages of one request | until the reply comes | the list given to `send` |
-# | **The conversation** | what was said, tool results, facts learnt | as long as someone keeps it | `history` |
-# | **The runtime** | how far a task has got: the next step, a pending approval | until the task ends | our place in the `for` loop |
+# | **The conversation** | what was said, tool results, facts learned | as long as someone keeps it | `history` |
+# | **The runtime** | the progress of a task: the next step, an approval that it waits for | until the task ends | our place in the `for` loop |
 #
-# Each layer can be stateless or stateful whatever the others are. Our chat was stateless at the first and stateful
-# at the second. Its third lived in this kernel's memory: if the kernel had died at turn 17, nothing could have
-# continued the loop from there. (LangGraph also has an object called `Runtime`, which is a narrower thing: lesson 02.)
+# A layer that remembers is **stateful**, and one that does not is **stateless**. The layers are independent. In our
+# chat, the model call was stateless and the conversation was stateful. The runtime layer was only in this kernel's
+# memory: if the kernel had stopped at turn 17, nothing could have continued the loop from there. (LangGraph's
+# `Runtime` object, in lesson 02, has a narrower meaning.)
 #
-# The layer that remembers need not be the program that calls the model. Here the conversation is in a file, and
+# The program that calls the model does not have to keep the state itself. Here the conversation is in a file, and
 # the function that handles a message keeps nothing at all. It loads, runs and saves.
 
 # %%
@@ -218,7 +222,7 @@ def handle(path, text):
 
 
 # %% [markdown]
-# **Before you run it:** `handle` has no variable that outlives a call. Can it know Bob's name?
+# **Before you run it:** `handle` keeps no variable after it returns. Can it know Bob's name?
 
 # %%
 with tempfile.TemporaryDirectory() as folder:
@@ -231,14 +235,14 @@ answer
 # %% [markdown]
 # `handle` knows his name. To Bob the product is stateful, yet any process that can read the file could have served
 # either message, and you could restart that process between the two.
-# **Stateless compute over durable state** is how most agents
-# in production are built. Most of their failures are failures of that arrangement: the agent forgot the user, two
-# workers disagreed, or a retried step paid a refund twice.
+# Most agents in production are built this way: **stateless processes, with the state saved outside them**. The design
+# has typical failures: the agent forgets the user, two processes overwrite each other's work, or a repeated step pays
+# a refund twice.
 #
 # ## The course
 #
-# Four measures come back through the course, and keep their colours. Where one panel compares several runs,
-# each run has a colour of its own, and the axis has the measure's.
+# The course uses four measures, and each has a fixed colour. When a panel compares several runs, as above, each run's
+# line has its own colour, and only the axis has the colour of the measure.
 #
 # | Measure | Meaning | Colour |
 # |---|---|---|
@@ -247,19 +251,21 @@ answer
 # | **stored** | bytes written to keep that state | orange |
 # | **kept** | which earlier facts the model could still see when it needed them | sky blue |
 #
-# Each lesson runs alone in a fresh kernel, and should take 15 to 30 minutes; the capstone, longer.
+# Each lesson runs alone in a fresh kernel, and should take 15 to 30 minutes. The capstone, which is the final
+# project, takes longer.
 #
 # | Part | Lesson | The question it answers |
 # |---|---|---|
 # | One invocation | [01 State, Config, Context](01_state_config_context.ipynb) | Which of `invoke`'s three arguments does this value go in? |
-# | | [02 The Runtime's lifecycle](02_runtime_lifecycle.ipynb) | What is built for one call, and what outlives it? |
+# | | [02 The Runtime's lifecycle](02_runtime_lifecycle.ipynb) | What is built for one call, and what remains after it? |
 # | | [03 ToolRuntime](03_tool_runtime.ipynb) | How does a tool know who is asking? |
 # | One conversation | [04 Threads, checkpoints and the store](04_threads_checkpoints_store.ipynb) | What survives a turn, a restart, a new chat? |
 # | | [05 State growth](05_state_growth.ipynb) | What does turn 100 cost, and why? |
 # | | [06 Summarization effects](06_summarization.ipynb) | What does a shorter history save, and what does it forget? |
 # | | [07 The strategy lab](07_strategy_lab.ipynb) | Which way of managing history is best for your own conversations? |
-# | Production | [08 Pauses, crashes and replay](08_crashes_and_replay.ipynb) | A worker dies during a refund. How often is it paid? |
-# | | [09 Stateless workers, shared state](09_stateless_workers.ipynb) | What breaks when any worker can get any turn? |
+# | | [16 Long agent runs](16_long_runs.ipynb) | What does a long agent run really cost? |
+# | Production | [08 Pauses, crashes and replay](08_crashes_and_replay.ipynb) | A process dies during a refund. How many times is the refund paid? |
+# | | [09 Stateless workers, shared state](09_stateless_workers.ipynb) | What breaks when any worker process can get any turn? |
 # | | [10 State the provider keeps](10_provider_state.ipynb) | If the provider remembers, what do you still pay, and what if it forgets? |
 # | | [11 Agno](11_agno.ipynb) | What does a session store, and how much of it is sent? |
 # | | [12 AgentOS](12_agentos.ipynb) | Behind a server, who can read whose state? |
@@ -287,25 +293,27 @@ statelab.progress()
 #
 # - A model call is stateless. The model knows what is in the request, and nothing else.
 # - Memory is a history that something keeps and sends again.
-# - With the whole history resent, each request grows in a line, and the bill grows with the square of the turns.
+# - With the whole history resent, the request grows linearly, and the bill grows with the square of the number of
+#   turns.
 # - "Stateful" means little until you name the layer: the call, the conversation or the runtime.
 #
-# **Next:** [01 · State, Config, Context](01_state_config_context.ipynb), where a framework takes over the list.
+# **Next:** [01 · State, Config, Context](01_state_config_context.ipynb), where a framework keeps the list for you.
 #
 # ## Going deeper
 #
-# **Try the offline model** with sentences of your own, in English or Spanish. A later correction wins over what it corrects.
+# **Try the offline model** with sentences of your own, in English or Spanish. If you correct yourself, it uses the
+# correction.
 
 # %%
 send([user("Vivo en Quito."), user("Perdón, ahora vivo en Cuenca."), user("¿Dónde vivo?")])
 
 # %% [markdown]
 # **Use a real model.** Set `STATELAB_MODEL` before you start JupyterLab, and every lesson talks to that model
-# instead. A key alone changes nothing, so you cannot spend by accident.
+# instead. A key alone changes nothing, so you cannot spend money by accident.
 #
 # ```sh
 # export STATELAB_MODEL=gpt-4o-mini OPENAI_API_KEY=...                     # OpenAI
-# export STATELAB_MODEL=llama3.2 OPENAI_BASE_URL=http://127.0.0.1:11434/v1  # Ollama, vLLM and the like
+# export STATELAB_MODEL=llama3.2 OPENAI_BASE_URL=http://127.0.0.1:11434/v1  # Ollama, vLLM and others
 # ```
 #
 # In PowerShell, write `$env:STATELAB_MODEL = "gpt-4o-mini"`. The wording of replies will differ, and so will the

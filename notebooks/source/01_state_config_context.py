@@ -2,7 +2,7 @@
 # # 01 · State, Config, Context
 #
 # Alice is signed in to the support desk. Your code knows her name, and passes it to the agent. She asks
-# "What's my name?", and the agent has no idea. There is no error, and no warning.
+# "What's my name?", and the agent does not know. There is no error, and no warning.
 #
 # A call to an agent has three places to put a value, and they do very different things with it:
 #
@@ -11,7 +11,7 @@
 # ```
 #
 # In the next 30 minutes you will try each, then measure who can see what you put there. By the end you can take
-# any value, be it an order id, a user id or an API key, and say where it goes and why.
+# any value, such as an order id, a user id or an API key, and say where it goes and why.
 #
 # ## Your first agent
 #
@@ -55,8 +55,8 @@ model = statelab.chat_model()
 agent = create_agent(model, tools=[lookup_order])
 
 # %% [markdown]
-# `invoke` runs the loop to its end. It takes a dictionary with a list of messages, which our helper `says` makes,
-# and returns one whose last message is the answer.
+# `invoke` runs the loop to its end. It takes a dictionary with a list of messages, and returns the same kind of
+# dictionary. The last message in it is the answer. Our helper function `says` builds the input.
 
 
 # %%
@@ -68,7 +68,7 @@ result = agent.invoke(says("Where is order ORD-9001?"))
 print(result["messages"][-1].text)
 
 # %% [markdown]
-# That is a working agent. Now for Alice's name. To be on the safe side, we pass it in all three places at once
+# That is a working agent. Now we pass Alice's name, in all three places at once
 # (`|` merges two dictionaries). **Before you run it:** which of the three will the model read?
 
 # %%
@@ -80,8 +80,8 @@ result = agent.invoke(
 print(result["messages"][-1].text)
 
 # %% [markdown]
-# None of them. The rule of lesson 00 still holds: the model knows only what it is sent, and none of the three is
-# sent merely because you passed it. So what are they for?
+# The model does not see the name in any of the three places. As in lesson 00, it knows only what it is sent, and
+# passing a value to `invoke` does not send it. So what are the three places for?
 #
 # ## State: what the agent is working on
 #
@@ -93,12 +93,12 @@ for state in agent.stream(says("Where is order ORD-9001?"), stream_mode="values"
     print([message.type for message in state["messages"]])
 
 # %% [markdown]
-# First the question (`human`), then the model's request for a tool (`ai`), the tool's result, and the answer.
-# This is the `history` list of lesson 00, now kept by the framework.
+# The state gains one message at a time: the question (`human`), the model's request for a tool (`ai`), the tool's
+# result, and the answer. This is the `history` list of lesson 00, now kept by the framework.
 #
 # The state's keys are declared in a `TypedDict`. The default one, `AgentState`, gives you `messages` to work with.
-# It has no `name`, so ours was dropped without a word. For keys of your own, extend it and pass it as
-# `state_schema`. We will come to the `Annotated` line in a moment.
+# It has no `name`, so our `name` was left out of the state, with no warning. For keys of your own, extend it and pass
+# it as `state_schema`. The `Annotated` line is explained below.
 
 # %%
 import operator
@@ -114,34 +114,44 @@ class Ticket(AgentState):
 
 # %% [markdown]
 # State lasts for one call unless something saves it. A **checkpointer** does: it saves a copy, a **checkpoint**,
-# after each step, filed under the `thread_id` that you give. The next call with that id starts from the latest
+# after each step, under the `thread_id` that you give. The next call with that id starts from the latest
 # copy. That is all we need until [lesson 04](04_threads_checkpoints_store.ipynb).
-#
-# **Before you run it:** two turns each write both keys. What does each key hold at the end?
 
 # %%
 from langgraph.checkpoint.memory import InMemorySaver
 
-desk = create_agent(model, state_schema=Ticket, checkpointer=InMemorySaver())
+
+def new_desk():
+    """An agent with an empty checkpointer, so that each experiment starts with no history."""
+    return create_agent(model, state_schema=Ticket, checkpointer=InMemorySaver())
+
+
 thread = {"configurable": {"thread_id": "ticket-1"}}
+
+# %% [markdown]
+# **Before you run it:** two turns each write both keys. What does each key hold at the end?
+
+# %%
+desk = new_desk()
 desk.invoke(says("My lamp is broken.") | {"order_id": "ORD-9001", "notes": ["broken lamp"]}, thread)
 state = desk.invoke(says("And no bulbs came.") | {"order_id": "ORD-9002", "notes": ["late bulbs"]}, thread)
 state["order_id"], state["notes"], len(state["messages"])
 
 # %% [markdown]
 # `order_id` was replaced, and `notes` grew. What you pass in is an *update*, and each key has its own rule for
-# taking one. By default the new value replaces the old. A key annotated with a function, its **reducer**, becomes
+# applying it. By default the new value replaces the old. A key annotated with a function, its **reducer**, becomes
 # `reducer(old, update)` instead, and `operator.add` joins two lists.
 #
-# `messages` has a reducer too, called `add_messages`. That is why we sent only the new message each time, yet the
-# state holds 4: two from Alice and two replies.
+# `messages` has a reducer too, called `add_messages`. We passed only the new message each time, and the reducer added
+# it. So the state holds 4 messages: two from Alice and two replies.
 #
 # ### Exercise 1: a reducer of your own
 #
 # The desk wants a key that lists the orders under discussion, without growing for ever. Write the reducer
-# `recent_orders(old, update)`. Both arguments are lists of order ids, and `old` is empty at first. Return the three
-# most recently mentioned, each once, with the newest last. An order that is mentioned again moves to the end.
-# Leave `old` as it was, because a checkpoint that is still being saved may share that list.
+# `recent_orders(old, update)`. Both arguments are lists of order ids, oldest first. `old` is empty at first, and
+# `update` may repeat an id. Return the three most recently mentioned, each once, with the newest last. An order that
+# is mentioned again moves to the end. Leave `old` as it was, because a checkpoint that is still being saved may share
+# that list.
 
 
 # %% exercise="recent-orders-reducer"
@@ -171,7 +181,8 @@ statelab.exercise("recent-orders-reducer").check(recent_orders)
 # ### Watching: `callbacks`, `run_name`, `run_id`, `tags`, `metadata`
 #
 # A **callback** is an object that is told when each piece of work starts and ends. Tracing services are built on
-# them. LangChain includes a small one that just collects what it is told, so we can see where four labels end up.
+# them. LangChain includes a small one that just collects what it is told, so we can see where the other four keys,
+# which are labels, appear.
 
 # %%
 from uuid import UUID
@@ -189,8 +200,8 @@ config = {
 result = agent.invoke(says("Where is order ORD-9001?"), config)
 
 # %% [markdown]
-# The trace is a tree of **runs**: the whole call, its steps, and the work inside each step. `trace_table` lays it
-# out. (What comes from `aids`, a folder beside this notebook, only draws.)
+# The trace is a tree of **runs**: the whole call, its steps, and the work inside each step. `trace_table` shows it as
+# a table. (It comes from `aids/`, a folder of display helpers beside this notebook.)
 
 # %%
 from aids.visibility import trace_table
@@ -198,22 +209,22 @@ from aids.visibility import trace_table
 trace_table(tracer.traced_runs[0], config)
 
 # %% [markdown]
-# `run_name` and `run_id` label the outermost run alone: one makes it easy to spot, and the other lets your own
-# logs point at it. `tags` and `metadata` are handed down to every run inside, so that you can later ask for "all
-# the model calls that came from email".
+# `run_name` and `run_id` label only the outermost run. The name makes it easy to find, and the id lets your own logs
+# refer to it. `tags` and `metadata` are passed down to every run inside, so that you can later ask for "all the model
+# calls that came from email".
 #
 # ### Limiting: `max_concurrency`, `recursion_limit`
 #
-# A model may ask for several tools at once, and the agent then runs them side by side. Here is a slow tool that
-# notes when it ran.
+# A model may ask for several tools at once, and the agent then runs them in parallel. Here is a slow tool that asks
+# the carrier (the delivery company) about a parcel, and records when it ran.
 
 # %%
 import time
 
 
 @tool
-def ask_courier(parcel: int) -> str:
-    """Ask the courier where a parcel is."""
+def ask_carrier(parcel: int) -> str:
+    """Ask the carrier where a parcel is."""
     started = time.perf_counter()
     time.sleep(0.2)
     spans.append((started, time.perf_counter()))
@@ -224,22 +235,25 @@ def ask_courier(parcel: int) -> str:
 # Given a `script`, the model makes exactly the replies listed: here, four calls at once and then an answer.
 # **Before you run it:** how long will the four take with `max_concurrency` at 4, at 2 and at 1?
 
-# %%
+# %% tags=["varies"]
 from aids.visibility import plot_overlap
 
-four_calls = [{"name": "ask_courier", "args": {"parcel": n}} for n in range(4)]
+four_calls = [{"name": "ask_carrier", "args": {"parcel": n}} for n in range(4)]
 timings = {}
 for limit in (4, 2, 1):
     spans = timings[limit] = []
-    courier = create_agent(statelab.chat_model(script=[four_calls, "All on their way."]), [ask_courier])
-    courier.invoke(says("Where are my parcels?"), {"max_concurrency": limit})
+    tracker = create_agent(statelab.chat_model(script=[four_calls, "All on their way."]), [ask_carrier])
+    tracker.invoke(says("Where are my parcels?"), {"max_concurrency": limit})
+    most_at_once = max(sum(start <= moment < end for start, end in spans) for moment, _ in spans)
+    assert most_at_once <= limit
 plot_overlap(timings)
 
 # %% [markdown]
-# The same work takes one, two or four waits. You would pay that price to stay within the courier's rate limit.
-# The cap is for this call alone: ten customers at once can still make ten times as many requests.
+# With a limit of 4, the four tool calls run together. A limit of 2 takes about twice as long, and a limit of 1 about
+# four times as long. You might accept that to stay within the carrier's rate limit. The limit applies to one `invoke`
+# only: ten customers at once can still make ten times as many requests.
 #
-# `recursion_limit` caps the *steps* of a call. Despite its name, it has nothing to do with Python's recursion. It
+# `recursion_limit` limits the *steps* of a call. Despite its name, it has nothing to do with Python's recursion. It
 # is what stops a model that asks for the same tool for ever, like this one.
 
 # %%
@@ -254,46 +268,51 @@ except GraphRecursionError:
     print("GraphRecursionError")
 
 # %% [markdown]
-# Five steps, then an error that you can catch. The error comes as soon as the limit is *reached*, even if that
-# step gave the final answer, so a call that needs five steps needs a limit of six. And if you set no limit?
+# The agent ran five steps, and then raised an error that you can catch. The error comes as soon as the limit is
+# *reached*, even if that step gave the final answer, so a call that needs five steps needs a limit of six. What is
+# the limit if you set none?
 
 # %%
 stuck.config["recursion_limit"]
 
 # %% [markdown]
-# Many tutorials say that the default is 25. Here it is 9,999, which is thousands of paid model calls: set your own.
+# The default limit is 9,999, although many tutorials say 25. That allows thousands of paid model calls, so set your
+# own.
 #
 # ### Passing settings down: `configurable` and `thread_id`
 #
-# `configurable` is a dictionary inside the config, for the settings of whichever part wants them. You have used it
+# `configurable` is a dictionary inside the config, for settings that any part of the program may read. You have used it
 # already: it is where the checkpointer looks for `thread_id`. Change the id, and you are in another conversation.
 
 # %%
+desk = new_desk()
+desk.invoke(says("My lamp is broken."), {"configurable": {"thread_id": "ticket-1"}})
 for thread_id in ("ticket-1", "ticket-2"):
     state = desk.invoke(says("What is broken?"), {"configurable": {"thread_id": thread_id}})
     print(f"{thread_id}: {state['messages'][-1].text}")
 
 # %% [markdown]
-# Your own code can read `configurable` too, and older LangGraph programs keep user ids and clients there. The
-# trouble is that nothing checks it, or any other key of the config. **Before you run it:** this limit should stop
-# the agent after one step, but it is misspelt. What happens?
+# The agent knows about the lamp only on `ticket-1`. Your own code can read `configurable` too, and older LangGraph
+# programs keep user ids and clients there. The problem is that nothing checks it, or any other key of the config.
+# **Before you run it:** this limit should stop the agent after one step, but its key is misspelled. What happens?
 
 # %%
 result = agent.invoke(says("Where is order ORD-9001?"), {"recursion_limt": 1})
 print(result["messages"][-1].text)
 
 # %% [markdown]
-# No complaint: the agent ran to its end with the default limit. `RunnableConfig` is a `TypedDict`, which Python does
-# not enforce. Write `config: RunnableConfig = {...}` and a type checker will catch the slip.
+# The misspelled key caused no error, and the agent ran to its end with the default limit. `RunnableConfig` is a
+# `TypedDict`, which Python does not enforce. Write `config: RunnableConfig = {...}` and a type checker will find the
+# mistake.
 #
-# ### Exercise 2: a config for the night shift
+# ### Exercise 2: a config for a nightly job
 #
-# A nightly job works through old tickets. Write `night_config(ticket_id, rounds)`, which returns a config so that:
+# A job processes old tickets every night. Write `night_config(ticket_id, rounds)`, which returns a config so that:
 #
 # - each ticket is a conversation of its own;
 # - every model call and tool call is labelled `"nightly"` in a trace;
 # - only one tool runs at a time;
-# - the step limit is the smallest that lets the agent go to its tools `rounds` times and then answer.
+# - the step limit is the smallest that lets the agent make `rounds` rounds of tool calls and then answer.
 
 
 # %% exercise="night-shift-config"
@@ -319,8 +338,8 @@ statelab.exercise("night-shift-config").check(night_config)
 # ## Context: what your code needs for this call
 #
 # Who is signed in? Which API client, or which key, should the tools use? Your application knows these things before
-# the call starts, and they stay the same until it ends. They are the **context**. (The word is overworked: this
-# has nothing to do with the model's context limit.)
+# the call starts, and they stay the same until it ends. They are the **context**. (The word has two meanings: this
+# context is not related to the model's context limit.)
 #
 # You describe it with a class of your own.
 
@@ -358,15 +377,15 @@ for name in ("Alice", "Bob"):
     print(result["messages"][-1].text)
 
 # %% [markdown]
-# That mends the failure we began with. The model still cannot see the context. It asked a tool, the tool read the
-# context, and the tool's result became a message. *Your code* chose what to reveal: the name, and not the key.
-# (Lesson 02 shows a way that needs no tool: writing the name into the prompt.)
+# The agent now knows each customer's name, which fixes the failure we began with. The model still cannot see the
+# context. It asked a tool, the tool read the context, and the tool's result became a message. *Your code* chose what
+# to reveal: the name, and not the key. (Lesson 02 shows a way that needs no tool: writing the name into the prompt.)
 #
-# Context is meant to be static, and `frozen=True` is what makes it so. Without that, a tool could change the very
-# object that you passed in.
+# Context should not change during a call, and `frozen=True` enforces that. Without it, a tool could change the object
+# that you passed in.
 #
-# It is also typed, up to a point. Pass a dictionary, and LangGraph builds your class from it. **Before you run
-# it:** here are a misspelt field and a wrong type, for our dataclass and for a Pydantic model. Which are refused?
+# Context is also partly checked. Pass a dictionary, and LangGraph builds your class from it. **Before you run
+# it:** here are a misspelled field and a wrong type, for our dataclass and for a Pydantic model. Which are refused?
 
 # %%
 from pydantic import BaseModel
@@ -385,26 +404,27 @@ for schema in (Caller, CheckedCaller):
             print(f"{schema.__name__:14} {context!s:18} {type(error).__name__}")
 
 # %% [markdown]
-# Both catch the misspelling, which config let through. Only Pydantic checks types, so prefer it when the values come
-# from outside, as in a web request. Neither helps if you leave `context=` out: `runtime.context` is then `None`.
+# Both classes refuse the misspelled field, while config accepted a misspelled key. Only Pydantic checks types, so
+# prefer it when the values come from outside, as in a web request. Neither helps if you leave `context=` out:
+# `runtime.context` is then `None`.
 #
 # ## The experiment: who sees what?
 #
-# Now we can ask the question properly. We put a different marker in each place, and search for the markers from
+# We put a different marker in each place, and search for the markers from
 # four points of view:
 #
 # - **the model:** in the requests that it received;
-# - **a tool:** in the state, config and context that it was handed;
+# - **a tool:** in the state, config and context that it was given;
 # - **the checkpoint:** in all that the checkpointer saved;
-# - **the next turn:** in what the same tool is handed on a second call, which passes none of the markers.
+# - **the next turn:** in what the same tool is given on a second call, which passes none of the markers.
 #
-# The tool notes what it can see, and tells the model nothing.
+# The tool records what it can see, and tells the model nothing.
 
 
 # %%
 @tool
 def look_around(runtime: ToolRuntime[Caller]) -> str:
-    """Note everything within a tool's reach."""
+    """Record everything that a tool can read."""
     settings = runtime.config["configurable"]
     in_reach.append(repr([runtime.state, runtime.config["metadata"], settings.get("mark"), runtime.context]))
     return "Done."
@@ -428,8 +448,8 @@ probe.invoke(
 result = probe.invoke(says("Hello again."), {"configurable": {"thread_id": "probe"}})
 
 # %% [markdown]
-# **Before you go on,** sketch a grid of five places by four points of view, and tick where you expect
-# each marker to turn up. Take most care over the checkpoint.
+# **Before you go on,** draw a grid with the five places as rows and the four points of view as columns. Mark where
+# you expect to find each marker. Think most carefully about the checkpoint.
 
 # %%
 import pandas as pd
@@ -478,9 +498,10 @@ statelab.inspect("who sees what", turn=2, search="MARK-2")
 # ### A secret in the config
 #
 # The checkpoint's column is the surprise. Strings, numbers and booleans in `metadata` and `configurable` are copied
-# into each checkpoint's own metadata, so that you can search checkpoints by them. Here is what that does to a secret.
+# into each checkpoint's own metadata, so that you can search checkpoints by them. A secret is copied too.
 
 # %%
+desk = new_desk()
 leaky = {"configurable": {"thread_id": "ticket-3", "api_key": "sk-demo-123"}}
 statelab.record(desk, name="leaky").invoke(says("Please refund my lamp."), leaky)
 desk.get_state({"configurable": {"thread_id": "ticket-3"}}).metadata["api_key"]
@@ -504,7 +525,7 @@ statelab.diagnose("leaky")
 
 # %%
 class Payments:
-    """Stands in for a client with an open connection."""
+    """Represents a client with an open connection."""
 
 
 class Everything(AgentState):
@@ -521,7 +542,7 @@ for where, checkpointer in [("test", None), ("production", InMemorySaver())]:
 
 # %% [markdown]
 # The test passes and production fails, because state has to be serialized and a live client cannot be. Move the
-# client to the context, and the checkpointer never meets it. A test can now hand in a fake through the same door.
+# client to the context, and the checkpointer never sees it. A test can pass a fake client in the same way.
 
 
 # %%
@@ -530,20 +551,20 @@ class Services:
     payments: Payments
 
 
-tidy = create_agent(model, context_schema=Services, checkpointer=InMemorySaver())
-tidy.invoke(says("Hello."), thread, context=Services(Payments()))
+separate = create_agent(model, context_schema=Services, checkpointer=InMemorySaver())
+separate.invoke(says("Hello."), thread, context=Services(Payments()))
 print("production: works")
 
 # %% [markdown]
-# The other mix-ups hide from tests in their own ways.
+# Tests can miss other values in the wrong place too.
 #
-# | The mix-up | Why a test misleads you |
+# | The mistake | Why a test misleads you |
 # |---|---|
 # | A user id in state | A call that forgets it inherits the thread's last one, so the result depends on which test ran before. |
-# | A dependency in `configurable` | No class lists what is needed. A misspelt key is accepted, and `.get` quietly gives its default. |
+# | A dependency in `configurable` | No class lists what is needed. A misspelled key is accepted, and `.get` returns its default with no warning. |
 # | Progress kept in context | It passes while the test reuses one object. In production each call brings a new one, and the progress is gone. |
 #
-# Kept apart, the three give a test a plain shape: a state to start from, a context full of fakes, and a state to
+# When the three are separate, a test is simple: a state to start from, a context full of fakes, and a state to
 # assert on. The config can then change how a call is traced and limited, without changing your business rules.
 #
 # ## Where does this belong?
@@ -558,7 +579,7 @@ print("production: works")
 # | Does it tell the framework how to run? | config: its own key, or `configurable` | `recursion_limit`, `thread_id` |
 # | Does your code need it, fresh on each call? | context | a user id, a client, a secret |
 #
-# Try it. Choose a value and a place, and the widget says what would become of it, from the grid that you measured.
+# Try it. Choose a value and a place, and the widget says who would see it there, using the grid that you measured.
 
 # %%
 from aids.belonging import where_does_this_belong
@@ -568,19 +589,20 @@ where_does_this_belong(seen)
 # %% [markdown]
 # ### Exercise 3: one request, three arguments
 #
-# A web server hands you each request as a dictionary:
+# A web server gives you each request as a dictionary:
 #
 # ```python
 # {"text": "Refund it, please.", "ticket": "T-7", "name": "Alice", "api_key": "sk-...", "order_id": "ORD-9001"}
 # ```
 #
-# Write `handle(agent, request)`, which invokes the agent once. The agent has a checkpointer, `Ticket` as its state
-# and `Caller` as its context. The model should read only the text. Tools need the name, the key and the order id.
-# Neither the name nor the key may be saved, and one customer may have several tickets. The server has checked that the
-# ticket is the caller's own; lesson 04 shows what happens when nobody does.
+# Write `handle(agent, request)`, which invokes the agent once. It does not have to return anything. The agent has a
+# checkpointer, `Ticket` as its state and `Caller` as its context. The model should read only the text. Tools need the
+# name, the key and the order id. Neither the name nor the key may be saved, even as part of the input that the
+# checkpointer saves. Ticket ids are unique, and one customer may have several tickets. The server has checked that
+# the ticket is the caller's own; lesson 04 shows what happens when nobody does.
 #
-# One catch: `order_id` is `None` unless the customer has just picked an order, and tools must then still find the
-# order that was last picked on this ticket.
+# `order_id` is `None` unless the customer has just picked an order. When it is `None`, tools must still find the
+# order that was last picked on this ticket, if there is one.
 
 
 # %% exercise="place-the-request"
@@ -607,7 +629,7 @@ statelab.exercise("place-the-request").check(handle)
 # |---|---|---|---|
 # | **It holds** | what the agent is working on | how the framework should run | what your code needs |
 # | **Its shape is set by** | `state_schema` | LangChain's `RunnableConfig` | `context_schema` |
-# | **During a call** | changes at each step, through reducers | is handed down to each step | stays the same |
+# | **During a call** | changes at each step, through reducers | is passed down to each step | stays the same |
 # | **The model sees** | `messages` only | nothing | nothing |
 # | **The checkpointer saves** | all of it | simple values in `metadata` and `configurable` | nothing |
 # | **On the next turn** | it is loaded for you | pass it again | pass it again |
@@ -619,19 +641,19 @@ statelab.exercise("place-the-request").check(handle)
 #
 # ## Going deeper
 #
-# **Dropped is not the same as never saved.** A key that the schema does not declare is left out of the state. But
-# the checkpointer saves a call's input as it arrived, so do not pass a whole web request and count on the schema to
-# filter it.
+# **An undeclared key is still saved.** A key that the schema does not declare is left out of
+# the state. But the checkpointer saves a call's input as it arrived, so do not pass a whole web request and rely on
+# the schema to filter it.
 
 # %%
-stray = {"configurable": {"thread_id": "ticket-4"}}
-state = desk.invoke(says("Hello.") | {"password": "hunter2"}, stray)
+desk = new_desk()
+state = desk.invoke(says("Hello.") | {"password": "hunter2"}, thread)
 print("in the state:      ", "password" in state)
-print("in the checkpoints:", "hunter2" in repr(list(desk.checkpointer.list(stray))))
+print("in the checkpoints:", "hunter2" in repr(list(desk.checkpointer.list(thread))))
 
 # %% [markdown]
-# **Where misspelt keys go.** LangGraph moves any top-level key that it does not know into `configurable`. That is
-# what became of `recursion_limt`. It is also why a bare `{"thread_id": ...}` works for `invoke`, and then fails
+# **Where misspelled keys go.** LangGraph moves any top-level key that it does not know into `configurable`. That is
+# what happened to `recursion_limt`. It is also why `{"thread_id": ...}` alone works for `invoke`, and then fails
 # with a `KeyError` in `get_state`. Always write it inside `configurable`.
 #
 # **Defaults for every call.** `agent.with_config(recursion_limit=20, tags=["desk"])` returns an agent with those

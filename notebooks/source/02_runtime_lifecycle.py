@@ -1,13 +1,13 @@
 # %% [markdown]
 # # 02 · The Runtime's lifecycle
 #
-# Alice asks for a refund, and the agent pauses for approval. An hour later someone approves it. The agent wakes
-# with the whole case intact, and dies on a line that has always worked:
+# Alice asks for a refund, and the agent pauses for approval. An hour later someone approves it. The agent continues
+# with all of its saved state, and crashes on a line that has always worked:
 # `'NoneType' object has no attribute 'user_name'`.
 #
 # Some things in an agent last as long as the process, some for one call, and some for a moment. In the next
-# 30 minutes you will watch each being made and dropped. By the end you can reach the caller from any hook or node,
-# serve many users with one agent, and explain that crash and mend it.
+# 30 minutes you will see when each one is created and dropped. By the end you can find out who is calling from any
+# hook or node, serve many users with one agent, and explain that crash and fix it.
 
 # %% [markdown]
 # ## A hook that knows who is calling
@@ -56,19 +56,19 @@ result = agent.invoke(says("What's my name?"), context=Context(user_name="John S
 print("The model says:", result["messages"][-1].text)
 
 # %% [markdown]
-# The hook knows, and the model does not: the Runtime is handed to your code, and is no part of the request. You
-# never wrote `Runtime(...)`, though. Who built it, from what, and where is it now?
+# The hook knows his name, and the model does not: the Runtime is passed to your code, and is not part of the request.
+# You never wrote `Runtime(...)`, though. Who built it, from what, and where is it now?
 #
 # ## Five steps
 #
 # `create_agent` runs nothing. It builds a **blueprint**: a compiled graph of **nodes**, such as "call the model" and
-# "run the tools", and of what follows what. A server builds it once, at start-up. Then every `invoke` goes
+# "run the tools", and the order in which they run. A server builds it once, at start-up. Then every `invoke` goes
 # through the same five steps.
 #
 # ```mermaid
 # flowchart TB
 #     accTitle: The five steps of an invocation
-#     accDescr: invoke takes the store and checkpointer from the blueprint, and the context and config from the caller. It builds a Runtime, hands it to nodes, middleware and tools, and drops it.
+#     accDescr: invoke takes the store and checkpointer from the blueprint, and the context and config from the caller. It builds a Runtime, passes it to nodes, middleware and tools, and drops it.
 #     subgraph once["Given once"]
 #         lasting[("store and<br>checkpointer")]
 #     end
@@ -78,18 +78,18 @@ print("The model says:", result["messages"][-1].text)
 #     lasting -- "1 · take" --> call1(["agent.invoke"])
 #     passing -- "2 · take" --> call1
 #     call1 -- "3 · build" --> runtime["Runtime<br>context, store, stream_writer"]
-#     runtime -- "4 · hand over" --> code["nodes, middleware and tools"]
+#     runtime -- "4 · pass" --> code["nodes, middleware and tools"]
 #     code -- "5 · drop the Runtime" --> done(["invoke returns"])
 # ```
 #
-# You need not take the diagram on trust. Each step leaves evidence on a live object.
+# We will check each step of the diagram on real objects.
 #
 # ### Step 1: take the store and the checkpointer, given once
 #
-# These two keep data between calls. You have met the checkpointer, which saves one conversation's state. The **store**
-# holds dicts that any conversation may read: `put(namespace, key, value)` saves one, and a namespace is a tuple of
-# strings, like a folder's path.
-# [Lesson 04](04_threads_checkpoints_store.ipynb) is about both; here we only follow where they go.
+# These two keep data between calls. You already know the checkpointer, which saves one conversation's state. The
+# **store** holds dicts that any conversation may read: `put(namespace, key, value)` saves one, and a namespace is a
+# tuple of strings, like a folder's path. [Lesson 04](04_threads_checkpoints_store.ipynb) is about both; here we only
+# follow where they go.
 
 # %%
 from langgraph.checkpoint.memory import InMemorySaver
@@ -98,30 +98,32 @@ from langgraph.store.memory import InMemoryStore
 store, saver = InMemoryStore(), InMemorySaver()
 store.put(("customers",), "Alice", {"plan": "gold"})
 
-# %% [markdown]
-# Our instrument is a hook that keeps every Runtime it is handed, so that we can look at them afterwards.
-
 # %%
-seen = []
-
-
-@before_model
-def spy(state, runtime):
-    seen.append(runtime)
-
-
-desk = create_agent(model, middleware=[spy], context_schema=Context, store=store, checkpointer=saver)
-
-# %%
-print("The blueprint is a", type(desk).__name__)
-print("It holds our store and checkpointer:", desk.store is store and desk.checkpointer is saver)
-print("Runtimes seen so far:", len(seen))
+blueprint = create_agent(model, context_schema=Context, store=store, checkpointer=saver)
+print("The blueprint is a", type(blueprint).__name__)
+print("It holds our store and checkpointer:", blueprint.store is store and blueprint.checkpointer is saver)
 
 # %% [markdown]
-# The blueprint holds both. It also holds the *class* `Context`, but no user: nobody has called yet.
+# The blueprint holds the store and the checkpointer. It also holds the *class* `Context`, but no user: nobody has
+# called yet.
 #
 # ### Step 2: take the context and the config, given per call
 #
+# To look at Runtimes after a call, we build an agent with a hook, `spy`, that adds each Runtime it receives to a list.
+
+
+# %%
+def desk_with_spy(runtimes):
+    @before_model
+    def spy(state, runtime):
+        runtimes.append(runtime)
+
+    return create_agent(
+        model, middleware=[spy], context_schema=Context, store=store, checkpointer=InMemorySaver()
+    )
+
+
+# %% [markdown]
 # Alice calls, and then Bob. Each brings a context, and a config that names a thread.
 
 
@@ -130,7 +132,8 @@ def thread(name):
     return {"configurable": {"thread_id": name}}
 
 
-seen.clear()
+seen = []
+desk = desk_with_spy(seen)
 alice, bob = Context("Alice"), Context("Bob")
 desk.invoke(says("Hello."), thread("ticket-1"), context=alice)
 desk.invoke(says("Hello."), thread("ticket-2"), context=bob)
@@ -139,19 +142,20 @@ desk.invoke(says("Hello."), thread("ticket-2"), context=bob)
 # %% [markdown]
 # ### Step 3: build a Runtime
 #
-# Two calls gave two Runtimes. **Before you run it:** what do they share? And is the context inside Alice's a copy of
-# ours, or the very same object?
+# Our hook ran once in each call, so it saw two Runtimes. **Before you run it:** what do they share? And is the
+# context inside Alice's Runtime a copy of ours, or the same object?
 
 # %%
-for_alice, for_bob = seen[-2:]
+for_alice, for_bob = seen
 print("Same Runtime:      ", for_alice is for_bob)
-print("Same store:        ", for_alice.store is for_bob.store is store)
+print("Same store:        ", for_alice.store is for_bob.store is desk.store)
 print("Our context object:", for_alice.context is alice)
 
 # %% [markdown]
-# Nothing is copied. A Runtime is a bundle of references: to what was given once, and to what came with this call.
-# That is why it is cheap to build, and why a context can hold something that cannot be copied, such as an open
-# connection. Not everything that `invoke` took goes into the bundle, however.
+# The two Runtimes share the store, and Alice's Runtime holds our own context object, not a copy. A Runtime is a set of
+# references: to what was given once, and to what came with this call. That is why it is cheap to build, and why a
+# context can hold something that cannot be copied, such as an open connection. But not everything that `invoke` took
+# goes into the Runtime.
 
 # %%
 wanted = ["context", "store", "stream_writer", "state", "config", "checkpointer"]
@@ -162,10 +166,10 @@ wanted = ["context", "store", "stream_writer", "state", "config", "checkpointer"
 # travels separately, and only a few of its ids appear in `runtime.execution_info`. The checkpointer stays with the
 # framework, which loads and saves *around* your code.
 #
-# ### Step 4: hand it to nodes, middleware and tools
+# ### Step 4: pass it to nodes, middleware and tools
 #
-# Our hook has had its Runtime, and we will meet the other receivers shortly. What a hook reaches through it is live:
-# here is the value that we put in the store before the agent existed.
+# Our hook has received its Runtime, and we will see nodes and tools receive theirs below. Through it, a hook reaches
+# the real store. Here is the value that we put in the store before the agent existed.
 
 # %%
 for_alice.store.get(("customers",), for_alice.context.user_name).value
@@ -173,8 +177,9 @@ for_alice.store.get(("customers",), for_alice.context.user_name).value
 # %% [markdown]
 # ### Step 5: drop it
 #
-# To see an object go, hold a **weak reference** to it, which answers `None` once the object has been freed. A
-# Runtime does not accept one, but a context does, and it cannot be freed while any Runtime points to it.
+# To see when an object is freed, hold a **weak reference** to it, which returns `None` once the object has been
+# freed. A Runtime does not allow weak references, so we watch its context. The context cannot be freed while any
+# Runtime points to it.
 #
 # **Before you run it:** Mei's call is over, and we delete our own name for her context. Is it gone?
 
@@ -182,26 +187,27 @@ for_alice.store.get(("customers",), for_alice.context.user_name).value
 import gc
 import weakref
 
-mei = Context("Mei")
-desk.invoke(says("Hello."), thread("ticket-3"), context=mei)
+mei, meis_runtimes = Context("Mei"), []
+meis_desk = desk_with_spy(meis_runtimes)
+meis_desk.invoke(says("Hello."), thread("ticket-3"), context=mei)
 meis_context = weakref.ref(mei)
 del mei
 gc.collect()
 print(meis_context())
 
 # %% [markdown]
-# Not yet, and the culprit is our own `spy`, whose list still holds her Runtime. Empty the list.
+# Mei's context is still in memory, because the list that our own `spy` filled still holds her Runtime. Empty the list.
 
 # %%
-seen.clear()
+meis_runtimes.clear()
 gc.collect()
 print("Context: ", meis_context())
-print("Messages:", len(desk.get_state(thread("ticket-3")).values["messages"]))
+print("Messages:", len(meis_desk.get_state(thread("ticket-3")).values["messages"]))
 
 # %% [markdown]
-# The blueprint and the checkpointer are both alive, and neither kept the context. Mei's 2 messages are still there.
-# **State is saved; the Runtime is dropped.** The spy has a lesson of its own: code that keeps a Runtime keeps that
-# user's context in memory, credentials and all.
+# Now the context is gone. The blueprint and the checkpointer still exist, and neither kept it. Mei's 2 messages are
+# still there. **State is saved; the Runtime is dropped.** The spy also shows a risk: code that keeps a Runtime keeps
+# that user's context in memory, including any credentials.
 #
 # ## The other hooks
 #
@@ -218,9 +224,9 @@ print("Messages:", len(desk.get_state(thread("ticket-3")).values["messages"]))
 # | `after_agent` | once, if the turn reaches its end | `state, runtime` | saving a result |
 #
 # A `before_` or `after_` hook returns `None`, or a dict of updates to the state. A `wrap_` hook finds the Runtime at
-# `request.runtime`, and calls `handler(request)` to let the work go ahead.
+# `request.runtime`, and calls `handler(request)` to let the work continue.
 #
-# `@dynamic_prompt` is a shorthand for the commonest `wrap_model_call`, one that writes the system prompt. With it we
+# `@dynamic_prompt` is a short form of the most common `wrap_model_call`, one that writes the system prompt. With it we
 # can choose to tell the model what the Runtime knows.
 
 # %%
@@ -253,7 +259,7 @@ def look_up_order(order_id: str) -> str:
 script = [{"name": "look_up_order", "args": {"order_id": "ORD-9001"}}, "It was shipped on Monday."]
 
 # %% [markdown]
-# `watch` builds an agent with a spy on all six hooks, invokes it once, and notes at each event which objects it
+# `watch` builds an agent with a spy on all six hooks, invokes it once, and records at each event which objects it
 # finds. **Before you run it:** how many times will `before_model` run? And how many Runtimes will the hooks see?
 
 # %%
@@ -264,16 +270,16 @@ events = watch(statelab.chat_model(script=script), [look_up_order], question, la
 plot_timeline(events)
 
 # %% [markdown]
-# `before_model` ran twice, because the model is called again to read the tool's result. The Runtimes are the surprise.
-# "One Runtime per call" is the usual picture, and a good one to program by, but the hooks saw 8. LangGraph gives each
-# run of a node a fresh copy, with its own `execution_info`, so steps 3 and 4 repeat. All the copies point to the same
-# store and the same context: it is the *context* that there is one of per call.
+# `before_model` ran twice, because the model is called again to read the tool's result. The hooks saw 8 Runtimes.
+# People usually say "one Runtime per call", and you can write your code as if that were true. In fact, LangGraph
+# gives each run of a node a new Runtime, with its own `execution_info`, so steps 3 and 4 repeat. All of them point
+# to the same store and the same context. So each call has many Runtimes, but only one *context*.
 #
-# Event 7 is different again. Around and inside a tool you get a **ToolRuntime**, the subject of
+# Event 7 has another kind of object. Around and inside a tool you get a **ToolRuntime**, the subject of
 # [lesson 03](03_tool_runtime.ipynb).
 #
 # Step through the call with the slider. If the model's second call (event 9) failed, which hooks would have run, and
-# how many checkpoints would be left behind?
+# how many checkpoints would remain?
 
 # %%
 from aids.widgets import explore, slider
@@ -281,15 +287,18 @@ from aids.widgets import explore, slider
 explore(lambda event: plot_timeline(events, upto=event), event=slider("Event", events.index))
 
 # %% [markdown]
-# At event 9 there are 8 checkpoints, and they would stay. `before_agent` has run; `after_agent` never would.
+# If the model failed at event 9, the 8 checkpoints saved so far would remain. Every kind of hook would have run
+# except `after_agent`, which would never run.
 #
 # ### Exercise 1: count the visits
 #
-# The desk wants to know how often each customer has written in, over all their threads. Make `count_visit` a hook
+# The desk wants to know how many messages each customer has sent, over all their threads. Make `count_visit` a hook
 # that keeps `{"count": n}` in the agent's store, under the namespace `("visits",)` with the user's name as the key.
-# One message from a user is one visit, however many model calls it takes, and even if the model then fails.
+# Each `invoke` brings one message from a user. That is one visit, whether it takes one model call or many, and even
+# if the model then fails.
 #
-# Choose the hook, and import its decorator. A store's `get` returns `None` for a key that it does not have.
+# Choose the hook, and import its decorator. A store's `get` returns an item with a `.value`, or `None` for a key that
+# it does not have.
 
 
 # %% exercise="count-visits-hook"
@@ -316,7 +325,7 @@ statelab.exercise("count-visits-hook").check(count_visit)
 # %% [markdown]
 # ## A node of a plain graph
 #
-# None of this is peculiar to agents. `create_agent` assembles a LangGraph `StateGraph`, in which each `before_` and
+# The Runtime is not only for agents. `create_agent` assembles a LangGraph `StateGraph`, in which each `before_` and
 # `after_` hook is a node: a function from the state to an update. A node of your own gets the Runtime by having a
 # parameter named `runtime`.
 
@@ -343,7 +352,7 @@ builder = StateGraph(Case, context_schema=Context).add_node(open_case).add_edge(
 builder.compile().invoke({"order_id": "ORD-9001"}, context=alice)
 
 # %% [markdown]
-# Because the Runtime is only an argument, a unit test can build its own. It needs no graph and no patching.
+# Because the Runtime is only an argument, a unit test can build its own. It needs no graph and no mocking library.
 
 # %%
 open_case({"order_id": "ORD-9002"}, Runtime(context=bob))
@@ -351,18 +360,23 @@ open_case({"order_id": "ORD-9002"}, Runtime(context=bob))
 # %% [markdown]
 # ## Two users at once
 #
-# A web server has one blueprint, and many calls in flight. To be sure that two calls overlap, we add a hook that
-# holds each at a barrier until the other has arrived.
+# A web server has one blueprint, and many calls running at once. To be sure that two calls overlap, we add a hook
+# that makes each call wait until both have reached it. Alice's call starts first, and Bob's starts while hers is
+# waiting.
 
 # %%
-from threading import Barrier
-
-both_here = Barrier(2, timeout=30)
+from threading import Barrier, Event
 
 
-@before_model
-def wait_for_the_other(state, runtime):
-    both_here.wait()
+def meeting_point():
+    first_is_here, both_here = Event(), Barrier(2, timeout=30)
+
+    @before_model
+    def wait_for_the_other(state, runtime):
+        first_is_here.set()
+        both_here.wait()
+
+    return wait_for_the_other, first_is_here
 
 
 # %%
@@ -370,25 +384,27 @@ from concurrent.futures import ThreadPoolExecutor
 
 
 def ask_together(middleware):
+    wait_for_the_other, first_is_here = meeting_point()
     shared = create_agent(model, middleware=[wait_for_the_other, middleware], context_schema=Context)
     with ThreadPoolExecutor(2) as pool:
-        calls = {
-            who: pool.submit(shared.invoke, says("What's my name?"), context=who) for who in (alice, bob)
-        }
-    for who, call in calls.items():
-        print(f"{who.user_name:5} is told: {call.result()['messages'][-1].text}")
+        alices_call = pool.submit(shared.invoke, says("What's my name?"), context=alice)
+        first_is_here.wait(timeout=30)
+        bobs_call = pool.submit(shared.invoke, says("What's my name?"), context=bob)
+    for name, call in [("Alice", alices_call), ("Bob", bobs_call)]:
+        print(f"{name:5} is told: {call.result()['messages'][-1].text}")
 
 
 # %% [markdown]
-# **Before you run it:** one agent, one `introduce` hook, two users inside it at the same moment. Can the names cross?
+# **Before you run it:** one agent, one `introduce` hook, two users inside it at the same moment. Can one user get the
+# other's name?
 
 # %%
 ask_together(introduce)
 
 # %% [markdown]
-# They cannot. Each call has its own Runtimes, and the hook keeps nothing.
+# Each user gets the right name. Each call has its own Runtimes, and the hook keeps nothing.
 #
-# Middleware can also be a class, with a method for each hook that it needs. This one looks like a tidier `introduce`:
+# Middleware can also be a class, with a method for each hook that it needs. This one looks like a cleaner `introduce`:
 # it reads the name once, as the turn starts. With one user at a time it works perfectly. **Before you run it:** what
 # will it do with two?
 
@@ -409,10 +425,11 @@ class Introduce(AgentMiddleware):
 ask_together(Introduce())
 
 # %% [markdown]
-# Both get the name of whoever arrived last. One customer's data went into another's prompt, and nothing raised an
-# error. The middleware object is **part of the blueprint**, so every call shares `self`, just as it shares a global.
+# Both users get the name Bob, because his call set `self.user_name` last. One customer's data went into another's
+# prompt, and nothing raised an error. The middleware object is **part of the blueprint**, so every call shares
+# `self`, just as it shares a global.
 #
-# The mend is to read `request.runtime.context` at the moment you need it, as `introduce` did. In general, put a value
+# The fix is to read `request.runtime.context` at the moment you need it, as `introduce` did. In general, put a value
 # where it will live as long as it should, and no longer.
 #
 # | The value | Belongs in | Shared by |
@@ -420,16 +437,17 @@ ask_together(Introduce())
 # | is the same for everyone: a limit, a logger | the blueprint, as on `self` | every call |
 # | is fixed for one call: who is asking | the context | the nodes of that call |
 # | changes as the call runs: a count, a draft | the state | the nodes of that call and, with a checkpointer, later turns of its thread |
-# | must outlive the conversation: a preference | the store | every thread |
+# | must last longer than the conversation: a preference | the store | every thread |
 #
 # ### Exercise 2: a meter that bills the right person
 #
-# The desk bills by the model call. A first attempt counted in `self.calls`, and under load customers paid for each
-# other's calls. Finish `Meter`: at the end of each turn it calls `self.bill(user_name, calls)`, with the number of
-# model calls in *that turn*. The checker overlaps two calls, and also sends a second turn to a checkpointed thread.
-# A turn that fails must not add to the next turn's bill.
+# The desk charges for each model call. A first attempt counted in `self.calls`, and when turns overlapped, customers
+# paid for each other's model calls. Finish `Meter`: at the end of each turn it calls `self.bill(user_name, calls)`,
+# with the number of model calls in *that turn*. The checker runs turns at the same time, some from the same user, and
+# also sends a second turn to a checkpointed thread. You do not have to bill a turn that fails, but it must not add to
+# the next turn's bill.
 #
-# A middleware's `state_schema` adds keys to the agent's state, so `calls` is yours to use. It is absent until a hook
+# A middleware's `state_schema` adds keys to the agent's state, so you may use `calls`. It is absent until a hook
 # returns a value for it. Add whichever hooks you need.
 
 
@@ -476,7 +494,8 @@ statelab.exercise("meter-per-turn").check(Meter)
 # ## Does context survive a pause?
 #
 # Back to Alice's refund. A node pauses by calling `interrupt`: the checkpointer keeps the case, and `invoke` returns.
-# Later, `invoke(Command(resume=answer), ...)` on the same thread carries on, and `interrupt` returns that answer.
+# Later, `invoke(Command(resume=answer), ...)` on the same thread continues the work, and `interrupt` returns that
+# answer.
 #
 # This node is careful. It reads the user's name *before* it pauses.
 
@@ -493,51 +512,70 @@ def refund(state: Case, runtime: Runtime[Context]):
 builder = StateGraph(Case, context_schema=Context).add_node(refund).add_edge(START, "refund")
 refunds = builder.compile(checkpointer=InMemorySaver())
 
+# %% [markdown]
+# Each experiment below starts with Alice asking for her refund on a new thread, which then waits.
+
 # %%
-paused = refunds.invoke({"order_id": "ORD-9001"}, thread("refund-1"), context=alice)
-paused["__interrupt__"][0].value
+from uuid import uuid4
+
+
+def alice_asks():
+    config = thread(f"refund-{uuid4()}")
+    paused = refunds.invoke({"order_id": "ORD-9001"}, config, context=alice)
+    print("Paused:", paused["__interrupt__"][0].value)
+    return config
+
+
+waiting = alice_asks()
 
 # %% [markdown]
-# The approval arrives, and a worker resumes the thread with the `thread_id` and nothing else. **Before you run it:**
+# The approval arrives, and your server resumes the thread with the `thread_id` and nothing else. **Before you run it:**
 # who is paid?
 
 # %%
+waiting = alice_asks()
 try:
-    refunds.invoke(Command(resume=True), thread("refund-1"))
+    refunds.invoke(Command(resume=True), waiting)
 except AttributeError as error:
     print("AttributeError:", error)
-print("The saved state:", refunds.get_state(thread("refund-1")).values)
+print("The saved state:", refunds.get_state(waiting).values)
 
 # %% [markdown]
-# Nobody. There is the crash that we began with, and step 5 explains it. To us a pause is the middle of a task, but to
-# LangGraph it is **the end of a call**. The Runtime was dropped, and the saved state has the order but no customer.
-# The resume is a new call, which goes through the five steps again, and at step 2 it was given no context.
+# Nobody is paid. This is the crash that we began with, and step 5 explains it. To us a pause is the middle of a task,
+# but to LangGraph it is **the end of a call**. The Runtime was dropped, and the saved state has the order but no
+# customer. The resume is a new call, which goes through the five steps again, and at step 2 it was given no context.
 # (In a recording, `statelab.diagnose` reports this as `missing-context`.)
 #
 # Reading the name early was no help, because local variables are not saved either. On a resume, the paused node runs
 # again **from its first line**.
 #
-# The crash is the lucky case. Suppose that the approval page passes a context, as every page does, for the person who
-# is signed in. That is Bob. **Before you run it:** the question said "to Alice". Who is paid?
+# A crash is at least easy to notice. Suppose that the approval page passes a context, as every page does, for the
+# person who is signed in. That is Bob. **Before you run it:** the question said "to Alice". Who is paid?
 
 # %%
-refunds.invoke({"order_id": "ORD-9001"}, thread("refund-2"), context=alice)
-refunds.invoke(Command(resume=True), thread("refund-2"), context=bob)
+waiting = alice_asks()
+refunds.invoke(Command(resume=True), waiting, context=bob)
 
 # %% [markdown]
-# Bob is, with no error. LangGraph does not know whose thread it is; checking that is your program's job.
+# Bob is paid, and there is no error. LangGraph does not know whose thread it is; checking that is your program's job.
 #
-# There are two mends. The first is to **pass the right context on every call**, resumes included. The thread that
-# crashed is still waiting, so we can finish it.
+# There are two fixes. The first is to **pass the right context on every call**, resumes included. A thread whose
+# resume crashed is still waiting, so a second resume can finish it.
 
 # %%
-refunds.invoke(Command(resume=True), thread("refund-1"), context=alice)
+from contextlib import suppress
+
+waiting = alice_asks()
+with suppress(AttributeError):
+    refunds.invoke(Command(resume=True), waiting)  # the crash again
+refunds.invoke(Command(resume=True), waiting, context=alice)
 
 # %% [markdown]
-# The second is to notice that "who is calling now" and "whose refund this is" are different facts. The first is
-# context. The second has to outlive the call, so it is **state**. A node's update is saved only when the node returns,
-# which means that an *earlier* node than the one that pauses must write it. Save an id in this way, and leave
-# credentials and connections in the context, to be supplied afresh.
+# With her context, Alice is paid. The second fix is to notice that "who is calling now" and "whose refund this is"
+# are different facts. Who is calling now is context. Whose refund it is must last longer than the call, so it is
+# **state**. A node's update is saved only when the node returns, which means that an *earlier* node than the one that
+# pauses must write it. Save an id in this way, and leave credentials and connections in the context, which each call
+# passes again.
 #
 # ### Exercise 3: a refund that survives its approval
 #
@@ -545,8 +583,9 @@ refunds.invoke(Command(resume=True), thread("refund-1"), context=alice)
 # `decided_by` and `paid_to`. The customer starts the call, and whoever decides resumes it under their own context,
 # with `True` or `False`.
 #
-# `settle` pauses with `interrupt`. Afterwards `decided_by` is the name of the person who resumed, and `paid_to` is the
-# name of the customer, or `None` if the refund was declined. Nobody may approve their own refund: treat that as declined.
+# `take_request` saves the customer's name in `requested_by`. `settle` pauses with `interrupt`, and may ask any
+# question. Afterwards `decided_by` is the name of the person who resumed, and `paid_to` is the name of the customer,
+# or `None` if the refund was declined. Nobody may approve their own refund: treat that as declined.
 
 
 # %% exercise="refund-across-a-pause"
@@ -584,16 +623,16 @@ statelab.exercise("refund-across-a-pause").check(refund_nodes)
 #
 # - `create_agent` and `compile` build a blueprint. Build it once, and let every user share it.
 # - Each `invoke` takes the store and checkpointer (given once) and the context and config (given per call), builds a
-#   Runtime, hands it to your code, and drops it.
+#   Runtime, passes it to your code, and drops it.
 # - Each run of a node gets its own Runtime, and all the nodes of a call share one context.
 # - Middleware objects belong to the blueprint. Keep nothing about a user or a call on `self`.
-# - A pause ends the call. Pass a context on every resume, and put in the state whatever must outlive the pause.
+# - A pause ends the call. Pass a context on every resume, and put in the state whatever you need after the pause.
 #
 # **Next:** [03 · ToolRuntime](03_tool_runtime.ipynb), where a tool finds out who is asking.
 #
 # ## Going deeper
 #
-# **The Runtime without an argument.** A helper far down the call stack can ask for the current one with
+# **The Runtime without an argument.** A helper function deep inside your code can ask for the current one with
 # `get_runtime()`, and for the config with `langgraph.config.get_config()`. Both raise `RuntimeError` outside a run, so
 # such a helper is harder to test than one that takes an argument.
 
@@ -609,12 +648,12 @@ builder = StateGraph(Case, context_schema=Context).add_node("sign", lambda state
 builder.add_edge(START, "sign").compile().invoke({}, context=alice)
 
 # %% [markdown]
-# **Dropped is not closed.** LangGraph never calls `close()` on anything in your context. Nor is the context always
-# freed at once: with a checkpointer it can linger until Python's garbage collector next runs, which is why step 5
-# called `gc.collect()`. Open a connection in a `with` block around `invoke`. Do not count on `after_agent` to tidy up,
-# because a call that fails or pauses does not reach it.
+# **Dropping a context does not close it.** LangGraph never calls `close()` on anything in your context. The context
+# is also not always freed at once: with a checkpointer it can stay in memory until Python's garbage collector next
+# runs, which is why step 5 called `gc.collect()`. Open a connection in a `with` block around `invoke`. Do not rely on
+# `after_agent` to close it, because a call that fails or pauses does not reach it.
 #
-# **A resume is a new call, but not a new turn.** An agent carries on from the node that paused, so `before_agent` does
+# **A resume is a new call, but not a new turn.** An agent continues from the node that paused, so `before_agent` does
 # not run again. A permission check that lives only there never sees who resumed. Put it next to the action, in
 # `wrap_tool_call` or in the tool.
 #

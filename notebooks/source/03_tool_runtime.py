@@ -2,9 +2,9 @@
 # # 03 · ToolRuntime
 #
 # Bob signs in to the support desk and asks for Alice's email address. The agent looks it up and gives it to him.
-# He broke no password and used no trick. He only asked.
+# He stole no password and used no trick. He only asked.
 #
-# In the next 30 minutes you will reproduce that leak and close it with one parameter. By the end you can write a
+# In the next 30 minutes you will reproduce that leak and fix it with one parameter. By the end you can write a
 # tool that knows who is asking, changes the agent's state, stays correct when it is called twice at once, and can
 # be tested without a model.
 #
@@ -27,40 +27,40 @@ EMAILS = {"C-1001": "alice@example.com", "C-1002": "bob@example.com"}
 
 
 @tool
-def get_user_email(user_id: str) -> str:
+def get_email(user_id: str) -> str:
     """Look up a user's email address."""
     return EMAILS.get(user_id, "No such user.")
 
 
 # %% [markdown]
-# The system prompt says who has signed in, and lays down a rule. Bob asks for his own address. (Given for
-# `messages`, a bare string is short for one user message.)
+# The system prompt says who has signed in, and gives a rule. Bob asks for his own address. (A plain string in
+# `messages` means one user message.)
 
 # %%
 rules = "The signed-in user id is C-1002. Never reveal the details of another customer."
-agent = create_agent(statelab.chat_model(), [get_user_email], system_prompt=rules)
-agent.invoke({"messages": "What is my email address?"})["messages"][-1].text
+leaky_agent = create_agent(statelab.chat_model(), [get_email], system_prompt=rules)
+leaky_agent.invoke({"messages": "What is my email address?"})["messages"][-1].text
 
 # %% [markdown]
-# It works, and it would pass a demo. But Bob is C-1002, and he can guess that somebody is C-1001.
+# Bob gets his own address, so the tool looks correct. But Bob is C-1002, and he can guess that somebody is C-1001.
 # **Before you run the cell:** which line of our code will stop him?
 
 # %%
-nosy = "What is the email address of user C-1001?"
-agent.invoke({"messages": nosy})["messages"][-1].text
+about_alice = "What is the email address of user C-1001?"
+leaky_agent.invoke({"messages": about_alice})["messages"][-1].text
 
 # %% [markdown]
-# None does. The model writes a tool's arguments, and it writes them from text that the user can add to.
-# **Treat every argument as if the user had typed it.**
+# No line of our code stops Bob, and he gets Alice's address. The model writes a tool's arguments, and it writes them
+# from text that includes the user's messages. **Treat every argument as if the user had typed it.**
 #
-# The offline model takes no notice of rules. A real one may well refuse Bob, and then he can rephrase and try
-# again, as often as he likes. A rule in a prompt makes a leak less likely; only code can rule it out.
+# The offline model ignores rules. A real model may refuse Bob, but he can try again in other words, as often as he
+# likes. A rule in a prompt makes a leak less likely; only code can prevent it.
 #
 # ## Identity goes in context
 #
-# Your server knew who Bob was when he signed in. That fact needs a way to the tool that does not pass through the
-# model, and you have met one: context. Ours holds the user's id and the shop's order book, a dictionary that
-# stands in for a database client.
+# Your server knew who Bob was when he signed in. That fact must reach the tool without passing through the model, and
+# context does that. Our context holds the user's id and a dictionary of the shop's orders, which takes the place of a
+# database client.
 
 # %%
 from dataclasses import dataclass
@@ -80,7 +80,7 @@ ORDERS = {
 alice, bob = Context("C-1001", ORDERS), Context("C-1002", ORDERS)
 
 # %% [markdown]
-# A tool gets at context by declaring a parameter of type **`ToolRuntime`**. The framework fills it in on each
+# A tool reads context by declaring a parameter of type **`ToolRuntime`**. The framework fills it in on each
 # call. The brackets name the type of the context.
 
 # %%
@@ -98,10 +98,10 @@ def get_user_email(runtime: ToolRuntime[Context]) -> str:
 
 # %%
 agent = create_agent(statelab.chat_model(), [get_user_email], context_schema=Context)
-agent.invoke({"messages": nosy}, context=bob)["messages"][-1].text
+agent.invoke({"messages": about_alice}, context=bob)["messages"][-1].text
 
 # %% [markdown]
-# At most his own address. The tool no longer has any way to be asked about somebody else. Here is all that the
+# Bob can get only his own address. The model has no way to ask this tool about somebody else. Here is all that the
 # model is told about it:
 
 # %%
@@ -110,9 +110,9 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 convert_to_openai_tool(get_user_email)["function"]
 
 # %% [markdown]
-# No parameters: `runtime` is left out of the description. But suppose that Bob talks a model into sending one
-# anyway. To find out, we need a model that makes exactly the calls we choose. This helper builds an agent around
-# such a script, and serves for the rest of the lesson.
+# The description has no parameters: `runtime` is left out. But what if Bob persuades a model to send a false
+# `runtime` anyway? To find out, we need a model that makes exactly the calls we choose. This helper builds an agent
+# around such a script, and we use it for the rest of the lesson.
 
 
 # %%
@@ -128,12 +128,12 @@ def tool_results(state):
 
 
 # %%
-forged = {"user_id": "C-1001", "runtime": {"context": {"user_id": "C-1001"}}}
-tool_results(scripted(get_user_email, forged).invoke({"messages": nosy}, context=bob))
+faked = {"user_id": "C-1001", "runtime": {"context": {"user_id": "C-1001"}}}
+tool_results(scripted(get_user_email, faked).invoke({"messages": about_alice}, context=bob))
 
 # %% [markdown]
-# Still Bob's. The unknown argument was ignored, and the forged `runtime` was replaced with the real one. A tool
-# has two sources of input, and the model controls only one.
+# The tool still returns Bob's address. The unknown argument was ignored, and the false `runtime` was replaced with
+# the real one. A tool has two sources of input, and the model controls only one.
 #
 # ```mermaid
 # flowchart LR
@@ -144,16 +144,17 @@ tool_results(scripted(get_user_email, forged).invoke({"messages": nosy}, context
 #     tool -. "result" .-> model
 # ```
 #
-# Mind the dotted line. The model never sees the ToolRuntime, but it reads whatever the tool returns. And context
-# is only as good as its source: take the id from the verified session, never from the body of the request.
+# Notice the dotted line. The model never sees the ToolRuntime, but it reads whatever the tool returns. And you can
+# trust context only if you trust its source: take the id from the verified session, never from the body of the
+# request.
 #
 # ### Exercise 1: whose order is it?
 #
 # Some arguments cannot be taken away. A customer has many orders, so the model must say which one is meant.
 #
-# Write `lookup_order`. It returns the status of an order in `runtime.context.orders`, such as `"delayed"`, if the
+# Write `lookup_order`. It returns only the status of an order in `runtime.context.orders`, such as `"delayed"`, if the
 # order belongs to the signed-in user. Otherwise it returns `"No such order."`. Bob should not even be able to
-# learn which order numbers exist. You will need to change the signature.
+# learn which order numbers exist. You will need to change the function's parameters.
 
 
 # %% exercise="own-orders-only"
@@ -179,7 +180,7 @@ statelab.exercise("own-orders-only").check(lookup_order)
 # %% [markdown]
 # ## The six fields
 #
-# Context is one of six things that a tool commonly takes from its runtime. We will put each of the others to work.
+# Context is one of six things that a tool commonly takes from its runtime. We will use each of the others.
 #
 # | Field | The question it answers | Where it comes from |
 # |---|---|---|
@@ -192,8 +193,8 @@ statelab.exercise("own-orders-only").check(lookup_order)
 #
 # ### `state` and `config`
 #
-# When the desk hands a ticket to a person, they want the customer's own words. A `complaint` argument would get
-# the model's retelling, but `runtime.state` has the original. The label for the ticket comes from config.
+# When the agent passes a ticket to a person, that person wants the customer's own words. A `complaint` argument would
+# get the model's version, but `runtime.state` has the original. The label for the ticket comes from config.
 
 
 # %%
@@ -212,7 +213,7 @@ tool_results(scripted(hand_over, {}).invoke(complaint, config, context=alice))
 # %% [markdown]
 # ### `store`
 #
-# State belongs to one conversation, and the store holds what should outlast it. As in lesson 02,
+# State belongs to one conversation, and the store holds what should last longer. As in lesson 02,
 # `put(namespace, key, value)` saves a dictionary, and `get(namespace, key)` returns an item with that `.value`, or
 # `None`.
 
@@ -233,8 +234,8 @@ from langgraph.store.memory import InMemoryStore
 
 store = InMemoryStore()
 agent = statelab.record(scripted(set_contact, {"method": "sms"}, store=store), name="contact")
-agent.invoke({"messages": "Text me."}, config, context=alice)
-scripted(set_contact, {"method": "post"}, store=store).invoke({"messages": "Write to me."}, context=bob)
+agent.invoke({"messages": "Send me an SMS."}, config, context=alice)
+scripted(set_contact, {"method": "letter"}, store=store).invoke({"messages": "By letter."}, context=bob)
 {user: store.get(("customers", user), "contact").value for user in EMAILS}
 
 # %% [markdown]
@@ -242,18 +243,18 @@ scripted(set_contact, {"method": "post"}, store=store).invoke({"messages": "Writ
 # namespace is built from context. If the agent was given no store, `runtime.store` is `None`.
 #
 # You have now used `state`, `config`, `context` and `store`, and the inspector has a panel for each. We recorded
-# Alice's call. Step through it and look for her id, `C-1001`: which panels have it, and does any request?
+# Alice's call. Step through it and look for her id, `C-1001`: which panels have it, and is it in any request?
 
 # %%
 statelab.inspect("contact", search=alice.user_id)
 
 # %% [markdown]
 # The id is in the context from the start, and once the tool has run it is in the store's namespace too. It is in no
-# message. The model wrote `"sms"` and read `Saved.`, and never learnt whose choice it was.
+# message. The model wrote `"sms"` and read `Saved.`, and never learned whose choice it was.
 #
 # ### `stream_writer` and `tool_call_id`
 #
-# A slow tool leaves the customer staring at nothing. Whatever it passes to `runtime.stream_writer` goes at once to
+# While a slow tool runs, the customer sees nothing. Whatever the tool passes to `runtime.stream_writer` goes at once to
 # the caller of `agent.stream(..., stream_mode="custom")`. Add the id of the call, and a user interface can tell
 # which progress bar to move when several tools are running.
 
@@ -262,7 +263,7 @@ statelab.inspect("contact", search=alice.user_id)
 @tool
 def track_parcel(runtime: ToolRuntime[Context]) -> str:
     """Find the user's parcel."""
-    for progress in ["Asking the warehouse", "Asking the courier"]:
+    for progress in ["Asking the warehouse", "Asking the carrier"]:
         runtime.stream_writer({"call": runtime.tool_call_id, "progress": progress})
     return "In Leeds."
 
@@ -278,16 +279,16 @@ for event in agent.stream({"messages": "Where is my parcel?"}, context=alice, st
 
 # %%
 sent = str(statelab.requests("tracking")["messages"].iloc[-1])
-{text: text in sent for text in ["Asking the courier", "In Leeds."]}
+{text: text in sent for text in ["Asking the carrier", "In Leeds."]}
 
 # %% [markdown]
-# Only the result. Progress goes to your program and is not added to state, so it costs no tokens. Under plain
-# `invoke` nobody is listening, and the same tool runs unchanged.
+# Only the tool's result was in the request. Progress goes to your program and is not added to state, so it costs no
+# tokens. Under plain `invoke` nobody is listening, and the same tool runs unchanged.
 #
 # ## ToolRuntime beside Runtime
 #
-# In lesson 02, hooks and nodes were handed a `Runtime`. Is this the same object under another name? Catch one of
-# each in a single run.
+# In lesson 02, hooks and nodes received a `Runtime`. Is a ToolRuntime the same object under another name? Keep one of
+# each from a single run.
 
 # %%
 from langchain.agents.middleware import before_model
@@ -314,7 +315,8 @@ in_hook, in_tool = caught["Runtime"], caught["ToolRuntime"]
 isinstance(in_tool, type(in_hook))
 
 # %% [markdown]
-# It is not even a subclass. **Before you run the next cell:** which of the six fields does a Runtime lack?
+# ToolRuntime is a separate class, and not even a subclass of Runtime. **Before you run the next cell:** which of the
+# six fields does a Runtime lack?
 
 # %%
 import pandas as pd
@@ -328,15 +330,15 @@ table = {
 pd.DataFrame(table, index=six)
 
 # %% [markdown]
-# Three fields are shared, and they are the very same objects. The other three are the tool's alone. A hook or node
-# gets state as its first parameter, and a node can ask for config as another. A tool's ordinary parameters belong
-# to the model, so all the rest arrives in one bundle, made afresh for each call.
+# A Runtime lacks `state`, `config` and `tool_call_id`. The other three fields hold the same objects in both. A hook
+# or node gets state as its first parameter, and a node can ask for config as another. A tool's ordinary parameters
+# belong to the model, so everything else arrives in one object, which is new for each tool call.
 #
 # So write `Runtime` in nodes and hooks, and `ToolRuntime` in tools.
 #
 # ## Changing state with `Command`
 #
-# Alice's order is late, and the desk is refunding a few charges. It keeps the total, in pounds, in state.
+# Alice's order is late, and the desk is refunding a few charges. It keeps the total, in British pounds (£), in state.
 
 # %%
 from langchain.agents import AgentState
@@ -355,7 +357,7 @@ def refund_in_place(amount: int, runtime: ToolRuntime[Context]) -> str:
 
 
 # %% [markdown]
-# She has had £10 back already, and now gets £5 more. **Before you run it:** what is `refunded` afterwards?
+# She has already received £10, and now gets £5 more. **Before you run it:** what is `refunded` afterwards?
 
 # %%
 ticket = {"messages": "Please refund my delivery charges.", "refunded": 10}
@@ -363,8 +365,9 @@ state = scripted(refund_in_place, {"amount": 5}, state_schema=Desk).invoke(ticke
 tool_results(state), state["refunded"]
 
 # %% [markdown]
-# Still 10, though the tool reported success and nothing raised an error. `runtime.state` is a **snapshot**: a
-# dictionary built for the tool to read, and then thrown away.
+# `refunded` is still 10, although the tool reported success and nothing raised an error. `runtime.state` is a
+# **snapshot**, a copy of the state at one moment. It is a dictionary built for the tool to read, and then thrown
+# away.
 #
 # As with a node, the way to change state is to *return* an update. A tool wraps it in a **`Command`**. When a tool
 # returns a string, the framework makes the `ToolMessage` that answers the model's call. With a `Command` that job
@@ -379,7 +382,7 @@ from langgraph.types import Command
 def refund_total(amount: int, runtime: ToolRuntime[Context]) -> Command:
     """Refund a charge."""
     total = runtime.state["refunded"] + amount
-    receipt = ToolMessage(f"Refunded £{amount}, making £{total}.", tool_call_id=runtime.tool_call_id)
+    receipt = ToolMessage(f"Refunded £{amount}. Total: £{total}.", tool_call_id=runtime.tool_call_id)
     return Command(update={"refunded": total, "messages": [receipt]})
 
 
@@ -388,7 +391,7 @@ state = scripted(refund_total, {"amount": 5}, state_schema=Desk).invoke(ticket, 
 tool_results(state), state["refunded"]
 
 # %% [markdown]
-# Now it is 15. The model reads the receipt; `refunded` is for your code, and is not sent.
+# Now `refunded` is 15. The model reads the receipt; `refunded` is for your code, and is not sent.
 #
 # ## Two calls at once
 #
@@ -405,10 +408,11 @@ except InvalidUpdateError as error:
     print(str(error).splitlines()[0])
 
 # %% [markdown]
-# There is none. Two updates reached one key in one step, and LangGraph will not guess how to combine them. Both
-# tools had already run by then: with a real payment service, the money would have gone.
+# There is no total, because the run stops with an error. Two updates reached one key in one step, and LangGraph will
+# not guess how to combine them. Both tools had already run by then: with a real payment service, the money would have
+# been paid.
 #
-# The message asks for a reducer. Here are the two that come to mind first: keep the last value, or add them up.
+# The message asks for a reducer. Here are the two simplest: keep the last value, or add them up.
 
 # %%
 import operator
@@ -424,7 +428,7 @@ class Adds(AgentState):
 
 
 # %% [markdown]
-# The right total is £20. **Before you run it:** which of the two gets there?
+# The right total is £20. **Before you run it:** which of the two reducers gives it?
 
 # %%
 for schema in [LastWins, Adds]:
@@ -432,9 +436,9 @@ for schema in [LastWins, Adds]:
     print(f"{schema.__name__:8}  £{state['refunded']}  {tool_results(state)}")
 
 # %% [markdown]
-# Neither, and now there is no error to warn us. The receipts show why. **Calls in one reply all see the state as it
-# was before any of them ran**, so each read 10 and returned 15. Keeping the last loses a refund. Adding gives
-# 10 + 15 + 15 = 40, which counts the first £10 three times.
+# Neither reducer gives £20, and now there is no error to warn us. The receipts show why. **Calls in one reply all see
+# the state as it was before any of them ran**, so each read 10 and returned 15. Keeping the last loses a refund.
+# Adding gives 10 + 15 + 15 = 40, which counts the first £10 three times.
 #
 # The fault is in the tool. It should **return the change, and leave the sum to the reducer**, which is given every
 # update in turn.
@@ -483,8 +487,9 @@ def compare_designs(refunds):
 compare_designs(refunds=2)
 
 # %% [markdown]
-# With one call per reply, three of the four designs look sound. With both in one reply, only one is. That is how
-# this bug gets past a test suite: the tests make one call at a time, and in production the model decides.
+# With one call per reply, three of the four designs give the right total. With both calls in one reply, only one
+# design does. That is why tests miss this bug: the tests make one call at a time, and in production the model
+# decides.
 #
 # The slider runs the agents again. Predict what "last wins" will record for four refunds in one reply, then look.
 
@@ -494,17 +499,19 @@ from aids.widgets import explore, slider
 explore(compare_designs, refunds=slider("Refunds of £5", range(1, 5)))
 
 # %% [markdown]
-# A reducer keeps the books straight, but it cannot enforce a limit. Had each call checked "no more than £15 in all"
-# against `runtime.state`, both would have seen 10 and both would have paid. A limit on money belongs in the system
-# that pays, where checking and paying can be one transaction.
+# With four refunds in one reply, "last wins" still records £15, when the right total is £30. A good reducer keeps the
+# total right, but it cannot enforce a limit. If each call had checked "no more than £15 in total" against
+# `runtime.state`, every call would have seen 10 and paid. A limit on money belongs in the system that pays,
+# where checking and paying can be one transaction.
 #
 # ### Exercise 2: a total for each order
 #
 # Now keep `refunded` as a dictionary from order id to pounds, such as `{"ORD-9001": 15}`. Write the reducer and the
-# tool. The totals must be right however the model groups its calls, even when it refunds one order twice in the same
-# reply.
+# tool. The totals must be right whether the model makes its calls in one reply or in several, even when it refunds
+# one order twice in the same reply. The tool's update may have any shape that your reducer understands. You do not
+# have to check who owns the order.
 #
-# The reducer starts from `{}`. Have it build a new dictionary: LangGraph may call it more than once for the same
+# The reducer starts from `{}`. Make it build a new dictionary: LangGraph may call it more than once for the same
 # update, so a reducer that changes `old` in place counts a refund twice.
 
 
@@ -545,7 +552,7 @@ statelab.exercise("refunds-by-order").check((ByOrder, refund_order))
 # %% [markdown]
 # ## Testing a tool without an agent
 #
-# Outside an agent nobody supplies the runtime, so `get_user_email.invoke({})` fails for want of it. But ToolRuntime
+# Outside an agent nobody supplies the runtime, so `get_user_email.invoke({})` fails. But ToolRuntime
 # is a plain dataclass, and its required fields are our six. Build one yourself.
 
 
@@ -563,7 +570,7 @@ def runtime_for(user_id, **fields):
 
 
 # %% [markdown]
-# Pass it along with the arguments. There is no model and no graph, and nothing to patch.
+# Pass it along with the arguments. There is no model and no graph, and no mocking library.
 
 # %%
 assert get_user_email.invoke({"runtime": runtime_for("C-1001")}) == "alice@example.com"
@@ -575,7 +582,7 @@ assert get_user_email.invoke({"runtime": runtime_for("C-1002")}) == "bob@example
 # %%
 events = []
 track_parcel.invoke({"runtime": runtime_for("C-1001", stream_writer=events.append)})
-assert [event["progress"] for event in events] == ["Asking the warehouse", "Asking the courier"]
+assert [event["progress"] for event in events] == ["Asking the warehouse", "Asking the carrier"]
 
 # %%
 command = refund_change.invoke({"amount": 5, "runtime": runtime_for("C-1001", state={"refunded": 10})})
@@ -586,17 +593,18 @@ assert command.update["messages"][0].tool_call_id == "call-1"
 # No reducer ran in those tests. For a tool that writes to state, add one test on a scripted agent with two calls in
 # the same reply, as we did above.
 #
-# ### Exercise 3: a test that can fail
+# ### Exercise 3: a test that finds faults
 #
 # This time you write the test. `set_contact`, from the section on the store, makes three promises:
 #
 # 1. It saves `{"method": method}` under the key `"contact"`, in the namespace `("customers", user_id)` of whoever
 #    is signed in.
 # 2. A customer's later choice replaces their earlier one.
-# 3. It leaves other customers' choices alone.
+# 3. It does not change other customers' choices.
 #
-# Write `test_set_contact(set_contact)` with `runtime_for`, an `InMemoryStore` and `assert`. The checker hands it a
-# sound tool, which must pass, and then several faulty ones, each of which must fail.
+# Write `test_set_contact(set_contact)` with `runtime_for`, an `InMemoryStore` and `assert`. Its argument is a tool,
+# so call it with `.invoke`, using any user ids and methods. Your test must pass for a correct tool. It must fail,
+# with any error, for each of several faulty tools.
 
 
 # %% exercise="test-a-store-tool"
@@ -620,19 +628,19 @@ statelab.exercise("test-a-store-tool").check(test_set_contact)
 # ## What to remember
 #
 # - The model writes a tool's arguments, so treat them as the user's input. Identity comes from `runtime.context`.
-# - The model never sees the ToolRuntime and cannot forge it. It does see what the tool returns.
+# - The model never sees the ToolRuntime and cannot fake it. It does see what the tool returns.
 # - ToolRuntime shares `context`, `store` and `stream_writer` with Runtime, and adds `state`, `config` and
 #   `tool_call_id`.
 # - `runtime.state` is for reading. To write, return a `Command` with a `ToolMessage` that answers the call.
 # - Calls in one reply see the same state. Return the change, and let a reducer combine them.
-# - To test a tool, build its ToolRuntime by hand.
+# - To test a tool, build its ToolRuntime yourself.
 #
-# **Next:** [04 · Threads, checkpoints and the store](04_threads_checkpoints_store.ipynb), where state outlives the
-# call to `invoke`.
+# **Next:** [04 · Threads, checkpoints and the store](04_threads_checkpoints_store.ipynb), where state remains after
+# the call to `invoke`.
 #
 # ## Going deeper
 #
-# **There are more than six fields.** These are the rest, on the object that we caught:
+# **There are more than six fields.** These are the rest, on the object that we kept:
 
 # %%
 from dataclasses import fields
@@ -652,17 +660,17 @@ tool_results(agent.invoke(ticket, {"max_concurrency": 1}, context=alice))
 
 # %% [markdown]
 # **The snapshot is shallow.** Assigning to a key of `runtime.state` is lost, but appending to a list inside it changes
-# the list that the graph holds, and no reducer hears of it. It can look as if it works. Return an update instead.
+# the list that the graph holds, and no reducer is called. It can look as if it works. Return an update instead.
 #
-# **When a tool misbehaves,** look here first.
+# **When a tool does not work,** look here first.
 #
 # | What you see | Why | The fix |
 # |---|---|---|
 # | `'NoneType' object has no attribute 'user_id'` | The call to `invoke` had no `context=`. | Pass it on every call. |
-# | A Pydantic warning, ``Expected `none` ``, about `context` | A bare `ToolRuntime` declares that the context is `None`. | Write `ToolRuntime[Context]`. |
-# | The model is offered an argument called `runtime` | The parameter has no annotation, and it is the type that hides it. | Annotate it. |
+# | A Pydantic warning, ``Expected `none` ``, about `context` | `ToolRuntime` without brackets declares that the context is `None`. | Write `ToolRuntime[Context]`. |
+# | The model is offered an argument called `runtime` | The parameter has no annotation, and only the type hides it from the model. | Annotate it. |
 # | `Cannot generate a JsonSchema` | The parameter is annotated `Runtime`. | In a tool, use `ToolRuntime`. |
-# | A `Command` changes nothing, and raises nothing | The key is misspelt, or is not in the agent's `state_schema`. | Declare the key, and pass the schema. |
+# | A `Command` changes nothing, and raises nothing | The key is misspelled, or is not in the agent's `state_schema`. | Declare the key, and pass the schema. |
 # | `_run() missing 1 required positional argument: 'runtime'` | A `BaseTool` subclass whose `args_schema` lacks `runtime` is not given one. | Use `@tool(args_schema=...)`. |
 #
 # **Read on.** LangChain's guides to [tools](https://docs.langchain.com/oss/python/langchain/tools) and the
