@@ -49,7 +49,7 @@ def test_the_desks_table(capsys):
     assert "order id was not sent" in evidence["agno: growth"]
     recorded = statelab.sql("select count(*) filter (passed) as n from drills")["n"].item()
     assert recorded == sum(row["passed"] for row in rows)
-    assert len(statelab.growth("langgraph: growth")) == 60
+    assert len(statelab.growth("langgraph: growth")) == 61
     kinds = statelab.sql(
         "select lane, kind from drill_events where run = 'langgraph: crash' order by happened_at"
     )

@@ -1,4 +1,4 @@
-"""Acting out lesson 15's complaints on two recorded workers of a desk, and judging each from outside."""
+"""Repeating lesson 15's complaints on two recorded workers of a desk, and judging each from outside."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -76,7 +76,7 @@ class Day:
 
     def table(self) -> Table:
         rows = [
-            [[("b", user.title())], [("span", problem) if problem else ("i", "No cause for complaint.")]]
+            [[("b", user.title())], [("span", problem) if problem else ("i", "Nothing went wrong.")]]
             for user, problem in self.problems
         ]
         return Table([heading("Customer", "What happened in the replay"), *rows])
@@ -121,6 +121,14 @@ def after_a_lookup(day: Day, user: str, chat: str, order: str) -> str | None:
     replies = [day.send("turn", user, chat, text) for text in texts]
     failed = [turn for turn, reply in enumerate(replies, 1) if "error" in reply]
     return f"Turn {failed[0]} of {len(texts)} ended in an error." if failed else None
+
+
+def recent_turns(day: Day, user: str, chat: str, order: str) -> str | None:
+    texts = ["Hello.", f"My lamp order is {order}.", "My address is 4 Mill Lane.", "Thank you."]
+    for text in texts:
+        day.send("turn", user, chat, text)
+    lost = [text for text in texts[1:] if not day.saw(text)]
+    return f"In turn 4 of a short chat, the model was not sent “{lost[0]}”" if lost else None
 
 
 def second_thought(day: Day, user: str, chat: str, order: str) -> str | None:

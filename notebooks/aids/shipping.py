@@ -4,10 +4,11 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
+from desk.shop import Json
 
 import statelab
 from aids.listing import DESK
-from statelab.course.kit import code_for
+from statelab.course.kit import code_for, in_new_process
 
 
 def drill_desk(desk: type, drills: list[str] | None = None) -> pd.DataFrame:
@@ -15,6 +16,16 @@ def drill_desk(desk: type, drills: list[str] | None = None) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         (worker := Path(folder, f"{desk.__name__}_worker.py")).write_text(program(desk), encoding="utf-8")
         return statelab.drill(worker, drills).assign(worker=desk.__name__)
+
+
+def thread_id_in_a_new_process(desk: type, request: Json) -> str:
+    """The thread id that a worker of this class, in another process, gives the request."""
+    model, shop = (
+        "__import__('statelab').chat_model(script=['Hello.'])",
+        "__import__('desk.wiring').wiring.Shop(None)",
+    )
+    config = f"answer({model}, None, {shop}).config({request!r})"
+    return in_new_process(desk)(f"str({config}['configurable']['thread_id'])")
 
 
 def program(desk: type) -> str:

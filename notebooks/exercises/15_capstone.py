@@ -18,7 +18,7 @@ HINTS = {
     ],
     "attentive-desk": [
         "Three methods are at fault: prompt, middleware and look_up.",
-        "A safer trim still loses Alice's number. Which of lesson 07's strategies carries ids past the cut?",
+        "A safer trim still loses Alice's number. Which of lesson 07's strategies can still send an old id?",
         "Try statelab.middleware('ledger:500'), a prompt that never changes, and a look_up that keeps nothing.",
     ],
     "mended-desk": [
@@ -26,8 +26,6 @@ HINTS = {
         "Around self.run(request), call self.saver.conn.execute('select pg_advisory_lock(hashtextextended(%s, 0))', "
         "[thread_id]), and pg_advisory_unlock in a `finally`.",
         "The thread id is in self.config(request). The key should name the order, and nothing else that can vary.",
-        "The drills also test your earlier classes. If growth fails, change the middleware of exercise 2: it must "
-        "send the order id even when nobody asks for it, as 'ledger:500' does and 'retrieve:500' does not.",
     ],
 }
 
@@ -38,31 +36,41 @@ _WHERE_TO_LOOK = {
     "race": "handle, in this exercise. Every process must see the lock, and give it the same number.",
     "crash": "refund, in this exercise. Every process must make the same key, which hash() does not.",
     "approval": "config and context, in exercise 1.",
-    "growth": "middleware, in exercise 2. It must limit the request, and send the order id even when nobody asks "
-    "for it. A ledger does both. Retrieval sends only what resembles the latest message.",
+    "growth": "middleware, in exercise 2. Requests must stop growing, and hold the order id when it is asked for.",
 }
 _RUN_AGAIN = "After you change an earlier class, run the later classes' cells again."
 
 
 def private_desk(answer: Any) -> str:
+    from aids.shipping import thread_id_in_a_new_process
+
     _attempted(answer)
-    _check_owners(answer)
+    day = _check_owners(answer)
+    request = {"op": "turn", "user": "noor", "thread": "t-5", "text": "Hello."}
+    here = str(day.workers[0].config(request)["configurable"]["thread_id"])
+    if (there := thread_id_in_a_new_process(answer, request)) != here:
+        raise Wrong(
+            f"Two processes give the same chat different thread ids: {here!r} and {there!r}. Build the id from "
+            "the user and the chat alone. Python's hash() of a string differs in each process."
+        )
     return (
         "Each chat stayed with its owner, the refund reached its customer, and no checkpoint holds the key."
     )
 
 
 def attentive_desk(answer: Any) -> str:
+    """Asks all that exercise 3 will ask of these methods, so that a pass here cannot cause a failure there."""
+    from aids.shipping import drill_desk
+
     _attempted(answer)
-    requests = _check_requests(answer)
-    largest = max(map(count_tokens, requests))
-    passed = f"The order number lasted 30 turns, in requests of at most {largest} tokens, and every lookup was fresh."
-    unasked = [request for request in requests if "unpacked another box" in text_of(request[-1])]
-    if all("ORD-5104" in json.dumps(request) for request in unasked[-1:]):
-        return passed
+    largest = max(map(count_tokens, _check_requests(answer)))
+    _check_diagnosis(ignored="secret-in-checkpoint")  # that one belongs to exercise 1
+    [growth] = drill_desk(answer, ["growth"]).itertuples()
+    if not growth.passed:
+        raise Wrong(f"The chat of 30 turns went well, but the growth drill failed. {growth.evidence}")
     return (
-        f"{passed}\n\nYour desk sends the number only when the customer asks for it. That is enough here, but "
-        "exercise 3's growth drill never asks. For that, choose a strategy that always carries ids, such as a ledger."
+        f"The order number lasted 30 turns, in requests of at most {largest} tokens. "
+        "Every lookup was up to date, and the growth drill passed."
     )
 
 
@@ -84,9 +92,7 @@ def mended_desk(answer: Any) -> str:
     except Wrong as wrong:
         raise Wrong(f"{wrong}\n\nThat is from an earlier exercise, so fix it there. {_RUN_AGAIN}") from None
     _replay(answer, *complaints.MONDAY.values())
-    findings = statelab.diagnose(RUN)
-    if errors := [f"{f.code}, {f.where}: {f.why}" for f in findings.itertuples() if f.severity == "error"]:
-        raise Wrong("\n".join([f'statelab.diagnose("{RUN}") still finds:', *errors[:5]]))
+    findings = _check_diagnosis()
     results = drill_desk(answer)
     lines = [f"{row.drill:9} {row.outcome}. {row.evidence}" for row in results.itertuples()]
     if not results["passed"].all():
@@ -110,14 +116,29 @@ def _attempted(answer: Any) -> None:
 
 def _replay(desk: type, *cases: Any) -> Any:
     from aids.complaints import act_out
+    from psycopg.errors import LockNotAvailable
 
-    day = act_out(desk, RUN, cases)
+    try:
+        day = act_out(desk, RUN, cases)
+    except LockNotAvailable as error:
+        raise Wrong(
+            "A worker waited for a lock that the other worker never released. Release it even if the turn raises."
+        ) from error
     if problems := [f"{user.title()}: {problem}" for user, problem in day.problems if problem]:
-        raise Wrong("\n".join([*problems, f'To look into it: statelab.inspect("{RUN}")']))
+        raise Wrong("\n".join([*problems, f'To see why: statelab.inspect("{RUN}")']))
     return day
 
 
-def _check_owners(desk: type) -> None:
+def _check_diagnosis(ignored: str = "") -> Any:
+    findings = statelab.diagnose(RUN)
+    errors = [f for f in findings.itertuples() if f.severity == "error" and f.code != ignored]
+    if errors:
+        lines = [f"{f.code}, {f.where}: {f.why}" for f in errors[:5]]
+        raise Wrong("\n".join([f'statelab.diagnose("{RUN}") still finds:', *lines]))
+    return findings
+
+
+def _check_owners(desk: type) -> Any:
     from aids import complaints
 
     day = _replay(
@@ -139,6 +160,7 @@ def _check_owners(desk: type) -> None:
     day = complaints.act_out(desk, RUN, [(complaints.lost_payment_reply, "mei", "t-4", "ORD-5104")])
     if set(paid := day.paid("ORD-5104")) != {"mei"}:
         raise Wrong(f"When Mei's refund was recovered after a failure, the payment service paid {paid}.")
+    return day
 
 
 def _check_requests(desk: type) -> list[Any]:
@@ -149,9 +171,10 @@ def _check_requests(desk: type) -> list[Any]:
         (complaints.long_chat, "mei", "t-4", "ORD-5104"),
         (complaints.after_a_lookup, "omar", "t-5", "ORD-5105"),
         (complaints.delivered_since, "noor", "t-6", "ORD-5106"),
+        (complaints.recent_turns, "ravi", "t-11", "ORD-5111"),
     )
     if (largest := max(map(count_tokens, day.requests))) > CEILING:
-        raise Wrong(f"The largest request was {largest} tokens, and the ceiling is {CEILING}.")
+        raise Wrong(f"The largest request was {largest} tokens, and the limit is {CEILING}.")
     openings = list(dict.fromkeys(text_of(r[0]) for r in day.requests if r[0]["role"] == "system"))
     if len(openings) > 1 or re.search(r"\d:\d\d", "".join(openings)):
         raise Wrong(

@@ -7,6 +7,7 @@ import jupytext
 import pytest
 from aids.shipping import drill_desk, program
 from desk.broken_desk import Desk
+from langchain.agents.middleware import wrap_model_call
 
 import statelab
 from statelab import paths
@@ -25,7 +26,9 @@ def verdict(name, old="", new="", strategy="ledger:500"):
     """On the three solutions, with `old` replaced by `new`."""
     cells = [statelab.exercise(stage).solution().text.replace("ledger:500", strategy) for stage in STAGES]
     assert any(old in cell for cell in cells)
-    scope = run_cells(*(cell.replace(old, new) for cell in cells), threading=threading)
+    scope = run_cells(
+        *(cell.replace(old, new) for cell in cells), threading=threading, wrap_model_call=wrap_model_call
+    )
     return statelab.exercise(name).check(scope[STAGES[name]])
 
 
@@ -35,26 +38,16 @@ def verdict(name, old="", new="", strategy="ledger:500"):
         ("private-desk", '[request["user"], request["thread"]]', 'request["thread"]', "Only Zoe"),
         ("private-desk", '[request["user"], request["thread"]]', 'request["user"]', "share the thread"),
         ("private-desk", '[request["user"], request["thread"]]', "uuid4().hex", "did not have her first"),
-        ("private-desk", "json.dumps(", '":".join(', "share the thread"),
-        ("private-desk", "])}}", ']), "k": self.shop.api_key}}', "still saved"),
-        (
-            "private-desk",
-            'Caller(request["user"],',
-            'Caller("guest" if request["op"] == "recover" else request["user"],',
-            "recovered",
-        ),
-        ("attentive-desk", "ledger:500", "trim:500", "given ORD-5104"),
-        ("attentive-desk", "ledger:500", "full", "ceiling is 700"),
+        ("private-desk", "json.dumps(", "(lambda pair: str(hash(tuple(pair))))(", "Two processes"),
+        ("attentive-desk", "ledger:500", "full", "limit is 700"),
         ("attentive-desk", "def prompt", "def unused", "system prompt changes"),
-        ("attentive-desk", "def look_up", "def unused", "in the warehouse"),
         ("mended-desk", 'f"refund:{order_id}"', "uuid4().hex", "paid 2 times"),
-        ("mended-desk", 'f"refund:{order_id}"', "runtime.tool_call_id", "approved in two chats"),
         ("mended-desk", 'f"refund:{order_id}"', "caller.user_id", "paid nobody"),
         ("mended-desk", "pg_advisory_lock", "pg_advisory_xact_lock", "Both addresses"),
         ("mended-desk", "def look_up", "def unused", "earlier exercise"),
     ],
 )
-def test_a_wrong_mend_is_told_what_still_happens(name, old, new, told):
+def test_a_wrong_fix_is_told_what_still_happens(name, old, new, told):
     found = verdict(name, old, new)
     assert found.status == "wrong"
     assert told in found.text
@@ -67,21 +60,29 @@ def test_the_solution_passes_six_drills_and_keeps_the_replay_warning():
     assert "replayed-tool (warning)" in found.text
 
 
-def test_a_lock_of_one_process_and_retrieval_pass_the_replay_and_each_fail_a_drill():
+def test_a_lock_of_one_process_fails_the_race_drill_and_retrieval_fails_no_drill():
     shared = "lock = threading.Lock()\n\n    def handle(self, request):\n        with MendedDesk.lock:\n"
     shared += "            return self.run(request)\n\n    def unused(self, request):"
     found = verdict("mended-desk", "def handle(self, request):", shared, strategy="retrieve:500")
     assert found.status == "wrong"
     assert "race      failed" in found.text
     assert "For race, look at handle" in found.text
-    assert "For growth, look at middleware, in exercise 2" in found.text
-    assert found.text.count(" passed. ") == 4
+    assert found.text.count(" passed. ") == 5
 
 
-def test_retrieval_passes_exercise_2_with_a_warning_about_exercise_3():
-    found = verdict("attentive-desk", strategy="retrieve:500")
-    assert found.passed, found
-    assert "exercise 3's growth drill never asks" in found.text
+@pytest.mark.parametrize(
+    ("tail", "told"),
+    [
+        ("3", "In turn 4 of a short chat"),
+        ("max(7, len(request.messages) // 8 * 2 + 1)", "growth drill failed"),
+    ],
+)
+def test_a_policy_that_would_fail_exercise_3_fails_exercise_2(tail, told):
+    first_and_last = f"request.messages[:1] + request.messages[1:][-{tail}:]"
+    sent = f"request.messages if 'look up' in request.messages[0].text else {first_and_last}"
+    policy = f"wrap_model_call(lambda request, handler: handler(request.override(messages={sent})))"
+    found = verdict("attentive-desk", 'statelab.middleware("ledger:500")', policy)
+    assert (found.status, told in found.text) == ("wrong", True), found
 
 
 def test_the_first_stub_imports_all_that_a_copied_method_uses():

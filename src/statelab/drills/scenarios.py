@@ -95,7 +95,9 @@ def growth(rig: Rig, thread: str) -> Result:
         if not worker.requests:
             return False, f"Turn {turn} never reached the model.{_refusal(reply)}"
         peaks.append(max(count(request["messages"]) for request in worker.requests))
-    before, after, kept = max(peaks[20:40]), max(peaks[40:]), worker.saw(order)
+    # Alice asks for the id, because a worker that searches its history sends only what the question needs.
+    rig.ask(workers[1], "turn", "alice", thread, "What is my order number?")
+    before, after, kept = max(peaks[20:40]), max(peaks[40:]), workers[1].saw(order)
     return after <= 1.25 * before and kept, (
         f"The largest request was {before:,} tokens in turns 21 to 40, and {after:,} in turns 41 to 60 "
         f"({after / before:.2f} times; the limit is 1.25). "
