@@ -33,11 +33,15 @@ class Worker:
     def kill(self) -> None:
         self.process.close()
 
+    def restart(self) -> None:
+        """Kill the process, and start a new one."""
+        self.kill()
+        self._start()
+
     def send(self, thread: str, text: str, **options: Any) -> None:
         """Begin a turn, without waiting for it."""
         if self.process.popen.poll() is not None:
-            self.kill()
-            self._start()
+            self.restart()
         self._id, self.last = uuid4().hex, {}
         self.process.send({"id": self._id, "thread": thread, "text": text, **options})
 
@@ -101,7 +105,7 @@ def plot_turn_times(times: pd.DataFrame) -> Picture:
     """Draw the columns load, save, total and "in memory", in milliseconds, with a row for each turn."""
     load, save, total = times[["load", "save", "total"]].median()
     alt = (
-        f"Stacked bars for {len(times)} turns. The median turn takes {total:.0f} ms, "
+        f"Stacked bars for {len(times)} turns. The median turn takes {total:.1f} ms, "
         f"of which loading is {load:.1f} ms and saving {save:.1f} ms."
     )
     turns, both = range(1, len(times) + 1), times["load"] + times["save"]

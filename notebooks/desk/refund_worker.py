@@ -112,7 +112,7 @@ def report(thread_id: str, point: str, **details: Any) -> None:
 
 
 class SlowSaver(PostgresSaver):
-    """PostgresSaver, with every save held up for `delay` seconds on its way to the database."""
+    """PostgresSaver, with every save delayed by `delay` seconds on its way to the database."""
 
     delay = 0.0
 
@@ -126,7 +126,7 @@ class SlowSaver(PostgresSaver):
 
 
 def work(graph: Any, bank: psycopg.Connection, job: dict[str, Any]) -> None:
-    """Start a thread, answer its question, or carry on from whatever was saved of it."""
+    """Start a thread, answer its question, or continue from whatever was saved of it."""
     try:
         config = {"configurable": {"thread_id": job["thread_id"]}}
         if "resume" in job:

@@ -1,6 +1,7 @@
 """Checkers and hints for lesson 08. They need no Postgres."""
 
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any, TypedDict
 
 from langgraph.checkpoint.memory import InMemorySaver
@@ -36,19 +37,30 @@ class _Stopped(Exception):
 
 
 def email_manager_once(answer: Any) -> str:
+    emails: list[str] = []
+    payments: list[str] = []
+
+    def run(saver: InMemorySaver, given: Any) -> Any:
+        builder = answer(emails.append, payments.append)
+        if not isinstance(builder, StateGraph):
+            raise Wrong("Return the StateGraph without compiling it: the checker adds a checkpointer.")
+        return builder.compile(checkpointer=saver).invoke(given, THREAD) or {}
+
     for approved, said in [(True, "yes"), (False, "no")]:
-        saver, emails, payments = InMemorySaver(), [], []
-        for given in [{"order_id": "ORD-7312"}, Command(resume=approved)]:
-            builder = answer(emails.append, payments.append)
-            if not isinstance(builder, StateGraph):
-                raise Wrong("Return the StateGraph without compiling it: the checker adds a checkpointer.")
-            paused = "__interrupt__" in (builder.compile(checkpointer=saver).invoke(given, THREAD) or {})
-            if isinstance(given, dict):
-                expect(paused, True, "Whether the graph paused for the manager:")
-                expect(emails, ["ORD-7312"], "Emails sent by the time of the pause:")
-                expect(payments, [], "Payments made before the manager answered:")
+        emails.clear()
+        payments.clear()
+        paused = "__interrupt__" in run(saver := InMemorySaver(), {"order_id": "ORD-7312"})
+        expect(paused, True, "Whether the graph paused for the manager:")
+        expect(emails, ["ORD-7312"], "Emails sent for a new request, by the time of the pause:")
+        expect(payments, [], "Payments made before the manager answered:")
+        at_the_pause = deepcopy(saver)
+        run(saver, Command(resume=approved))
         expect(emails, ["ORD-7312"], f"Emails sent in all, after a {said}:")
         expect(payments, ["ORD-7312"] if approved else [], f"Payments made after a {said}:")
+        # A flag that is never cleared fails on the second request. One that is cleared fails here.
+        run(at_the_pause, Command(resume=approved))
+        what = "Workers share checkpoints, not variables. Emails sent, once a second worker has resumed the pause:"
+        expect(emails, ["ORD-7312"], what)
     return "One email each time, and a payment only after the yes."
 
 
@@ -105,13 +117,13 @@ def refund_idempotency_key(answer: Any) -> str:
     for second, changes, payments in [
         ("the very same call, replayed", {}, 1),
         ("the same refund under a new tool call id", {"tool_call_id": "call_b2"}, 1),
-        ("the same refund in other words", {"reason": "Damaged in the post."}, 1),
+        ("the same refund in other words", {"reason": "Damaged during delivery."}, 1),
         ("the same refund from a second chat", {"thread_id": "chat-2"}, 1),
-        ("the same item, with postage added to the amount", {"amount": 15}, 1),
+        ("the same item, with shipping added to the amount", {"amount": 15}, 1),
         ("another item of that order, at the same price", {"item_id": "mug"}, 2),
         ("the same item in another order", {"order_id": "ORD-8440"}, 2),
         (
-            "5-watt-bulb in ORD-7312, whose ids run together alike",
+            "5-watt-bulb in ORD-7312, whose two ids give the same text when joined",
             {"order_id": "ORD-7312", "item_id": "5-watt-bulb"},
             2,
         ),

@@ -22,7 +22,7 @@ HINTS = {
     ],
     "run-if-free": [
         "Start from advisory_lock. The lock lasts as long as the connection, so call run() inside the `with`.",
-        "connection.execute(...).fetchone() is (True,) or (False,). Both are truthy: take [0].",
+        "connection.execute(...).fetchone() is (True,) or (False,). An `if` treats both as true, so take [0].",
         "Other workers are other processes. Let Postgres hold the lock, and let it hash the id: hashtextextended.",
     ],
     "tenant-thread-id": [
@@ -37,8 +37,8 @@ def _thread(thread_id: str) -> Any:
 
 
 def stateless_turn(answer: Any) -> str:
-    url, mei, omar = statelab.postgres().url, uuid4().hex, uuid4().hex
-    model = statelab.chat_model(script=["reply 1", "reply 2", "reply 3", "reply 4"])
+    url, mei, omar, noor = statelab.postgres().url, uuid4().hex, uuid4().hex, uuid4().hex
+    model = statelab.chat_model(script=[f"reply {number}" for number in range(1, 6)])
     with PostgresSaver.from_conn_string(url) as saver:
         saver.setup()
         other = create_agent(model, checkpointer=saver)
@@ -48,7 +48,11 @@ def stateless_turn(answer: Any) -> str:
 
         try:
             reply = answer(url, model, mei, "I am Mei.")
-            expect(held(mei), ["I am Mei.", "reply 1"], "What another worker finds in the thread:")
+            expect(
+                held(mei),
+                ["I am Mei.", "reply 1"],
+                "What another worker finds in Postgres, under the same thread_id:",
+            )
             expect(reply, "reply 1", "What your first turn returned:")
             other.invoke({"messages": [("user", "Hello?")]}, _thread(mei))
             reply = answer(url, model, mei, "Who am I?")
@@ -57,10 +61,16 @@ def stateless_turn(answer: Any) -> str:
             expect(reply, "reply 3", "What your second turn returned:")
             answer(url, model, omar, "I am Omar.")
             expect(held(omar), ["I am Omar.", "reply 4"], "A second customer's thread:")
+            with suppress(Exception):  # this URL leads to no tables, so a right answer raises
+                answer(make_conninfo(url, options="-c search_path=no_such_schema"), model, noor, "I am Noor.")
+            if held(noor):
+                raise Wrong(
+                    "Given another url, your turn still saved to the lesson's database. Connect to `url`."
+                )
         finally:
-            saver.delete_thread(mei)
-            saver.delete_thread(omar)
-    return "Two workers took turns on one thread, and neither missed a message."
+            for thread_id in (mei, omar, noor):
+                saver.delete_thread(thread_id)
+    return "Two workers shared one thread, and neither missed a message."
 
 
 def run_if_free(answer: Any) -> str:
@@ -127,7 +137,7 @@ def tenant_thread_id(answer: Any) -> str:
         if (owner := owners.setdefault(thread_id, asker)) != asker:
             raise Wrong(f"{owner} and {asker} share a thread. {_leak(thread_id, owner, asker)}")
     expect_same_in_two_processes(answer, [("cedar", "noor", str(n)) for n in range(20)], "the thread id")
-    return f"{len(askers)} askers, some with awkward names, got {len(owners)} threads."
+    return f"{len(askers)} callers, some with difficult names, got {len(owners)} threads."
 
 
 def _leak(thread_id: str, *askers: tuple[str, ...]) -> str:

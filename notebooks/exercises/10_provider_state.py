@@ -88,7 +88,11 @@ def strike_from_conversation(answer: Any) -> str:
         raise Wrong("The listing asked for the page after an item that you had just deleted.") from None
     after = held()
     expect([text for text in after if secret in text], [], f"Messages that still hold {secret}:")
-    expect([t for t in before if secret not in t and t not in after], [], "Innocent items that were deleted:")
+    expect(
+        [t for t in before if secret not in t and t not in after],
+        [],
+        "Items without the secret that were deleted:",
+    )
     return f"{len(before) - len(after)} of {len(before)} items held the secret, and only those are gone."
 
 
@@ -117,12 +121,20 @@ def survive_forgetting(answer: Any) -> str:
         turn(text, "after the provider forgot", chained=False)
         turn("Any news?", "on the turn after a recovery", chained=True)
 
-    before, calls = deepcopy(ticket), len(provider.calls)
-    try:
-        send("very " * 300)
-    except openai.BadRequestError:
-        expect(len(provider.calls) - calls, 1, "Attempts at a message that overflows the window:")
-        expect(ticket, before, "The ticket after a turn that failed:")
-    else:
-        raise Wrong("A message overflowed the window, and no error was raised.")
+    def overflow(when: str) -> None:
+        before, calls = deepcopy(ticket), len(provider.calls)
+        try:
+            send("very " * 300)
+        except openai.BadRequestError:
+            expect(len(provider.calls) - calls, 1, f"Attempts at a message that overflows the window {when}:")
+            expect(ticket["head"], before["head"], f"The ticket's head after a turn that failed {when}:")
+            added = len(ticket["messages"]) - len(before["messages"])
+            expect(added, 0, f"Messages added to your copy by a turn that failed {when}:")
+            expect(ticket, before, f"The ticket after a turn that failed {when}:")
+        else:
+            raise Wrong(f"A message overflowed the window {when}, and no error was raised.")
+
+    overflow("while the chain was alive")
+    provider.endpoint.forget()
+    overflow("during a recovery")
     return "The provider forgot twice and Mei never noticed. An overflow was raised, and changed nothing."

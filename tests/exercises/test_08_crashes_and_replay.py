@@ -1,7 +1,7 @@
 from typing import TypedDict
 
 import pytest
-from answers import broken
+from answers import broken, judged
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 
@@ -34,6 +34,33 @@ def test_email_manager_once(old, new, told):
     assert told in verdict.text
 
 
+WITH_A_FLAG = """
+emailed = set()
+
+def approval_graph(email, pay):
+    def settle(state):
+        if state["order_id"] not in emailed:
+            email(state["order_id"])
+            emailed.add(state["order_id"])
+        if interrupt("Refund?"):
+            pay(state["order_id"])
+        {afterwards}
+
+    return StateGraph(Case).add_sequence([settle]).add_edge(START, "settle")
+"""
+
+
+@pytest.mark.parametrize(
+    ("afterwards", "told"), [("pass", "a new request"), ("emailed.clear()", "not variables")]
+)
+def test_a_flag_in_a_variable_is_refused(afterwards, told):
+    verdict = judged(
+        "email-manager-once", "approval_graph", WITH_A_FLAG.format(afterwards=afterwards), **NAMES
+    )
+    assert verdict.status == "wrong"
+    assert told in verdict.text
+
+
 @pytest.mark.parametrize(
     ("old", "new", "told"),
     [
@@ -57,10 +84,10 @@ def test_take_over_thread(old, new, told):
         ("refund:", "{call['thread_id']}:", "second chat"),
         ("refund:", "{call['reason']}:", "other words"),
         ("refund:", "{__import__('uuid').uuid4()}:", "replayed"),
-        ("'item_id'", "'amount'", "postage"),
+        ("'item_id'", "'amount'", "shipping"),
         (":{call['item_id']}", "", "another item"),
         ("{call['order_id']}:", "", "another order"),
-        ("}:{", "}{", "run together"),
+        ("}:{", "}{", "when joined"),
         ("{call['item_id']}", "{hash(call['item_id'])}", "Two processes disagree on the key"),
         ("return ", "", "must be a string"),
     ],

@@ -21,7 +21,7 @@ WRONG = {
         ("in item.content", "in item.content[:1]", "Use 7305"),
         ('item.type == "message"', 'item.type == "message" and item.role == "user"', "Line 1."),
         ('item.type == "message" and ', "", "AttributeError"),
-        ('== "message" and', '!= "message" or', "Innocent items"),
+        ('== "message" and', '!= "message" or', "without the secret"),
     ],
     ("survive-forgetting", "durable_turn"): [
         (CHAINED, "input=asked", "wire while the chain was alive"),
