@@ -41,7 +41,7 @@ for kind in (PostgresSaver, PostgresStore):
 # A **worker** is a process that takes a request, runs one turn and replies. Ours is `desk/chat_worker.py`, beside
 # this notebook. It holds a `create_agent` agent, and reads requests from a pipe. A real worker would use HTTP.
 # Start two, A and B. They take a few seconds to import LangChain, and they too stop with the kernel. (To free their
-# memory sooner, call `aids.workers.stop_workers()`. They start again when a cell needs them.)
+# memory sooner, import `stop_workers` from `aids.workers` and call it. They start again when needed.)
 
 # %%
 from uuid import uuid4

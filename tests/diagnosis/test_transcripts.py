@@ -115,7 +115,7 @@ TAUGHT = {
     "unstable-prefix": "prefix cache",
     # For these, the lesson teaches the mechanism, and not the fault by name.
     "context-overflow": "context_limit=1000",
-    "truncated-request": "the provider drops items",
+    "truncated-request": "provider drops items",
     "refused-call": "gets a 400",
     "parted-reasoning": "encrypted reasoning",
     "failed-call": "paused or crashed turn",
