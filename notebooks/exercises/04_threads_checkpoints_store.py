@@ -15,7 +15,7 @@ from statelab.course.kit import Wrong, expect
 
 HINTS = {
     "handle-post": [
-        "There are two decisions: which thread this post belongs to, and which messages that thread lacks.",
+        "There are two decisions: which thread this post belongs to, and which messages that thread does not have yet.",
         "Alice and Bob both have a chat 1, and Alice has a chat 2. The thread id needs both values, kept apart.",
         'Invoke with {"messages": transcript[-1:]} on the thread f"{user_id}:{chat_id}".',
     ],
@@ -68,7 +68,9 @@ def handle_post(answer: Any) -> str:
         expect(sent[0], wanted, f"What the model was sent when {user_id!r} posted to chat {chat_id}:")
         expect(returned, reply, "What handle_post() returned:")
         transcript.append({"role": "assistant", "content": reply})
-    return f"{len(posts)} posts to {len(chats)} chats: no message was doubled, and none strayed."
+    return (
+        f"{len(posts)} posts to {len(chats)} chats: no message was repeated, and none reached another chat."
+    )
 
 
 def preferences_of(answer: Any) -> str:
@@ -80,7 +82,8 @@ def preferences_of(answer: Any) -> str:
     }
     store, found = InMemoryStore(), []
     for user_id, preferences in saved.items():
-        store.put(("customers", user_id, "orders"), "ORD-4410", {"status": "delivered"})
+        for number in range(300 if user_id == "priya" else 1):
+            store.put(("customers", user_id, "orders"), f"ORD-{4410 + number}", {"status": "delivered"})
         for topic, choice in preferences.items():
             store.put(("customers", user_id, "preferences"), topic, {"choice": choice})
 

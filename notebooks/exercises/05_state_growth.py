@@ -29,9 +29,9 @@ HINTS = {
         "One new page may push out several old ones. Drop the first for as long as size(pages) is over 1000.",
     ],
     "erase-from-thread": [
-        "Only delete_thread removes rows, and it removes them all. What must you have in hand before that?",
+        "Only delete_thread removes rows, and it removes them all. What must you read before that?",
         "Read the messages with get_state, leave out those whose .text has the text, and delete the thread.",
-        "update_state works on an empty thread, as `replay` shows. Write the clean messages back with it.",
+        "update_state works on an empty thread, as `start` shows. Write the clean messages back with it.",
     ],
 }
 
@@ -78,7 +78,7 @@ def tool_bill_sql(answer: Any) -> str:
     got = list(zip(table["name"], table["billed"].tolist(), strict=True))
     wanted = sorted(billed.items(), key=lambda row: -row[1])
     if dict(got) == billed and len(got) == len(wanted):
-        expect(got, wanted, "The figures are right. Their order, dearest first:")
+        expect(got, wanted, "The numbers are right. Their order, largest first:")
     expect(got, wanted, f"Each tool's tokens in the requests of the run {run!r}, which is one of several:")
     return (
         f"In the checker's run get_invoice returned the most, but {wanted[0][0]} came early and cost the most. "
@@ -108,7 +108,11 @@ def pages_within_budget(answer: Any) -> str:
         ("one enormous page", {"/big": 5000}, small | {"/big": bare}),
         ("a page that needs the room of two", {"/e": 480}, {"/c": 200, "/d": 200, "/big": bare, "/e": 480}),
         ("three pages at once", {"/f": 450, "/g": 450, "/h": 450}, {"/g": 450, "/h": 450}),
-        ("a page that fits but for the list's own brackets and commas", {"/i": 99}, {"/h": 450, "/i": 99}),
+        (
+            "a page that fits only if you forget the list's own brackets and commas",
+            {"/i": 99},
+            {"/h": 450, "/i": 99},
+        ),
         (
             "two pages, one of exactly 500, that make exactly 1,000",
             {"/j": 500, "/k": 496},
@@ -156,6 +160,6 @@ def erase_from_thread(answer: Any) -> str:
         what = "Rows that hold a card which had already left the state when erase was called:"
         expect(sum(card.encode() in blob for (blob,) in blobs), 0, what)
     return (
-        "No row holds the card, and Alice carried on. The price was the thread's time travel. In production, "
-        "hold new turns back meanwhile, and keep the clean messages safe until they are written."
+        "No row holds the card, and Alice's chat continued. The thread lost its time travel. In production, "
+        "make new turns wait until you have finished, and keep the clean messages safe until they are written."
     )

@@ -13,15 +13,15 @@ from statelab.course.kit import Wrong, expect
 
 HINTS = {
     "trim-whole-turns": [
-        'trim_messages with start_on="human" is right whenever it returns something. Only the fallback is new.',
-        'Find the index of the last message whose type is "human", and fall back to messages[index:].',
+        'trim_messages with start_on="human" is right whenever it returns something. Only the empty case is new.',
+        'Find the index of the last message whose type is "human", and in that case return messages[index:].',
     ],
     "notes-outlive-summary": [
         "It has the shape of the lesson's trim hook: call handler with an overridden request, and return that.",
-        'request.state.get("notes", {}) copes with no notes. Join request.system_prompt and the lines with "\\n".',
+        'request.state.get("notes", {}) also works with no notes. Join request.system_prompt and the lines with "\\n".',
     ],
     "desk-summarizer": [
-        "There are three demands and three settings: trigger, trim_tokens_to_summarize and keep.",
+        "There are three requirements and three settings: trigger, trim_tokens_to_summarize and keep.",
         "Put the trigger a little under the limit, and keep a small number of tokens, so that each summary "
         "frees a lot of room. The log alone is more than the summarizer is shown by default.",
     ],

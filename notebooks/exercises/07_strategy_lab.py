@@ -17,12 +17,12 @@ from statelab.course.kit import Wrong, expect
 HINTS = {
     "cache-break-even": [
         "Write each bill as tokens_sent + tokens_overhead - d * tokens_cached, set the two equal, and solve for d.",
-        "d is the difference in tokens before the discount, divided by the difference in cached tokens. The second may be 0, "
+        "d is the difference in all tokens, divided by the difference in cached tokens. The second may be 0, "
         "and d may be outside 0 to 1.",
     ],
     "trim-in-steps": [
         "Start as customer_first does, with the position of each user message. Their number is the current turn.",
-        "At most len(turns) - 4 turns may go. Round that down to a multiple of 4, and remember that it can be negative.",
+        "At most len(turns) - 4 turns may go. Round that down to a multiple of 4, and note that it can be negative.",
     ],
     "rolling-memo": [
         "The memo needs two things: the summary, and the position in the history up to which it reaches.",

@@ -1,12 +1,12 @@
 # %% [markdown]
 # # 04 · Threads, checkpoints and the store
 #
-# Alice gives the support desk her order number. You deploy a small fix, and the desk asks for the number again.
-# Next week she opens a new chat, and it has forgotten which carrier she prefers. Then it refunds the wrong order,
-# and your manager asks what it knew at the time.
+# Alice gives the support desk her order number. You deploy a small fix, and the desk asks for the number again. Next
+# week she opens a new chat, and it has forgotten which carrier (delivery company) she prefers. Then it refunds the
+# wrong order, and your manager asks what it knew at the time.
 #
-# In the next 30 minutes you will make a conversation survive a restart, make a fact outlive its conversation, and
-# read a thread's past one step at a time.
+# In the next 30 minutes you will make a conversation survive a restart, keep a fact for later conversations, and read
+# a thread's past one step at a time.
 
 # %%
 import pandas as pd
@@ -20,12 +20,12 @@ model = statelab.chat_model()
 # %% [markdown]
 # ## A thread is a saved conversation
 #
-# In lesson 00, `handle` loaded a history, ran the model and saved. The checkpointer of lesson 01 does the loading
-# and saving for you: a checkpoint after each step, filed under the `thread_id` in your config.
-# The checkpoints with one id make a **thread**. LangChain's documentation
-# calls this *short-term memory*: short in reach, one conversation, however long you keep it.
+# In lesson 00, `handle` loaded a history, ran the model and saved. The checkpointer of lesson 01 does the loading and
+# saving for you: a checkpoint after each step, saved under the `thread_id` in your config. The checkpoints with one
+# id make a **thread**. LangChain's documentation calls this *short-term memory*. "Short" means that it serves only
+# one conversation. You can keep it for years.
 #
-# Two helpers will keep the cells brief. Notice that `say` sends one message, never a history.
+# Two helpers will keep the cells short. Notice that `say` sends one message, never a history.
 
 
 # %%
@@ -40,24 +40,24 @@ def say(agent, text, config, **options):
 
 # %% [markdown]
 # Alice gives her order number on `ticket-1`. **Before you run the cell:** the same agent object is then asked for it
-# on two threads. On which does it know?
+# on two threads. On which thread does it know the number?
 
 # %%
-agent = create_agent(model, checkpointer=InMemorySaver())
-say(agent, "My order number is ORD-9001.", thread("ticket-1"))
-for ticket in ["ticket-1", "ticket-2"]:
-    print(f"{ticket}:", say(agent, "What is my order number?", thread(ticket)))
+first_desk = create_agent(model, checkpointer=InMemorySaver())
+say(first_desk, "My order number is ORD-9001.", thread("ticket-1"))
+for name in ["ticket-1", "ticket-2"]:
+    print(f"{name}:", say(first_desk, "What is my order number?", thread(name)))
 
 # %% [markdown]
-# Only on the first. The agent loaded that thread's newest checkpoint, added the question, and sent the model the
-# lot. `get_state` reads the same checkpoint without running anything.
+# The agent knows the number only on `ticket-1`. It loaded that thread's newest checkpoint, added the question, and
+# sent all the messages to the model. `get_state` reads the same checkpoint without running anything.
 
 # %%
-for message in agent.get_state(thread("ticket-1")).values["messages"]:
+for message in first_desk.get_state(thread("ticket-1")).values["messages"]:
     print(f"{message.type:>5}: {message.text}")
 
 # %% [markdown]
-# Nobody created `ticket-2`: an id that has not been seen is simply an empty thread. So a mistyped id, or a fresh one
+# Nobody created `ticket-2`: an id that has not been seen is simply an empty thread. So a mistyped id, or a new one
 # for each request, raises no error. It just looks like an agent that forgets.
 #
 # ## A trap: a thread has no owner
@@ -72,10 +72,11 @@ for alices, bobs in [("1", "1"), ("alice:1", "bob:1")]:
     print(f"Bob, on {bobs!r}:", say(agent, "What is my address?", thread(bobs)))
 
 # %% [markdown]
-# With the chat's number alone, he gets her address. Whoever supplies an id gets its conversation, and the
-# checkpointer never asks who that is. A random id would end the accidents, but not stop someone who had seen
-# Alice's. **Build the id on your server, from the signed-in user and their chat.** If a recording's context has a
-# `user_id`, `statelab.diagnose` reports two users on one thread as `shared-thread`.
+# When the thread id is only the chat's number, Bob is told Alice's address. Whoever supplies an id gets its
+# conversation, and the checkpointer never asks who that is. Random ids prevent such accidents, but anyone who has
+# seen Alice's id could still use it. **Build the id on your server, from the signed-in user and their chat.** If you
+# record an agent whose context has a `user_id`, `statelab.diagnose` reports two users on one thread as
+# `shared-thread`.
 #
 # ## Another trap: sending the history as well
 #
@@ -95,12 +96,12 @@ for text in texts:
     print(f"said so far: {len(transcript)}   in the thread: {len(held):>2}")
 
 # %% [markdown]
-# Twenty. Input is an *update* to the saved state, and goes through the `messages` reducer from lesson 01. That
-# reducer matches messages by `id` and never by text. These have no ids, so each turn appends the whole transcript
-# to a thread that already holds it. The replies still look sensible, which is how this bug reaches production:
-# the only early sign is the bill. `statelab.diagnose` reports it as `duplicated-history`.
+# The thread holds 20 messages. Input is an *update* to the saved state, and goes through the `messages` reducer from
+# lesson 01. That reducer matches messages by `id` and never by text. These have no ids, so each turn appends the
+# whole transcript to a thread that already holds it. The replies still look sensible, which is how this bug reaches
+# production: the only early sign is the bill. `statelab.diagnose` reports it as `duplicated-history`.
 #
-# The mend is to give the history one owner. With a checkpointer, **send only what is new**.
+# The fix is to give the history one owner. With a checkpointer, **send only what is new**.
 
 # %%
 agent = create_agent(model, checkpointer=InMemorySaver())
@@ -110,16 +111,18 @@ len(agent.get_state(thread("only new")).values["messages"])
 
 # %% [markdown]
 # Resending the message objects that `invoke` returned is harmless too, because they carry ids, and each replaces
-# itself. It is the trip through a browser, as bare roles and texts, that loses them.
+# itself. The ids are lost when a browser sends back only the roles and texts.
 #
 # ### Exercise 1: behind a chat page
 #
-# You cannot change the front end. On every turn it posts a `chat_id` and the whole `transcript`, as dicts with no
-# ids, Alice's new message last. Each customer's chats are numbered from 1, and your login code supplies `user_id`.
+# You cannot change the front end. On every turn it posts a `chat_id` and the whole `transcript`, as dicts with a
+# `"role"` and a `"content"` but no id. The customer's new message is last. Each customer's chats are numbered from 1,
+# and your login code supplies `user_id`.
 #
-# Write `handle_post`, which runs one turn on `agent` and returns the reply's text. The agent has a checkpointer. The
-# model must be sent each message of this chat once, and nothing from any other chat. (User ids here are plain words.
-# Lesson 09 builds thread ids that are safe from any text.)
+# Write `handle_post`, which runs one turn on `agent` and returns the reply's text. The agent has a checkpointer, and
+# sees every chat from its first message. Each request to the model must hold each message of this chat once, and
+# nothing from any other chat. (User ids here have only letters and digits. Lesson 09 builds thread ids that are safe
+# from any text.)
 
 
 # %% exercise="handle-post"
@@ -175,9 +178,10 @@ print("The old desk has exited.")
 
 # %% [markdown]
 # That process is gone, and with it its agent, its saver, its database connection and its copy of the offline model.
-# This notebook's kernel was not restarted: it plays the desk *after* the deploy, and has never run `alice:1`.
+# This notebook's kernel was not restarted: it acts as the desk *after* the deploy, and was never told the order
+# number.
 #
-# **Before you run it:** all that the two share is a file and a thread id. Is that enough?
+# **Before you run it:** the two processes share only a file and a thread id. Is that enough?
 
 # %%
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -188,15 +192,15 @@ with SqliteSaver.from_conn_string(database) as sqlite:
         print(f"{type(saver).__name__:>13}:", say(new_desk, "What is my order number?", thread("alice:1")))
 
 # %% [markdown]
-# It is. A new process with an `InMemorySaver` starts from nothing, while the one with the file carries on as if
-# nothing had happened. The agent's code is the same for both. The conversation was never in the agent, which is why
-# you can throw the agent away.
+# The file and the thread id are enough. A new process with an `InMemorySaver` starts from nothing, while the one with
+# the file continues the conversation. The agent's code is the same for both. The conversation was never in the agent,
+# which is why you can replace the agent at any time.
 #
-# `from_conn_string` gives a context manager that closes the connection at the end, so a server holds the `with`
-# open for as long as it runs. SQLite suits one machine. Workers on several need a database that they can all
+# `from_conn_string` gives a context manager that closes the connection at the end, so a server holds the `with` open
+# for as long as it runs. SQLite suits one machine. Workers on several machines need a database that they can all
 # reach, and `PostgresSaver` has the same interface.
 #
-# ## The store: what outlives a thread
+# ## The store: what lasts longer than a thread
 #
 # A week later Alice opens a new chat, and so a new thread. It should not begin with last week's lamp, but it should
 # know that she prefers DHL. That fact belongs to *her*, and not to a conversation.
@@ -235,30 +239,32 @@ def save_preference(topic: str, choice: str, runtime: ToolRuntime[Customer]) -> 
 
 # %% [markdown]
 # Alice states her preference in her first chat. The model is scripted here, so that it is sure to call the tool.
-# `memory` holds the arguments that every agent from here on will share.
+# `memory` holds the arguments that all the agents below share. Each gets a new checkpointer, and the same store.
 
 # %%
 from langgraph.store.memory import InMemoryStore
 
 store, alice, bob = InMemoryStore(), Customer("alice"), Customer("bob")
 script = [{"name": "save_preference", "args": {"topic": "carrier", "choice": "DHL"}}, "I will remember that."]
-memory = {"checkpointer": InMemorySaver(), "store": store, "context_schema": Customer}
-agent = create_agent(statelab.chat_model(script=script), [save_preference], **memory)
+memory = {"store": store, "context_schema": Customer}
+scripted = statelab.chat_model(script=script)
+agent = create_agent(scripted, [save_preference], checkpointer=InMemorySaver(), **memory)
 say(agent, "Please always send my parcels with DHL.", thread("alice:1"), context=alice)
 store.get(("customers", "alice", "preferences"), "carrier").value
 
 # %% [markdown]
-# **Before you run it:** the fact is in the store, and the agent has the store. Does it know, in her second chat?
+# **Before you run it:** the fact is in the store, and the agent has the store. Does it know her carrier in her second
+# chat?
 
 # %%
-agent = create_agent(model, **memory)
+agent = create_agent(model, checkpointer=InMemorySaver(), **memory)
 say(agent, "What is my preferred carrier?", thread("alice:2"), context=alice)
 
 # %% [markdown]
-# No. The model still knows only what it is sent. A checkpointer loads and saves unasked, but **the store does
-# nothing until your code reads it**. You can give the model a tool for that, and hope that it thinks to call it. For
-# a few facts that always matter, it is surer to put them in the system prompt. The `@dynamic_prompt` hook from lesson 02
-# writes that prompt afresh before each model call.
+# The agent does not know her carrier, because the model knows only what it is sent. A checkpointer loads and saves
+# automatically, but **the store does nothing until your code reads it**. You can give the model a tool for that, but
+# the model may not call it. For a few facts that always matter, it is safer to put them in the system prompt. The
+# `@dynamic_prompt` hook from lesson 02 writes that prompt again before each model call.
 
 # %%
 from langchain.agents.middleware import dynamic_prompt
@@ -272,19 +278,20 @@ def with_carrier(request):
 
 
 # %%
-agent = create_agent(model, middleware=[with_carrier], **memory)
+agent = create_agent(model, middleware=[with_carrier], checkpointer=InMemorySaver(), **memory)
 for customer in [alice, bob]:
     new_chat = thread(f"{customer.user_id}:3")
     print(f"{customer.user_id:>5}:", say(agent, "What is my preferred carrier?", new_chat, context=customer))
 
 # %% [markdown]
-# Alice's preference followed her into a new thread, and Bob did not get it. (An `InMemoryStore` dies with its
-# process, as an `InMemorySaver` does. "Long-term" describes its reach; to make it last, use one backed by a database,
-# such as `PostgresStore`.)
+# The agent knows Alice's preference in a new thread, and Bob did not get it. The offline model says "our
+# conversation" for all that it was sent, including the system prompt. ("Long-term" means only that many threads share
+# the store. An `InMemoryStore` is lost when its process ends. To keep the data, use a database store, such as
+# `PostgresStore`.)
 #
-# `get` needs a key. To list what is there, `search` takes the *start* of a namespace and returns the items beneath
-# it, each with its `.namespace`, `.key` and `.value`. **Before you run it:** Carol has 12 orders and one preference.
-# How many items does each search find?
+# `get` needs a key. To list what is there, `search` takes the *start* of a namespace and returns the items under it,
+# each with its `.namespace`, `.key` and `.value`. **Before you run it:** Carol has 12 orders and one preference. How
+# many items does each search find?
 
 # %%
 for number in range(12):
@@ -295,14 +302,14 @@ print("with limit=100:  ", len(store.search(("customers", "carol", "orders"), li
 print("all that is hers:", len(store.search(("customers", "carol"), limit=100)))
 
 # %% [markdown]
-# `search` stops at 10 items unless you give a `limit`, and does not say that there were more. A shorter namespace
-# finds more: cut it down to `("customers",)` and you are reading everyone's.
+# The first search finds only 10 of Carol's 12 orders. `search` stops at 10 items unless you give a `limit`, and does
+# not say that there were more. A shorter namespace finds more: `("customers",)` finds every customer's items.
 #
 # ### Exercise 2: everything she prefers
 #
 # `with_carrier` knows one topic. Write `preferences_of(runtime)` for a prompt hook to call. It returns all that
-# `save_preference` has saved for the current customer, and nothing else, as a dict such as `{"carrier": "DHL"}`.
-# A customer may have anything from none to 50 preferences, and has orders in the store as Carol does.
+# `save_preference` has saved for the current customer, and nothing else, as a dict such as `{"carrier": "DHL"}`. A
+# customer has from 0 to 50 preferences. Like Carol, they also have orders in the store, and there may be hundreds.
 
 
 # %% exercise="preferences-of"
@@ -324,128 +331,149 @@ statelab.exercise("preferences-of").check(preferences_of)
 #
 # A new checkpoint does not overwrite the last one. The thread keeps them all, and that makes it evidence.
 #
-# Give the desk a refund tool, with a list to stand for the bank. `refund_desk` builds the agent around a scripted
-# model, so that you get the same incident that we did.
+# Give the desk a refund tool, and a list that acts as the bank. `refund_desk` returns a new agent and its bank. The
+# model is scripted, so that you get the same incident that we did.
+
 
 # %%
-paid = []
-
-
-@tool
-def refund_order(order_id: str) -> str:
-    """Refund an order."""
-    paid.append(order_id)
-    return f"Refunded {order_id}."
-
-
 def refund_desk(*script):
-    return create_agent(
-        statelab.chat_model(script=script), [refund_order], middleware=[with_carrier], **memory
-    )
+    bank, scripted = [], statelab.chat_model(script=script)
+
+    @tool
+    def refund_order(order_id: str) -> str:
+        """Refund an order."""
+        bank.append(order_id)
+        return f"Refunded {order_id}."
+
+    saver = InMemorySaver()
+    agent = create_agent(scripted, [refund_order], middleware=[with_carrier], checkpointer=saver, **memory)
+    return agent, bank
+
+
+def refund_call(order_id):
+    return {"name": "refund_order", "args": {"order_id": order_id}}
 
 
 # %% [markdown]
-# Here is the incident. Alice's order is ORD-9001, and in two turns the desk refunds a different one.
+# Here is the incident. Alice's real order is ORD-9001, but after two turns the desk has refunded a different one. We
+# put the two turns in a function, so that each experiment below can have its own copy of them. `later_replies` are
+# for the model calls of that experiment.
 
 # %%
-paid.clear()
-memory["checkpointer"], ticket = InMemorySaver(), thread("alice:4")
-desk = refund_desk("Noted.", {"name": "refund_order", "args": {"order_id": "ORD-9010"}}, "It is refunded.")
-desk = statelab.record(desk, name="wrong refund")
-say(desk, "My order is ORD-9010.", ticket, context=alice)
-say(desk, "Please refund it.", ticket, context=alice)
+ticket = thread("alice:4")
+
+
+def incident(name, *later_replies):
+    agent, bank = refund_desk("Noted.", refund_call("ORD-9010"), "It is refunded.", *later_replies)
+    agent = statelab.record(agent, name=name)
+    say(agent, "My order is ORD-9010.", ticket, context=alice)
+    say(agent, "Please refund it.", ticket, context=alice)
+    return agent, bank
+
+
+desk, paid = incident("wrong refund")
 paid
 
 # %% [markdown]
-# `get_state_history` gives a snapshot of each checkpoint, newest first, so we turn it round. A snapshot has the
-# state in `.values`, and in `.next` the nodes that were about to run. **Before you run it:** two turns, and so two
-# checkpoints?
+# `get_state_history` gives a snapshot of each checkpoint, newest first, so we reverse the list. A snapshot has the
+# state in `.values`, and in `.next` the nodes that were about to run. **Before you run it:** how many checkpoints did
+# the two turns make?
 
 # %%
 from aids.checkpoints import newest_message
 
-history = list(desk.get_state_history(ticket))[::-1]
+
+def history(agent):
+    return list(agent.get_state_history(ticket))[::-1]
+
+
 rows = [
-    (s.metadata["step"], len(s.values["messages"]), newest_message(s), ", ".join(s.next)) for s in history
+    (s.metadata["step"], len(s.values["messages"]), newest_message(s), ", ".join(s.next))
+    for s in history(desk)
 ]
 pd.DataFrame(rows, columns=["step", "messages", "newest message", "next"]).rename_axis("checkpoint")
 
 # %% [markdown]
-# Eight, because a checkpoint is saved for each *step*. A plain turn makes three: the input has arrived (`__start__`
-# is about to apply it), the message is in the state, the model has replied. A round of tool calls adds two more.
-# Where `next` is empty, a turn has ended.
+# The two turns made eight checkpoints, because one is saved for each *step*. A plain turn makes three: the input has
+# arrived (`__start__` is about to apply it), the message is in the state, the model has replied. A round of tool
+# calls adds two more. Where `next` is empty, a turn has ended. Below, we name a checkpoint by its number in the first
+# column, and not by its `step`.
 #
 # Now for your manager's question. The refund call first appears in checkpoint 5, so the model decided on it from the
 # state one step earlier. Each snapshot has a `.config` that names it, and a `.parent_config` that names the one it
 # came from. `get_state` takes either.
 
 # %%
-before = desk.get_state(history[5].parent_config)
+before = desk.get_state(history(desk)[5].parent_config)
 for message in before.values["messages"]:
     print(f"{message.type:>5}: {message.text}")
 
 # %% [markdown]
-# The model invented nothing. Alice swapped two digits, and the desk paid without checking that the order was hers.
-# So the mend belongs in the tool, which could have looked the order up first.
+# The model invented nothing. Alice swapped two digits, and the desk paid without checking that the order was hers. So
+# the fix belongs in the tool, which should check the order first.
 #
 # Is that *everything* the model knew? We recorded the run, so open the inspector at that decision. Count the
 # messages in the state, and then in the request. Where did the extra one come from? (The inspector has its own
 # numbers for the steps.)
 
-# %%
+# %% tags=["varies"]
 statelab.inspect("wrong refund", turn=2, search="DHL")
 
 # %% [markdown]
-# The state has three, and the request four. **A checkpoint holds state, and the request is built from state.** The
-# system prompt, and the carrier that our hook read from the store, were never in the thread. Nor can you trust the
-# store to tell you afterwards: `put` overwrites, and no history is kept. If an audit must show such a fact, bring
-# it into state (a tool's result is a message, so it is saved), or log the requests.
+# The state has three messages, and the request has four: the extra one is the system prompt. **A checkpoint holds
+# state, and the request is built from state.** The system prompt, and the carrier that our hook read from the store,
+# were never in the thread. The store cannot tell you later what it held: `put` overwrites, and no history is kept. If
+# an audit must show such a fact, bring it into state (a tool's result is a message, so it is saved), or log the
+# requests.
 #
 # ## Time travel
 #
-# A snapshot's `.config` is the thread's config with a `checkpoint_id` added. Pass it to `invoke`, and the agent starts
-# from that checkpoint instead of the newest. With `None` as the input, it carries on from there: a **replay**.
+# A snapshot's `.config` is the thread's config with a `checkpoint_id` added. Pass it to `invoke`, and the agent
+# starts from that checkpoint instead of the newest. With `None` as the input, it continues from there: a **replay**.
 #
 # A colleague wants to watch the incident happen, and replays it from checkpoint 5, where `tools` is next.
 # **Before you run it:** what will the bank's list hold?
 
 # %%
-refund_desk("It is refunded.").invoke(None, history[5].config, context=alice)
-paid
+agent, bank = incident("replayed refund", "It is refunded.")
+agent.invoke(None, history(agent)[5].config, context=alice)
+bank
 
 # %% [markdown]
-# A second payment. A replay is not a recording: every step after the checkpoint runs again, model calls and tools
-# alike. To look at the past, use `get_state`, which runs nothing. To run it again, use stand-in tools, or ones that
-# are safe to repeat, such as a refund that first checks whether its order has been paid.
+# The bank has paid for ORD-9010 twice. A replay is not a recording: every step after the checkpoint runs again, model
+# calls and tools alike. To look at the past, use `get_state`, which runs nothing. To run it again, use fake tools, or
+# ones that are safe to repeat, such as a refund that first checks whether its order has been paid.
 #
-# Give new input instead of `None`, and you get a **fork**: another future for the same past. It is how a chat's
-# "edit this message" button can work. Go back to checkpoint 2, the end of the first turn, and let Alice correct herself.
+# Give new input instead of `None`, and you get a **fork**: the conversation continues differently from that
+# checkpoint. A chat's "edit this message" button can work this way. After the colleague's replay, go back to
+# checkpoint 2, the end of the first turn, and let Alice correct herself.
 
 # %%
-desk = refund_desk({"name": "refund_order", "args": {"order_id": "ORD-9001"}}, "ORD-9001 is refunded.")
-say(desk, "Sorry, I meant ORD-9001. Please refund that.", history[2].config, context=alice)
-print(
-    "paid, says the thread:", [m.text for m in desk.get_state(ticket).values["messages"] if m.type == "tool"]
-)
-print("paid, says the bank:  ", paid)
+forked, bank = incident("forked refund", "It is refunded.", refund_call("ORD-9001"), "ORD-9001 is refunded.")
+forked.invoke(None, history(forked)[5].config, context=alice)  # the replay, as above
+say(forked, "Sorry, I meant ORD-9001. Please refund that.", history(forked)[2].config, context=alice)
+
+current = forked.get_state(ticket).values["messages"]
+print("paid, says the thread:", [message.text for message in current if message.type == "tool"])
+print("paid, says the bank:  ", bank)
 
 # %% [markdown]
-# The thread's current state tells of one refund, and the bank has made three. **Time travel rewinds the state and
-# nothing else**: not the bank, and not the store.
+# The thread's current state shows one refund, but the bank has made three. **Time travel takes back only the state**:
+# not the bank, and not the store.
 #
 # Yet nothing was erased. Each checkpoint points to its parent, two can share one, and so a thread is really a tree.
 
 # %%
 from aids.checkpoints import plot_tree
 
-tree = list(desk.get_state_history(ticket))[::-1]
+tree = history(forked)
 plot_tree(tree)
 
 # %% [markdown]
-# The top row is the incident. The replay leaves it at checkpoint 5, beginning with a copy of that checkpoint, and
-# the fork leaves at 2. The **current** state is just the checkpoint saved last, here 15, and a plain `thread_id` carries
-# on from there. `get_state_history` lists *all* the branches by time, so neighbours in that list need not be parent
-# and child, and a step number can occur more than once.
+# The top row is the incident. The replay's branch starts from checkpoint 5, with a copy of that checkpoint. The
+# fork's branch starts from checkpoint 2, with the new input. The **current** state is just the checkpoint saved last,
+# here 15, and a plain `thread_id` continues from there. `get_state_history` lists *all* the branches by time, so
+# neighbours in that list are not always parent and child, and a step number can occur more than once.
 #
 # Move the slider to audit any checkpoint. Find the three at which a payment was about to be made. Which of them could
 # you have discovered from checkpoint 15 alone?
@@ -456,15 +484,17 @@ from aids.widgets import explore, slider
 explore(lambda at: plot_tree(tree, at), at=slider("checkpoint", range(len(tree)), value=4))
 
 # %% [markdown]
-# They are 5, 8 and 13, and only 13 is in the past of 15. An audit that reads only the current state misses the rest.
+# A payment was about to be made at checkpoints 5, 8 and 13. Only 13 is on the path to 15, so an audit that reads only
+# the current state misses two payments.
 #
 # ### Exercise 3: the auditor
 #
 # The bank's records give the id of the tool call behind each payment. Write `decided_from(agent, config, call_id)`. It
 # returns the snapshot from which the model decided on that call: the state just before the call was added to it.
 #
-# `config` names the thread, which may have been replayed and forked. An AI message's calls are in `.tool_calls`, each
-# a dict with an `"id"`; other kinds of message lack that attribute. An audit must not run anything.
+# `config` has only the `thread_id`. The call is somewhere in that thread, which may have been replayed and forked
+# many times. An AI message has a list of calls in `.tool_calls`, each a dict with an `"id"`; other kinds of message
+# do not have that attribute. An audit must not run anything.
 
 
 # %% exercise="decided-from"
@@ -505,28 +535,29 @@ statelab.exercise("decided-from").check(decided_from)
 # ## Going deeper
 #
 # **Editing the past.** `update_state` saves a new checkpoint with your change, as a child of the one you name, and
-# returns its config. It runs no model or tool. The change goes through the reducers, so a message with an existing
-# id replaces that message on the new branch. Here we mend Alice's typing at checkpoint 4; `invoke(None, edited)` would
-# let the model decide again.
+# returns its config. It runs no model or tool. The change goes through the reducers, so a message with an existing id
+# replaces that message on the new branch. Here we correct Alice's order number at checkpoint 4;
+# `invoke(None, edited)` would let the model decide again.
 
 # %%
-typo = history[4].values["messages"][0]
-mended = {"role": "user", "content": "My order is ORD-9001.", "id": typo.id}
-edited = desk.update_state(history[4].config, {"messages": [mended]})
-for name, config in [("original", history[4].config), ("edited", edited)]:
-    snapshot = desk.get_state(config)
+agent, bank = incident("edited refund")
+original = history(agent)[4]
+corrected = {"role": "user", "content": "My order is ORD-9001.", "id": original.values["messages"][0].id}
+edited = agent.update_state(original.config, {"messages": [corrected]})
+for name, config in [("original", original.config), ("edited", edited)]:
+    snapshot = agent.get_state(config)
     print(f"{name:>8}: {snapshot.values['messages'][0].text}  (source: {snapshot.metadata['source']})")
 
 # %% [markdown]
-# The `source` lets an auditor tell an edit from the agent's own work. The edit is now the newest checkpoint, and so
-# the thread's current state.
+# The `source` shows an auditor that this was an edit, and not the agent's own work. The edit is now the newest
+# checkpoint, and so the thread's current state.
 #
-# **A config with a `checkpoint_id` stays pinned.** If you keep a snapshot's config and use it for every later turn,
-# each turn forks from the same point and the agent seems to forget the one before. After a fork, go back to the plain
-# `thread_id`.
+# **A config with a `checkpoint_id` always names that checkpoint.** If you keep a snapshot's config and use it for
+# every later turn, each turn forks from the same point and the agent seems to forget the one before. After a fork, go
+# back to the plain `thread_id`.
 #
-# **Namespace labels cannot contain a full stop.** An email address as the user id makes `put` raise
-# `InvalidNamespaceError`. Use an opaque id, which also survives a change of address.
+# **Namespace labels cannot contain a dot.** An email address as the user id makes `put` raise
+# `InvalidNamespaceError`. Use an id such as a customer number, which also stays the same when the address changes.
 #
 # **Async agents need an async saver.** `SqliteSaver` refuses `ainvoke`. Use `AsyncSqliteSaver`, from
 # `langgraph.checkpoint.sqlite.aio`.

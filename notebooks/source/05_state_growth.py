@@ -2,8 +2,8 @@
 # # 05 · State growth
 #
 # The support desk passed every test, and no test was longer than five turns. Then Alice opened a ticket that lasted
-# more than a hundred. Her messages got no longer, yet the replies grew steadily slower and more expensive, and her
-# one thread took many megabytes in the database.
+# more than a hundred turns. Her messages stayed short, but the replies became slower and more expensive, and her one
+# thread took many megabytes in the database.
 #
 # In the next 30 minutes you will record that ticket and find out, with SQL, what grew and why. By the end you can
 # forecast what a long conversation will cost, design state that grows more slowly, and delete something so that
@@ -21,9 +21,9 @@ import statelab
 conversation = statelab.load("long-ticket")[0]
 
 # %% [markdown]
-# `statelab.playback` turns a transcript into a model that repeats its replies and tools that repeat its results.
-# The rest is real: `create_agent`, its reducers, and the SQLite checkpointer of
-# [lesson 04](04_threads_checkpoints_store.ipynb). So we can hold the same conversation under many designs, and
+# `statelab.playback` turns a transcript into a model that repeats its replies and tools that repeat its results. The
+# rest is real: `create_agent`, its reducers, and the SQLite checkpointer of
+# [lesson 04](04_threads_checkpoints_store.ipynb). So we can play the same conversation through many designs, and
 # never pay a provider. Playback stops at the transcript's last reply, so a final user message with no reply is not
 # played or counted.
 
@@ -54,33 +54,34 @@ for turn in play.turns():
 
 # %% [markdown]
 # The log is a DuckDB database. Its `growth` view has a row for each turn: the tokens **sent** to the model in that
-# turn, the tokens in the thread's **state** at its end, and the bytes **stored** so far. Here are the last three.
-# (If the recorder fails, as on a full disk, it stores a **gap**: the turn's figures are then unknown, never zero.)
+# turn, the tokens in the thread's **state** at its end, and the bytes **stored** so far. Here are the last three. (If
+# the recorder fails, for example on a full disk, it records a **gap**: the turn's numbers are then unknown, never
+# zero.)
 
-# %%
+# %% tags=["varies"]
 statelab.sql("""
     select turn, calls, sent_tokens, state_tokens, stored_bytes
     from growth where run = 'whole ticket' order by turn desc limit 3
 """)
 
 # %% [markdown]
-# ## One line and two curves
+# ## What grows, and how fast
 #
-# **Before you run the cell:** picture the state, the running total of tokens sent, and the stored bytes. Which of
-# them climb in a straight line, and which bend upward?
+# **Before you run the cell:** think of the state, the running total of tokens sent, and the stored bytes. Which of
+# them grow in a straight line, and which curve upward?
 
-# %%
+# %% tags=["varies"]
 statelab.plot_growth("whole ticket", show=["sent", "state", "total", "stored"])
 
 # %% [markdown]
-# In the sample, state grows in roughly a straight line: each turn adds its own messages, with a step up where a
-# tool returned a lot. What a turn sends follows that line, because each request is the whole state. The spikes are
-# turns that used a tool, and so called the model twice or more.
+# In the sample, state grows in roughly a straight line: each turn adds its own messages, with a jump where a tool
+# returned a lot. What a turn sends stays close to that line, because each request is the system prompt and the whole
+# state so far. The peaks are turns that used a tool, and so called the model twice or more.
 #
-# The sample's total sent and stored bytes, in the two lower panels, bend upward. To see by how much, compare the
-# end of the conversation with its halfway point.
+# The sample's total sent and stored bytes, in the two lower panels, curve upward. To see by how much, compare the end
+# of the conversation with its halfway point.
 
-# %%
+# %% tags=["varies"]
 growth = statelab.growth("whole ticket")
 growth["total_sent"] = growth["sent_tokens"].cumsum()
 measures = growth[["turn", "state_tokens", "total_sent", "stored_bytes"]]
@@ -88,29 +89,30 @@ halves = measures.iloc[[(len(growth) - 1) // 2, -1]].set_axis(["halfway", "end"]
 halves.assign(times=(halves["end"] / halves["halfway"]).round(1))
 
 # %% [markdown]
-# In the sample, twice the turns make about twice the state, but 3.5 times the bill and 3.8 times the storage.
-# State is **linear** in the turns. Those two are **quadratic**: the longer the conversation, the nearer to four
-# they come. (In a short one, the system prompt and a few large messages can hide the pattern.)
+# In the sample, twice the turns make about twice the state, but 3.5 times the bill and 3.8 times the storage. State
+# is **linear** in the turns. The bill and the storage are **quadratic**: in a very long conversation, twice the turns
+# cost four times as much. (In a short conversation, the system prompt and a few large messages can hide the pattern.)
 #
-# You know from lesson 00 why the bill bends: every call sends everything again. To see why the storage bends, query
-# the checkpointer's own table.
+# You know from lesson 00 why the bill is quadratic: every call sends everything again. To see why the storage is too,
+# query the checkpointer's own table.
 
-# %%
+# %% tags=["varies"]
 query = "select count(*), max(length(checkpoint)), sum(length(checkpoint)) from checkpoints"
 count, largest, together = ticket_saver.conn.execute(query).fetchone()
+assert count >= 3 * len(growth)
 print(f"{count} checkpoints for {len(growth)} turns.")
 print(f"The largest is {largest / 1000:,.0f} kB. Together they are {together / 1000:,.0f} kB.")
 
 # %% [markdown]
-# Storage bends for the same reason as the bill: the whole history is repeated. A plain turn saves three
-# checkpoints, and each round of tool calls two more. Each is a **whole copy** of the state, and none is ever
-# removed. That is what made time travel possible in lesson 04, and this is its price: the sum of copies that grow
-# in a line grows with the square of the turns. `statelab.diagnose` reports it as `quadratic-storage`.
+# Storage is quadratic for the same reason as the bill: the whole history is repeated. A plain turn saves three
+# checkpoints, and each round of tool calls two more. Each is a **whole copy** of the state, and none is ever removed.
+# That is what made time travel possible in lesson 04, and this is its price. Twice the turns make twice as many
+# copies, and the average copy is twice as large. `statelab.diagnose` reports it as `quadratic-storage`.
 #
 # ## What fills the requests
 #
-# **Before you run it:** in the sample, Alice and the desk talk on every turn, and use a tool on about one turn in
-# four. Which takes more of a request, the talk or the tools' results?
+# **Before you run it:** in the sample, Alice and the desk write on every turn, and the desk uses a tool on about one
+# turn in four. Which takes more of a request, their dialogue or the tools' results?
 
 # %%
 statelab.plot_requests("whole ticket")
@@ -144,11 +146,12 @@ statelab.sql("""
 # ### Exercise 1: which tool cost the most?
 #
 # Write a query that gives each tool's part of the bill: the tokens of its results, counted once for **every model
-# call that was sent them**. Return a row for each tool, with the columns `name` and `billed`, largest `billed` first.
+# call whose request held them**. The answer is a string of SQL. It returns a row for each tool that was called, with
+# the columns `name` and `billed`, largest `billed` first.
 #
-# Both `tool_calls` and `calls` have the columns `run`, `turn` and `started_at`. Assume that a run has one thread,
-# and that nothing leaves its history. Write one `?` for the run's name, so that you can try your answer with
-# `statelab.sql(tool_bill, ["whole ticket"])`.
+# Both `tool_calls` and `calls` have the columns `run`, `turn` and `started_at`, the time at which the call began.
+# Assume that a run has one thread, and that nothing leaves its history. Write one `?` for the run's name, so that you
+# can try your answer with `statelab.sql(tool_bill, ["whole ticket"])`.
 
 # %% exercise="tool-bill-sql"
 tool_bill = ...
@@ -170,16 +173,16 @@ statelab.exercise("tool-bill-sql").check(tool_bill)
 # The playback model answers at once, and the database is in memory. **Before you run it:** is there
 # anything left that could make the last turn slower than the tenth?
 
-# %%
+# %% tags=["varies"]
 from aids.latency import plot_latency
 
 plot_latency(growth)
 
 # %% [markdown]
-# A longer state makes a turn slower, even with no model to wait for. Each turn loads the whole state, converts all
-# of it into a request, and serializes all of it for every checkpoint. Your times will differ from run to run, and
-# they include our recorder's own work, so read the slope and not the values. The first turn also pays for starting
-# up, and a short conversation may show only noise.
+# A longer state makes a turn slower, even with no model to wait for. Each turn loads the whole state, converts all of
+# it into a request, and serializes all of it for every checkpoint. Your times will differ from run to run, and they
+# include our recorder's own work, so look at how they rise, and not at the values. The first turn also includes the
+# time to start up, and a short conversation may show only noise.
 #
 # In production two more delays grow with the state, and neither is measured here: the checkpoints cross a network,
 # and the model must read the request before it writes its first word.
@@ -189,19 +192,20 @@ plot_latency(growth)
 # Suppose that the conversation continued in the same way. `forecast` repeats the measured turns, and adds the history
 # so far to each of their requests and checkpoints. The price, in dollars for a million tokens sent, is an example.
 
-# %%
+# %% tags=["varies"]
 from aids.forecast import forecast, forecast_html, measure
 
 measured = measure("whole ticket")
 forecast(measured, turns=[10, 100, 1000], price=2.0)
 
 # %% [markdown]
-# Compare the last two rows: ten times the turns, and for the sample over ninety times the bill and the storage.
-# Watch the largest request too, since the conversation stops when that passes the model's context limit. The
-# dollars leave out replies, tool definitions, and the discount that many providers give on a request whose
-# beginning they have seen lately. That discount lowers the curve, but it still bends.
+# In the sample, 1,000 turns take over ninety times the money and the storage of 100 turns. Watch the largest request
+# too, since the conversation stops when that passes the model's context limit. The dollars leave out replies, tool
+# definitions, and the discount that many providers give on a request whose beginning they have seen recently. With
+# that discount the bill is lower, but still quadratic.
 #
-# Now put in your own traffic. Which costs more: 1,000 conversations of 100 turns, or 10,000 of 10?
+# Now set the sliders to your own product's numbers. Which costs more: 1,000 conversations of 100 turns, or 10,000 of
+# 10?
 
 # %%
 from functools import partial
@@ -216,22 +220,21 @@ explore(
 )
 
 # %% [markdown]
-# Both have 100,000 turns, but in the sample, 10,000 conversations of 10 turns cost under a third as much as 1,000
-# of 100. A new thread for each new problem, with the important facts kept in the store, is the simplest limit on
-# growth.
+# In the sample, 10,000 conversations of 10 turns cost less than a third as much as 1,000 conversations of 100 turns,
+# although the total number of turns is the same. A new thread for each new problem, with the important facts kept in
+# the store, is the simplest limit on growth.
 #
 # ## Designs, side by side
 #
-# From here on we change one thing at a time, and replay at most the first 30 turns. `replay` builds an agent with any
-# further arguments that you give it. `start` is written to the empty thread with `update_state` before the first
-# turn, and `each` is added to every turn's input. (This replays a transcript on a new thread. It is not lesson 04's
-# replay from a checkpoint.)
+# From here on we change one thing at a time, and play at most the first 30 turns. `play_with` builds a new agent with
+# any further arguments that you give it. `start` is written to the empty thread with `update_state` before the first
+# turn, and `each` is added to every turn's input.
 
 # %%
 TURNS = 30
 
 
-def replay(name, start=None, each=None, durability="async", turns=TURNS, **design):
+def play_with(name, start=None, each=None, durability="async", turns=TURNS, **design):
     design |= {"system_prompt": play.system_prompt, "checkpointer": new_saver()}
     agent = statelab.record(create_agent(play.model, play.tools, **design), name=name)
     if start:
@@ -263,7 +266,7 @@ def side_by_side(*runs):
 invoices = [{"id": f"INV-{7000 + n}", "total": 40 + 7 * n, "status": "paid"} for n in range(40)]
 customer = {"email": "alice@example.com", "invoices": invoices}
 
-desk = replay("in messages", start={"messages": [{"role": "user", "content": f"My record: {customer}"}]})
+desk = play_with("in messages", start={"messages": [{"role": "user", "content": f"My record: {customer}"}]})
 
 # %% [markdown]
 # Or it can go in a field of the state. The model sees no field unless you show it, so the `@dynamic_prompt`
@@ -283,7 +286,9 @@ def from_field(request):
     return f"{play.system_prompt or ''}\nEmail: {request.state['customer']['email']}"
 
 
-desk = replay("in a field", start={"customer": customer}, state_schema=WithCustomer, middleware=[from_field])
+desk = play_with(
+    "in a field", start={"customer": customer}, state_schema=WithCustomer, middleware=[from_field]
+)
 
 # %% [markdown]
 # Or it can stay outside the thread, in the store.
@@ -301,16 +306,19 @@ def from_store(request):
     return f"{play.system_prompt or ''}\nEmail: {found.value['email']}"
 
 
-desk = replay("in the store", store=store, middleware=[from_store])
+desk = play_with("in the store", store=store, middleware=[from_store])
 
 # %% [markdown]
-# All three show the model the address on every call. **Before you run it:** which of them add to the bill, and
-# which to the checkpoints? The table gives what each design adds to the unchanged run. `state_tokens` counts the
-# messages, and `field_tokens` the rest of the state. Stored bytes vary by a hundred or so between runs.
+# All three show the model the address on every call. **Before you run it:** which of them add to the bill, and which
+# to the checkpoints? The table gives what each design adds to the unchanged run. `state_tokens` counts the messages,
+# and `field_tokens` the rest of the state. Stored bytes vary by a few hundred between runs, so read a number that
+# small as zero.
 
-# %%
+# %% tags=["varies"]
 table = side_by_side("in messages", "in a field", "in the store")
-table.drop("unchanged") - table.loc["unchanged"]
+added = table.drop("unchanged") - table.loc["unchanged"]
+assert added.loc["in a field", "stored_bytes"] > added.loc["in the store", "stored_bytes"]
+added
 
 # %% [markdown]
 # A record in messages is paid for on every call. A record in a field or in the store adds just one line to the
@@ -319,14 +327,14 @@ table.drop("unchanged") - table.loc["unchanged"]
 # | A fact kept in | is sent | is checkpointed | Use it for |
 # |---|---|---|---|
 # | **messages** | whole, on every call | at every step | what was said |
-# | **a state field** | only the part you choose | at every step in SQLite; by other savers, when it changes | what this thread's work depends on, and should rewind with it |
+# | **a state field** | only the part you choose | at every step in SQLite; by other savers, when it changes | what this thread's work depends on; time travel takes it back too |
 # | **the store** | only the part you choose | never: the store has one copy, not counted above | what is large, or outlives the thread |
 #
-# ### A field that grows, and a reducer that caps it
+# ### A field that grows, and a reducer that limits it
 #
-# A field that you never send does not show on the bill, so its growth is easy to miss. Say that the
-# shop's site sends, with each message, the page that Alice is looking at. `operator.add` keeps every page. A
-# reducer that forgets, like the one you wrote in lesson 01, keeps only the last few.
+# A field that you never send does not show on the bill, so its growth is easy to miss. Suppose that the shop's site
+# sends, with each message, the page that Alice is looking at. `operator.add` keeps every page. A reducer that
+# forgets, like the one you wrote in lesson 01, keeps only the last few.
 
 # %%
 import operator
@@ -346,30 +354,30 @@ class RecentPages(AgentState):
 
 
 # %% [markdown]
-# **Before you run it:** which columns will the cap change?
+# **Before you run it:** which columns will the limit of three pages change?
 
-# %%
+# %% tags=["varies"]
 page = {"pages": [{"url": "/account/invoices", "shown": invoices}]}
-desk = replay("every page", each=page, state_schema=AllPages)
-desk = replay("last three", each=page, state_schema=RecentPages)
+play_with("every page", each=page, state_schema=AllPages)
+play_with("last three", each=page, state_schema=RecentPages)
 side_by_side("every page", "last three")
 
 # %% [markdown]
-# The cap changes `field_tokens` and `stored_bytes`. The bill is the same in all three rows. In the sample, the
-# uncapped field takes the storage from 2.9 MB to 5.1 MB. The capped one stops growing at the third turn, so what it
+# The limit changes `field_tokens` and `stored_bytes`. The bill is the same in all three rows. In the sample, keeping
+# every page raises the storage from 2.9 MB to 5.1 MB. The limited field stops growing at the third turn, so what it
 # adds to the checkpoints is linear.
 #
-# Do not cap `messages` with a slice like this, which can separate a tool call from its result. Shortening the history
-# safely is the subject of [lesson 06](06_summarization.ipynb).
+# Do not limit `messages` with a slice like this, which can separate a tool call from its result. Shortening the
+# history safely is the subject of [lesson 06](06_summarization.ipynb).
 #
-# ### Exercise 2: cap the size, not the count
+# ### Exercise 2: limit the size, not the count
 #
 # A limit of three pages does not limit the size: one enormous page would still be copied into every checkpoint
 # until newer pages replaced it. Write the reducer `within_budget(old, new)` for the same field, with the `size`
 # below as its measure.
 #
-# - The list's size is never over 1,000. The oldest pages go first, and only as many as need to.
-# - A page whose own size is over 500 must not take the room of the others. Keep just `{"url": ...}` in its place.
+# - The `size` of the whole list is never over 1,000. Drop the oldest pages first, and no more than you must.
+# - If a new page's own size is over 500, keep just `{"url": ...}` in its place. Every url is short.
 # - Leave `old` and `new` as they are, because the checkpointer may still be saving them.
 
 # %%
@@ -399,10 +407,10 @@ statelab.exercise("pages-within-budget").check(within_budget)
 # %% [markdown]
 # ### Save less often, or save only what changed
 #
-# So far we have changed what is in the state. You can also leave it alone, and change how it is saved. The
+# So far we have changed what is in the state. You can also keep the same state, and change how it is saved. The
 # `durability` argument of `invoke` says when.
 #
-# | `durability` | A checkpoint is written | If the process is killed in mid-turn |
+# | `durability` | A checkpoint is written | If the process is killed during a turn |
 # |---|---|---|
 # | `"sync"` | after each step, before the next starts | the finished steps are safe |
 # | `"async"`, the default | after each step, while the next runs | the latest steps may be lost too |
@@ -427,22 +435,24 @@ class DeltaState(AgentState):
 
 
 # %% [markdown]
-# **Before you run it:** both `"exit"` and deltas will store less. Will either straighten the curve? Will either
-# lower the bill?
+# **Before you run it:** both `"exit"` and deltas will store less. Will either make storage linear? Will either lower
+# the bill?
 
-# %%
-desk = replay("sync", durability="sync")
-desk = replay("exit", durability="exit")
-desk = replay("deltas", state_schema=DeltaState)
-side_by_side("sync", "exit", "deltas")
+# %% tags=["varies"]
+play_with("sync", durability="sync")
+play_with("exit", durability="exit")
+play_with("deltas", state_schema=DeltaState)
+table = side_by_side("sync", "exit", "deltas")
+assert table.loc["exit", "stored_bytes"] < table.loc["sync", "stored_bytes"]
+table
 
-# %%
+# %% tags=["varies"]
 statelab.plot_growth("sync", "exit", "deltas", show="stored")
 
 # %% [markdown]
-# `"sync"` writes the same checkpoints as the default. `"exit"` writes one a turn in place of three or more, so it
-# stores under a third as much in the sample, but each is still a whole copy and the curve still bends. It suits
-# turns that are safe to run again, which a turn that pays a refund is not.
+# `"sync"` writes the same checkpoints as the default. `"exit"` writes one checkpoint for each turn, and not three or
+# more, so in the sample it stores less than a third as much. But each is still a whole copy, so its lower curve is
+# still quadratic. Use it for turns that are safe to run again. A turn that pays a refund is not safe.
 #
 # Deltas change the shape: over the sample's 30 turns, storage grows in a line. Loading now takes more work. To
 # limit that, the channel saves a whole copy at every 100th update (its `snapshot_frequency`). So a very long thread
@@ -472,35 +482,35 @@ def rows_holding(saver, text):
 from langchain.messages import RemoveMessage
 
 card = "4242 4242 4242 4242"
-desk = create_agent(statelab.chat_model(script=["Please keep that private."]), checkpointer=new_saver())
-slip = desk.invoke({"messages": [{"role": "user", "content": f"My card is {card}."}]}, thread)["messages"][0]
-print("Rows before:", rows_holding(desk.checkpointer, card))
+card_desk = create_agent(statelab.chat_model(script=["Please keep that private."]), checkpointer=new_saver())
+state = card_desk.invoke({"messages": [{"role": "user", "content": f"My card is {card}."}]}, thread)
+print("Rows before:", rows_holding(card_desk.checkpointer, card))
 
-desk.update_state(thread, {"messages": [RemoveMessage(id=slip.id)]})
-print("State now:  ", [message.text for message in desk.get_state(thread).values["messages"]])
-print("Rows after: ", rows_holding(desk.checkpointer, card))
+card_desk.update_state(thread, {"messages": [RemoveMessage(id=state["messages"][0].id)]})
+print("State now:  ", [message.text for message in card_desk.get_state(thread).values["messages"]])
+print("Rows after: ", rows_holding(card_desk.checkpointer, card))
 
 # %% [markdown]
-# After the removal, as many rows hold the card as before. The model will not be sent the card again, but the
-# removal only *added* a checkpoint without it. The earlier ones are untouched, and anyone who can call
-# `get_state_history` can read them. To remove the rows, delete the thread.
+# After the removal, as many rows hold the card as before. The model will not be sent the card again, but the removal
+# only *added* a checkpoint without it. The earlier ones are unchanged, and anyone who can call `get_state_history`
+# can read them. To remove the rows, delete the thread.
 
 # %%
-desk.checkpointer.delete_thread(thread["configurable"]["thread_id"])
-print("Rows:", rows_holding(desk.checkpointer, card), "  State:", desk.get_state(thread).values)
+card_desk.checkpointer.delete_thread(thread["configurable"]["thread_id"])
+print("Rows:", rows_holding(card_desk.checkpointer, card), "  State:", card_desk.get_state(thread).values)
 
 # %% [markdown]
 # The card has gone, and the whole conversation with it. Nothing in these checkpointers expires by itself, so a job
-# that deletes closed threads is also what stops the database growing for ever. It reaches only the checkpointer:
-# the store, your backups, the provider's logs and any traces, such as our `runs.duckdb`, keep their own copies.
-# The database's file, too, may hold a deleted row's bytes until it is vacuumed.
+# that deletes closed threads is also what stops the database from growing forever. `delete_thread` changes only the
+# checkpointer: the store, your backups, the provider's logs and any traces, such as our `runs.duckdb`, keep their own
+# copies. The database's file, too, may hold a deleted row's bytes until you run SQL's `VACUUM`.
 #
 # ### Exercise 3: erase the card, keep the conversation
 #
-# Write `erase(agent, thread, text)`, where `thread` is a config like ours. Afterwards no row of the checkpointer
-# may hold `text`, yet the thread must continue under the same id, with every message that did not contain it.
-# Other threads must not be touched. You may assume that the state has only messages, and that none is a tool call
-# or a result. Every call that you need has appeared in this lesson.
+# Write `erase(agent, thread, text)`, where `thread` is a config like ours. Afterwards no row of the checkpointer may
+# hold `text`, but the thread must continue under the same id. Drop each message that contains `text`, and keep all
+# the others. Do not change other threads. You may assume that the state has only messages, and that none is a tool
+# call or a result. Every call that you need has appeared in this lesson.
 
 
 # %% exercise="erase-from-thread"
@@ -522,11 +532,12 @@ statelab.exercise("erase-from-thread").check(erase)
 # %% [markdown]
 # ## What to remember
 #
-# - State grows in a line. The bill and the checkpoints each add that line up, so they grow with its square.
+# - State is linear in the turns. Every request and every checkpoint repeats it, so the bill and the storage are
+#   quadratic.
 # - Look at tool results first: each is paid for again on every later call.
-# - A message is sent and checkpointed, a field is only checkpointed, and the store is neither. Cap any field that
-#   grows.
-# - `durability="exit"` divides the storage, and deltas make it nearly linear. Neither changes the bill.
+# - A message is sent and checkpointed. A field is checkpointed, and the store is not; from those two, you choose what
+#   to send. Limit any field that grows.
+# - `durability="exit"` stores fewer copies, and deltas make storage nearly linear. Neither changes the bill.
 # - Removing a message changes what comes next. Only deleting its checkpoints removes it from the database.
 #
 # **Next:** [06 · Summarization effects](06_summarization.ipynb), where we shorten what is sent, and find out what
@@ -550,7 +561,7 @@ statelab.exercise("erase-from-thread").check(erase)
 
 # %%
 for name, schema in {"whole copies": AgentState, "deltas": DeltaState}.items():
-    desk = replay(f"pruned {name}", turns=3, state_schema=schema)
+    desk = play_with(f"pruned {name}", turns=3, state_schema=schema)
     before = len(desk.get_state(thread).values["messages"])
     desk.checkpointer.conn.execute(
         "delete from checkpoints where checkpoint_id < (select max(checkpoint_id) from checkpoints)"

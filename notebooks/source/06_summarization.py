@@ -2,7 +2,7 @@
 # # 06 · Summarization effects
 #
 # Alice's ticket had grown expensive, so someone gave the desk a shorter memory. The bill fell, no error was raised,
-# and every reply still read well. Then the desk asked her, politely, for something she had already told it.
+# and every reply still looked good. Then the desk asked her, politely, for something she had already told it.
 #
 # Every way of shortening a history forgets something. In this lesson you play one conversation through a real
 # agent five times, and measure what each way saves and what it loses. By the end you can choose among them, set
@@ -11,9 +11,9 @@
 # %% [markdown]
 # ## One conversation, five times
 #
-# The sample is Alice's ticket about order ORD-9001. To study a conversation of your own, put the path of a JSON
-# file of OpenAI-format messages in the `load` line, and run the whole lesson again. Where the text says "in the
-# sample", it means this ticket and the offline model, and your figures will differ.
+# The sample is Alice's ticket about order ORD-9001. To study a conversation of your own, put the path of a JSON file
+# of OpenAI-format messages in the `load` line, and run the whole lesson again. Where the text says "in the sample",
+# it means this ticket and the offline model, and your numbers will differ.
 
 # %%
 import statelab
@@ -26,8 +26,8 @@ conversation
 # A **probe** is a fact that is given at one turn and needed at a later one. We will come back to them.
 #
 # A fair comparison needs the same conversation each time, so `statelab.playback` supplies a model and tools that
-# repeat the transcript, whatever they are sent. The agent and its middleware are real. To keep the replays quick
-# there is no checkpointer: the loop hands each turn's messages to the next, as a checkpointer would.
+# repeat the transcript, whatever they are sent. The agent and its middleware are real. To keep the runs quick there
+# is no checkpointer: the loop passes each turn's messages to the next, as a checkpointer would.
 
 # %%
 from langchain.agents import create_agent
@@ -35,7 +35,7 @@ from langchain.agents import create_agent
 play = statelab.playback(conversation)
 
 
-def replay(name, *middleware):
+def play_with(name, *middleware):
     agent = create_agent(play.model, play.tools, system_prompt=play.system_prompt, middleware=middleware)
     agent, messages = statelab.record(agent, name=name), []
     for turn in play.turns():
@@ -49,18 +49,18 @@ def replay(name, *middleware):
 # %%
 from aids.summaries import what_was_played
 
-unlimited = replay("no limit")
+unlimited = play_with("no limit")
 print(what_was_played(conversation, unlimited))
 
 # %% [markdown]
 # With no limit, every message that was played stays in state. The system prompt is sent with each request, but is
-# never kept in state. Playback stops at the transcript's last reply. If your transcript ends on a user's message, the cell
-# says so, and no figure below includes that message.
+# never kept in state. Playback stops at the transcript's last reply. If your transcript ends on a user's message, the
+# cell says so, and no result below includes that message.
 #
 # ## Three ways to leave things out
 #
 # **Trim** sends only the newest messages that fit the budget. `trim_messages` picks them, and a `wrap_model_call`
-# hook puts them in the request. (`start_on` and `or messages` each prevent a bug, which the next section shows.)
+# hook puts them in the request. (The next section shows why the code needs `start_on` and the final `or messages`.)
 
 # %%
 from langchain.agents.middleware import before_model, wrap_model_call
@@ -93,7 +93,7 @@ def delete(state, runtime):
 # %% [markdown]
 # **Clear** removes old tool results, which are usually the largest messages. Once the history is over `trigger`
 # tokens, all but the last `keep` results are replaced by the word `[cleared]`. What the user and the assistant said
-# is left alone.
+# is not changed.
 
 # %%
 from langchain.agents.middleware import ClearToolUsesEdit, ContextEditingMiddleware
@@ -101,29 +101,32 @@ from langchain.agents.middleware import ClearToolUsesEdit, ContextEditingMiddlew
 clear = ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=BUDGET, keep=3)])
 
 # %% [markdown]
-# **Before you run them:** all three make requests smaller. Which of them make *state* smaller?
+# **Before you run them:** `trim`, `delete` and `clear` all make requests smaller. Which of them make *state* smaller?
 
 # %%
 from aids.summaries import what_shrank
 
-states = {name: replay(name, way) for name, way in {"trim": trim, "delete": delete, "clear": clear}.items()}
+states = {
+    name: play_with(name, way) for name, way in {"trim": trim, "delete": delete, "clear": clear}.items()
+}
 print(what_shrank(unlimited, states))
 
 # %%
 statelab.plot_growth("no limit", "trim", "delete", "clear", show=["peak", "state"])
 
 # %% [markdown]
-# Of the three, only delete can make state smaller, and only after the history passes `BUDGET`. In the sample's
-# upper panel, trim and delete are one line, because they send the same requests. In its lower panel, trim and clear
-# lie on top of "no limit": they edit a copy on its way to the model, and the thread keeps everything.
+# `delete` makes state smaller once the history passes `BUDGET`; `trim` and `clear` never do. In the sample's upper
+# panel, `trim` and `delete` are one line, because they send the same requests. In its lower panel, `trim` and `clear`
+# have the same line as "no limit": they edit a copy on its way to the model, and the thread keeps everything.
 #
-# That is the first thing to ask of any strategy. **Change only the request**, and you can change your mind
-# tomorrow, or show Alice her whole chat, but checkpoints grow as before. **Change state**, and each new checkpoint
-# is small, but no later turn can have those messages back.
+# That is the first thing to ask of any strategy. **Change only the request**, and you can choose another strategy
+# tomorrow, or show Alice her whole chat, but checkpoints grow as before. **Change state**, and each new checkpoint is
+# small, but no later turn can have those messages back.
 #
-# Notice too that in the sample clear goes on climbing, far past its trigger. It slows growth and sets no ceiling,
-# because the dialogue is never shortened. Where one result fills most of every later request (`statelab.diagnose`
-# calls that `oversized-tool-result`), fix the tool first: have it return only the fields that the model needs.
+# Notice too that in the sample the requests of `clear` keep growing, far past its trigger. It slows growth but sets
+# no upper limit, because the dialogue is never shortened. Where one result fills most of every later request
+# (`statelab.diagnose` calls that `oversized-tool-result`), fix the tool first: have it return only the fields that
+# the model needs.
 #
 # ## A cut in the wrong place
 #
@@ -139,7 +142,7 @@ lookup = [
 ]
 
 # %% [markdown]
-# **Before you run it:** 30 tokens have room for the last message only. What will the provider do with that request?
+# **Before you run it:** only the last message fits in 30 tokens. What will the provider do with that request?
 
 # %%
 from openai import BadRequestError
@@ -152,26 +155,27 @@ except BadRequestError as error:
 
 # %% [markdown]
 # The endpoint refuses the request, as OpenAI's API does. The tool result is an **orphan**: the call that it answers
-# was cut off. This bug passes every short test, and appears in production whenever the cut happens to fall between
-# the two.
+# was cut off. This bug passes every short test, and appears in production whenever the cut is between a call and its
+# result.
 #
-# The usual fix is `start_on="human"`, which goes on dropping messages until the first is a user's. But what if no
-# user message fits?
+# The usual fix is `start_on="human"`, which keeps dropping messages until the first is a user's. But what if no user
+# message fits?
 
 # %%
 trim_messages(lookup, max_tokens=30, token_counter="approximate", start_on="human")
 
 # %% [markdown]
 # If no user message fits, `trim_messages` returns an empty list. The model would get its system prompt and no
-# question, and one large tool result is enough to cause it. Our `newest` falls back to the whole history, which is
+# question, and one large tool result is enough to cause it. Our `newest` then sends the whole history, which is
 # valid, but is the largest request it could have chosen.
 #
 # ### Exercise 1: trim without breaking a turn
 #
-# Write `whole_turns(messages, budget)`. It returns the newest whole turns that fit in `budget` approximate tokens.
-# If not even the current turn fits, it returns that turn alone and complete: the last user message and all that
-# follows it. A user's message has `message.type == "human"`. You can build on `trim_messages`, or count with
-# `count_tokens_approximately(messages)`, from `langchain_core.messages.utils`.
+# Write `whole_turns(messages, budget)`. It returns the newest whole turns, with no gap, that fit in `budget`
+# approximate tokens. The list starts with a user's message. If not even the current turn fits, it returns that turn
+# alone and complete: the last user message and all that follows it. A user's message has `message.type == "human"`.
+# You can build on `trim_messages`, or count with `count_tokens_approximately(messages)`, from
+# `langchain_core.messages.utils`. Both count in the same way.
 
 
 # %% exercise="trim-whole-turns"
@@ -192,11 +196,11 @@ statelab.exercise("trim-whole-turns").check(whole_turns)
 # %% [markdown]
 # ## Summarize
 #
-# The fourth way rewrites the old messages instead of dropping them. Before each model call,
-# `SummarizationMiddleware` checks the history against `trigger`. If that is reached, it keeps the newest messages
-# (`keep`), has a model summarize the rest, and replaces them *in state* with the summary. It never separates a tool
-# call from its result. Both settings can be counted in `"tokens"` or in `"messages"`, and with no `trigger` it
-# never fires. The last argument lets the summarizer read all that it replaces; a later section shows why.
+# The fourth way rewrites the old messages instead of dropping them. Before each model call, `SummarizationMiddleware`
+# checks the history against `trigger`. If that is reached, it keeps the newest messages (`keep`), has a model
+# summarize the rest, and replaces them *in state* with the summary. It never separates a tool call from its result.
+# Both settings can be counted in `"tokens"` or in `"messages"`, and with no `trigger` it never summarizes. The last
+# argument lets the summarizer read all that it replaces; a later section shows why.
 
 # %%
 from langchain.agents.middleware import SummarizationMiddleware
@@ -212,28 +216,30 @@ def summarizing(trigger, keep):
 
 
 # %% [markdown]
-# The summaries are not played back: `chat_model()` writes them now. **The offline summarizer is extractive.** It
-# copies whole sentences, up to about 250 tokens, and favours those of the user that hold names and numbers. A
-# language model would paraphrase, keep other things and sometimes invent. So the mechanics below are LangChain's
-# own, but the choice of what survives is only this summarizer's. With `STATELAB_MODEL` set, that model writes the
-# summaries, and each is a paid call.
+# The summaries are not played back: `chat_model()` writes them now. **The offline summarizer only copies.** It takes
+# whole sentences, up to about 250 tokens, and prefers the user's sentences with names and numbers. A language model
+# would paraphrase, keep other things and sometimes invent. So below, LangChain decides when to summarize, but what
+# survives depends on this summarizer. With `STATELAB_MODEL` set, that model writes the summaries, and each is a paid
+# call.
 #
 # **Before you run it:** what shape will the request size make?
 
 # %%
-replay("summarize", summarizing(BUDGET, keep=6))
+play_with("summarize", summarizing(BUDGET, keep=6))
 statelab.plot_summaries("summarize")
 
 # %% [markdown]
-# In the sample, the request size makes a **sawtooth**: it rises, drops at each summary, and rises again. (In a
-# conversation that never reaches the trigger, it only rises.) Most of the sample's peaks are below `BUDGET`,
-# because the trigger also counts the tool definitions, which this plot leaves out.
+# In the sample, the request size makes a **sawtooth**, like the teeth of a saw: it rises, drops after a summary, and
+# rises again. (A large new tool result can hide a drop. In a conversation that never reaches the trigger, the size
+# only rises.) Most of the sample's peaks are below `BUDGET`, because the trigger also counts the tool definitions,
+# which this plot leaves out.
 #
 # The bars show a cost that is easy to forget. Each summary is a model call that reads all it replaces, and Alice
-# waits for it before her own answer is begun.
+# waits for it before the model starts her answer.
 #
-# Here are the requests on either side of a summary from the middle of the run. The lines that it dropped from
-# the previous summary are marked, and so are those it added. A second argument picks another: `0` is the first.
+# Here are the requests just before and after a summary from the middle of the run. The lines that it dropped from the
+# previous summary are marked, and so are those it added. To see the first summary, use
+# `before_and_after("summarize", 0)`.
 
 # %%
 from aids.summaries import before_and_after
@@ -242,14 +248,14 @@ before_and_after("summarize")
 
 # %% [markdown]
 # A summary arrives as a *user* message, ahead of the messages that were kept. The previous summary is among the
-# things that it replaces, so each after the first is a summary of a summary. An early fact has to be chosen again
-# every time, and once it is left out, no later summary can bring it back. In the sample, this is where the desk
-# loses the name of Alice's electrician. To follow one fact through the whole run, try
+# things that it replaces, so each later summary is a summary of a summary. An early fact has to be chosen again every
+# time, and once it is left out, no later summary can bring it back. In the sample, this is where the desk loses the
+# name of Alice's electrician. To follow one fact through the whole run, try
 # `statelab.inspect("summarize", search="ORD-9001")`.
 #
 # ## What each one saves
 #
-# Add up the five runs, with the summarizer's reading and writing counted in.
+# Add up the five runs, with the summarizer's reading and writing included.
 
 # %%
 runs = ["no limit", "trim", "delete", "clear", "summarize"]
@@ -267,30 +273,30 @@ bill["% of no limit"] = (100 * (bill["sent"] + bill["summarizer"]) / bill["sent"
 bill
 
 # %% [markdown]
-# All but the last column are in tokens. In the sample summarizing is the cheapest, even with the summarizer's
-# tokens included: trim stays close to its budget on every call, while the sawtooth spends most of its time well
-# below.
+# All but the last column are in tokens. In the sample summarizing is the cheapest, even with the summarizer's tokens
+# included: `trim` stays close to its budget on every call, while the sawtooth is usually far below it.
 #
-# Trim's largest request can be over `BUDGET`. It does not count the system prompt, and it estimates tokens
-# from characters, and JSON full of ids has more tokens than its length suggests. Leave a margin.
+# The largest request of `trim` can be over `BUDGET`, in the sample by about a fifth. It does not count the system
+# prompt, and it estimates tokens from characters, which is too low for JSON full of ids. So set the budget well below
+# your real limit.
 #
 # ## What each one forgets
 #
-# Cost is half of the result; sending nothing would be cheaper still. For the other half, follow each probe from the
-# turn that gives it, and see whether the request still has its value, and says what it is. (If your file has no
-# probes, statelab follows the ids, names and numbers that it uses again in a later turn.)
+# Cost alone is not enough to judge by: sending nothing would be the cheapest. So follow each probe from the turn that
+# gives it. It is **kept** while the request has its value, with words that say what the value is. (If your file has
+# no probes, statelab follows the ids, names and numbers that it uses again in a later turn.)
 #
-# **Before you run it:** some facts were typed by Alice, and some appeared only in a tool result. Which kind does
-# each strategy lose?
+# **Before you run it:** in the sample, Alice typed most of the facts. A few, such as the invoice number and the
+# supervisor, appeared only in a tool result. Which kind does each strategy lose?
 
 # %%
 statelab.plot_kept(conversation, "trim", "clear", "summarize")
 
 # %% [markdown]
-# In the sample, trim loses both kinds of fact, clear loses only those from tools, and summarize loses some of each.
-# ("No limit" would lose none, and delete is the same as trim.) Each forgets in its own way:
+# In the sample, `trim` loses both kinds of fact, `clear` loses only those from tools, and `summarize` loses some of
+# each. ("No limit" would lose none, and `delete` is the same as `trim`.) Each forgets in its own way:
 #
-# - **Trim forgets by age.** Every fact lasts a while and then goes, however much it matters.
+# - **Trim forgets by age.** Every fact is lost some turns after it was last mentioned, even an important one.
 # - **Clear forgets by source.** It keeps all that the user said, and loses what only a tool said, such as the
 #   sample's invoice number. That is often acceptable, since an agent can call a lookup tool again.
 # - **Summarize forgets by judgement.** It keeps some facts to the end and drops others, and you cannot tell
@@ -299,11 +305,11 @@ statelab.plot_kept(conversation, "trim", "clear", "summarize")
 # Where a row turns blue again, nothing was remembered. The transcript is a recording, and it mentions the fact
 # again even where a live model could not have known it.
 #
-# **Kept is not a language model's accuracy.** The map says only that a value and its name were in the request. A model can
-# overlook a fact in a long request, or use a stale one: the sample's summary above holds both of Alice's addresses.
-# It can also answer correctly from a paraphrase that this test of words would count as lost.
+# **The map does not show whether a model answers correctly.** It says only that a value and its name were in the
+# request. A model can miss a fact in a long request, or use an old one: the sample's summary above holds both of
+# Alice's addresses. It can also answer correctly from a summary in other words, which the map counts as lost.
 #
-# To see the loss as Alice would, put a question to the model after the last request of each run.
+# To see the loss as Alice would, ask the model a question after the last request of each run.
 
 # %%
 question = "What is the best time for deliveries?"  # for your own conversation, ask your own
@@ -312,18 +318,18 @@ for run in ["trim", "clear", "summarize"]:
     print(f"{run:9}", statelab.chat_model().invoke([*last_request, HumanMessage(question)]).text)
 
 # %% [markdown]
-# In the sample only clear can still answer, and it is the most expensive of the three.
+# In the sample, the model can still answer only after `clear`, which costs more than `trim` or `summarize`.
 #
 # ### Exercise 2: keep a fact safe from summaries
 #
 # Some facts must never be lost. All four strategies touch only `messages`, so a fact in another state field is
 # safe from them, but the model does not see that field until you put it in the request.
 #
-# Say that a tool keeps `state["notes"]`, a dict such as `{"gate code": "5836"}`, which is absent until the first
-# note. Write the hook `with_notes`, which adds a `name: value` line for each note after the system prompt. You need
-# `request.state`, `request.system_prompt` (`None` if there is none) and
-# `request.override(system_message=SystemMessage(text))`. The checker wraps it in `wrap_model_call`, and runs it
-# beside a summarizer that forgets everything.
+# Suppose that a tool keeps `state["notes"]`, a dict such as `{"gate code": "5836"}`, which is absent until the first
+# note. Write the hook `with_notes`, which adds a `name: value` line for each note after the system prompt. A heading
+# and any order are fine. Like `trim`, it returns `handler(...)`. You need `request.state`, `request.system_prompt`
+# (`None` if there is none) and `request.override(system_message=SystemMessage(text))`. The checker wraps it in
+# `wrap_model_call`, and runs it beside a summarizer that forgets everything.
 
 # %%
 from langchain_core.messages import SystemMessage
@@ -347,10 +353,10 @@ statelab.exercise("notes-outlive-summary").check(with_notes)
 # %% [markdown]
 # ## Try other settings
 #
-# The sliders start at the run you have just seen. Each new setting replays the whole conversation through
-# `SummarizationMiddleware`, which takes a few seconds; a setting that you have tried comes back from a cache.
-# **With a real model, each move to a new setting makes paid calls**, one for each summary, and a low trigger can
-# mean more than a hundred.
+# The sliders start at the run you have just seen. Each new setting plays the whole conversation through
+# `SummarizationMiddleware`, which takes a few seconds; a setting that you have tried comes back from a cache. **With
+# a real model, each move to a new setting makes paid calls**, one for each summary, and a low trigger can mean more
+# than a hundred.
 
 # %%
 from functools import cache
@@ -363,7 +369,7 @@ from aids.widgets import explore, slider
 def try_setting(trigger, keep):
     name = "summarize"
     if (trigger, keep) != (BUDGET, 6):
-        replay(name := f"trigger {trigger}, keep {keep}", summarizing(trigger, keep))
+        play_with(name := f"trigger {trigger}, keep {keep}", summarizing(trigger, keep))
     return plot_setting(conversation, name)
 
 
@@ -375,11 +381,11 @@ explore(try_setting, trigger=triggers, keep=slider("keep (messages)", [2, 6, 12,
 # Three things to try on the sample:
 #
 # 1. Raise the trigger to 8000. There are fewer summaries and a larger bill. Are more facts kept?
-# 2. Set the trigger to 2000, and `keep` to its default of 20. The large drops disappear: what is kept
-#    nearly fills the trigger by itself, so the summarizer runs before most calls. **Keep far less than the
-#    trigger.** Messages vary in size, so `keep=("tokens", n)` is the surer way to do that.
-# 3. Try to keep as many facts as clear, for a smaller bill. It is harder than you might expect, which is a reason to
-#    measure before you choose.
+# 2. Set the trigger to 2000, and `keep` to its default of 20. The large drops disappear: what is kept nearly fills
+#    the trigger by itself, so the summarizer runs before most calls. **Keep far less than the trigger.** Messages
+#    vary in size, so `keep=("tokens", n)` is the safer way to do that.
+# 3. Try to keep as many facts as `clear` does, for a smaller bill. It is harder than you might expect, which is a
+#    reason to measure before you choose.
 #
 # ## What the summarizer is never shown
 #
@@ -417,8 +423,8 @@ summary_of(facts)
 # long chat that is the previous summary. The higher your trigger, the more you lose. In a recorded run,
 # `statelab.diagnose` reports it as `unread-history`.
 #
-# That trim uses `start_on="human"`, so it can return nothing, as you saw above. Here one request is followed by a long run
-# of tool calls, with no user message in the last 4,000 tokens.
+# That trim uses `start_on="human"`, so it can return nothing, as you saw above. Here one request is followed by many
+# tool calls, with no user message in the last 4,000 tokens.
 
 # %%
 loop = [HumanMessage("Refund every damaged item of ORD-9001.")]
@@ -428,7 +434,8 @@ for n in range(20):
 summary_of(loop)
 
 # %% [markdown]
-# The summarizer was not called at all. The placeholder above has replaced Alice's request. One setting fixes both cases:
+# The summarizer was not called at all. The placeholder above has replaced Alice's request. With
+# `trim_tokens_to_summarize=None`, the summarizer reads both the 98 facts and the tool calls from the start:
 
 # %%
 print(summary_of(facts, trim_tokens_to_summarize=None))
@@ -442,10 +449,11 @@ print(summary_of(loop, trim_tokens_to_summarize=None))
 # ### Exercise 3: a summarizer for production
 #
 # Write `desk_summarizer(model)`, which returns a `SummarizationMiddleware` that summarizes with `model`. The checker
-# holds a chat of 30 turns, in which each message is about 250 tokens, except for one pasted log of 5,000. It asks
-# three things:
+# runs a chat of 30 turns. Each message and each reply is about 250 tokens, except for one pasted log of 5,000 near
+# the end. The summaries are very short, and the middleware always keeps the newest message. The checker requires
+# that:
 #
-# - no request to the agent's model is over 8,000 tokens;
+# - no request to the agent's model is over 8,000 approximate tokens;
 # - no message leaves state without the summarizer having read it;
 # - there are at most 6 summaries.
 
@@ -468,10 +476,10 @@ statelab.exercise("desk-summarizer").check(desk_summarizer)
 # %% [markdown]
 # ## When the model's thinking is signed
 #
-# The offline model accepts any history whose tool calls and results are paired. Claude can be stricter. When it
-# thinks before it replies, the reply holds a **thinking block**, with a signature that ties it to the messages
-# before it. Your agent sends that block back in later requests. If those earlier messages have changed, the API can
-# refuse the request with status 400.
+# The offline model accepts any history whose tool calls and results are paired. Anthropic's model, Claude, can be
+# stricter. When it thinks before it replies, the reply holds a **thinking block**, with a signature that ties it to
+# the messages before it. Your agent sends that block back in later requests. If those earlier messages have changed,
+# the API can refuse the request with status 400.
 #
 # All four ways in this lesson change earlier messages, and still send the thinking blocks of the messages that they
 # keep. So an agent can pass every short test, and fail at its first trim or summary. There are two fixes, and with
@@ -494,15 +502,15 @@ statelab.exercise("desk-summarizer").check(desk_summarizer)
 #
 # ## What to remember
 #
-# | Strategy | Changes | Ceiling on a request | Extra calls | Forgets | Suits |
+# | Strategy | Changes | Limits a request's size | Extra calls | Forgets | Good for |
 # |---|---|---|---|---|---|
 # | trim | the request | yes, if one turn fits | none | whatever is old | chats in which only recent turns matter |
 # | delete | state | yes, if one turn fits | none | whatever is old, permanently | the same, when checkpoints must stay small |
-# | clear | the request | no | none | old tool results | bulky results that can be fetched again |
+# | clear | the request | no | none | old tool results | large results that can be fetched again |
 # | summarize | state | yes, if `keep` fits | one for each summary | what the summarizer leaves out, permanently | long chats whose main points matter |
 #
 # - Judge a strategy by two numbers, on your own conversations: what it costs, summarizer included, and what it keeps.
-# - Cut between turns. Never orphan a tool result, and never send an empty history.
+# - Cut between turns. Never send a tool result without its call, and never send an empty history.
 # - Give `SummarizationMiddleware` a `trigger`, a `keep` far below it, and a `trim_tokens_to_summarize` that you chose.
 # - If Claude thinks before it replies, drop the thinking blocks that a trim or a summary has made invalid.
 # - A fact that must survive belongs in a state field or the store, and not only in the messages.
@@ -515,9 +523,9 @@ statelab.exercise("desk-summarizer").check(desk_summarizer)
 # thread's older checkpoints. That helps an audit, and does not satisfy a request to delete someone's data: see
 # [lesson 05](05_state_growth.ipynb).
 #
-# **The trigger has two counters.** A token trigger fires on the middleware's estimate of the messages, or on the
-# total that the provider reported for the last reply, if the summarizer is from the same provider. That total
-# includes the system prompt and the tool definitions, so a long prompt brings summaries sooner than you expect.
+# **The trigger has two counters.** A token trigger uses the middleware's estimate of the messages, or the total that
+# the provider reported for the last reply, if the summarizer is from the same provider. That total includes the
+# system prompt and the tool definitions, so a long prompt brings summaries sooner than you expect.
 #
 # **Tell the summarizer what matters.** `summary_prompt=` replaces the instructions, and must contain `{messages}`.
 # Ask a real model to keep every id, and only the latest value of anything that was corrected; then draw the map

@@ -2,7 +2,8 @@
 # # Your own agent
 #
 # Yesterday your agent forgot something, or cost too much. This template finds out why, from a file that you already
-# have. Change the lines marked `# yours`, and run it all. As it stands it runs on a sample, so you can see what to expect.
+# have. Change the lines marked `# yours`, and run it all. With no changes it runs on a sample, so you can see what to
+# expect.
 #
 # ## Start from a file
 #
@@ -25,7 +26,7 @@ threads = statelab.threads(source)
 threads.head()
 
 # %% [markdown]
-# Pick the thread that went wrong. Only that one is read, however large the database is.
+# Pick the thread that went wrong. Only that one is read, even in a large database.
 
 # %%
 thread_id = threads["thread_id"].iloc[0]  # yours
@@ -44,15 +45,16 @@ statelab.plot_growth(source, thread_id=thread_id)
 statelab.diagnose(source, thread_id=thread_id)
 
 # %% [markdown]
-# To see the evidence, give the inspector a value. It says where the value first came and, if it left, what removed it.
+# To see the evidence, give the inspector a value. It says where the value first appeared and, if it is gone, what
+# removed it.
 
 # %%
 statelab.inspect(source, thread_id=thread_id, search="BK7Q4M")  # yours
 
 # %% [markdown]
-# The report puts all this on one page that needs no Python and no network, and adds where the money went and which
-# history strategy to use. Download it from the file browser and send it to your team. Secrets are redacted, but the
-# conversation is in it.
+# The report puts all this on one page that needs no Python and no network, and adds what cost the most and which
+# history strategy to use. Download it from the file browser and send it to your team. Secrets are removed from it,
+# but the conversation is in it.
 
 # %%
 statelab.report(source, "report.html", thread_id=thread_id).name
@@ -85,12 +87,13 @@ for name, middleware in {"whole history": [], "changed": [change]}.items():
     for turn in play.turns():
         agent.invoke(turn, thread)
 
-# %%
+# %% tags=["varies"]
 statelab.plot_growth("whole history", "changed", show=["peak", "total", "stored"])
 
 # %% [markdown]
-# That is what the change saves, or costs. The map shows what it forgets: it follows the ids, numbers and names that come
-# up again in a later turn. To try many strategies at once, take the file to [lesson 07](07_strategy_lab.ipynb).
+# The figure above shows what the change saves, or costs. The map below shows what it forgets: it follows the ids,
+# numbers and names that are used again in a later turn. To try many strategies at once, take the file to
+# [lesson 07](07_strategy_lab.ipynb).
 
 # %%
 statelab.plot_kept(conversation, "whole history", "changed")
@@ -100,7 +103,7 @@ statelab.plot_kept(conversation, "whole history", "changed")
 #
 # A checkpoint file does not hold the real requests, and a trace does not hold the state. A recording has both.
 # `statelab.record` takes anything that `create_agent` or `StateGraph.compile` returns, with any chat model and any
-# checkpointer. It gives back the same agent, which now logs to `runs.duckdb` on this machine and nowhere else.
+# checkpointer. It returns the same agent, which now logs to `runs.duckdb` on this machine and nowhere else.
 
 # %%
 agent = create_agent(statelab.chat_model(), checkpointer=InMemorySaver())  # yours
@@ -112,12 +115,12 @@ statelab.diagnose("mine")
 
 # %% [markdown]
 # `invoke`, `stream` and their async forms are all recorded, and the name `"mine"` works wherever `source` did above.
-# The diagnosis sees only what you recorded, so include a long chat, a second user and a resume, and put a `user_id` in
-# your context. [Lesson 15](15_capstone.ipynb) works through a case.
+# The diagnosis sees only what you recorded, so include a long chat, a second user and a resume, and put a `user_id`
+# in your context. [Lesson 15](15_capstone.ipynb) shows a full example.
 #
 # An Agno `Agent` is recorded by the same call. Its thread is the `session_id`.
 
-# %%
+# %% tags=["varies"]
 from agno.agent import Agent
 from agno.db.in_memory import InMemoryDb
 from agno.models.openai import OpenAIChat

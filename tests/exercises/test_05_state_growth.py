@@ -12,7 +12,7 @@ from langchain.messages import RemoveMessage
         ("c.started_at > t.started_at", "c.turn > t.turn", "Each tool's tokens"),
         ("c.started_at > t.started_at", "c.turn >= t.turn", "Each tool's tokens"),
         ("c.run = t.run and ", "", "one of several"),
-        ("billed desc", "billed", "dearest first"),
+        ("billed desc", "billed", "largest first"),
         ("billed", "tokens", "columns"),
         ("?", "'whole ticket'", "one ?"),
     ],
