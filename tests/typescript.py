@@ -32,7 +32,7 @@ def result(endpoint, body):
         import {{ z }} from "zod";
         import {{ say, sayAndLeave }} from "./browser.ts";
         import {{ model, openai, tools }} from "./desk.ts";
-        import * as mended from "./mended.ts";
+        import * as fixed from "./fixed.ts";
         import * as route from "./route.ts";
         import {{ loadChat, saveChat }} from "./store.ts";
         import {{ startTurn }} from "./turn.ts";

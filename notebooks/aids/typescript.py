@@ -15,15 +15,20 @@ from statelab.course.kit import install_node_packages, run_typescript
 
 
 class Node:
-    """A scratch folder for TypeScript, which lasts as long as the kernel. `endpoint` is the model it may call."""
+    """A scratch folder for TypeScript, which lasts as long as the kernel. `endpoint` is the model it may call.
+
+    In a notebook, a new Node takes over the folder of the one before, so the saved files stay.
+    """
 
     def __init__(self, endpoint: Any) -> None:
         self.endpoint = endpoint
         install_node_packages()
-        self._scratch = tempfile.TemporaryDirectory(prefix="statelab-")
+        shell = get_ipython()
+        earlier = getattr(shell and shell.find_cell_magic("typescript"), "__self__", None)
+        self._scratch = getattr(earlier, "_scratch", None) or tempfile.TemporaryDirectory(prefix="statelab-")
         self.folder = Path(self._scratch.name)
         shutil.copyfile(DESK / "browser.ts", self.folder / "browser.ts")
-        if shell := get_ipython():
+        if shell:
             shell.register_magic_function(self.cell, "cell", "typescript")
 
     def cell(self, name: str, code: str) -> None:
@@ -35,9 +40,12 @@ class Node:
         if not name:
             self.run("cell.ts")
 
-    def run(self, name: str, **settings: str) -> None:
-        """Run a saved file and print what it prints. It finds the endpoint and `settings` in process.env."""
-        model = self.endpoint
+    def run(self, name: str, endpoint: Any = None, /, **settings: str) -> None:
+        """Run a saved file and print what it prints. It finds `settings` and an endpoint in process.env.
+
+        The endpoint is the one given here, or else the Node's own.
+        """
+        model = endpoint or self.endpoint
         access = {"BASE_URL": model.base_url, "API_KEY": model.api_key, "MODEL": model.model}
         done = run_typescript(self.folder / name, access | settings)
         print(done.stdout, end="")

@@ -16,7 +16,7 @@ HINTS = {
         "Await agent.generate. Return what you sent, followed by all of result.responseMessages.",
     ],
     "ts-save-on-end": [
-        "Start from mended.ts. There, `result.stream` is your `reply`, and `messages` is your `chat`.",
+        "Start from fixed.ts. There, `result.stream` is your `reply`, and `messages` is your `chat`.",
         "onEnd: ({ messages, outcome }) => ... chooses between `messages` and the `chat` that you were given.",
     ],
     "ts-forget-tool": [
@@ -82,7 +82,7 @@ def ts_save_on_end(answer: Any) -> str:
         raise Wrong(f"Every message needs an id of its own. Over two turns, yours were {ids}.")
     if "Seven" not in seen["stays"]["streamed"]:
         raise Wrong("The chat was saved, but the Response did not stream the reply to the browser.")
-    return "Whole answers are saved, whoever is listening, and failed ones are not."
+    return "Whole answers are saved, even if the browser leaves, and failed ones are not."
 
 
 def ts_forget_tool(answer: Any) -> str:
@@ -93,6 +93,7 @@ def ts_forget_tool(answer: Any) -> str:
         ("mei", {"topic": "GATE"}, notes | {"mei": [mei[1]]}),
         ("mei", {"topic": "gate", "user": "omar"}, notes | {"mei": [mei[1]]}),
         ("mei", {"topic": ""}, notes),
+        ("mei", {"topic": "s."}, notes | {"mei": mei[:2]}),  # as a pattern, it would match a second note
         ("noor", {"topic": "gate"}, notes),
     ]
     script = [{"name": "forget", "args": given} for _, given, _ in cases]
@@ -102,5 +103,5 @@ def ts_forget_tool(answer: Any) -> str:
         call = f"{user} was logged in and the model called forget({json.dumps(given)})"
         if after["errors"] and given["topic"]:  # an error is a fair way to refuse an empty topic
             raise Wrong(f"When {call}, the tool failed: {after['errors'][0]}")
-        expect(after["notes"], wanted, f"The notes after {call}:")
-    return "Only the logged-in user's notes went, whatever the model asked for."
+        expect(after["notes"], wanted, f"When {call}, the notes became:")
+    return "Only the logged-in user's notes were deleted, whatever the model asked for."

@@ -56,9 +56,9 @@ def test_validation_refuses_a_stored_message_of_the_wrong_shape():
 
 
 def test_replies_have_an_empty_id_without_generate_message_id():
-    plain, mended = run("""await say(route.POST, "a", "Hello."); await say(mended.POST, "b", "Hello.");
+    plain, fixed = run("""await say(route.POST, "a", "Hello."); await say(fixed.POST, "b", "Hello.");
         return [loadChat("a")[1].id, loadChat("b")[1].id];""")
-    assert plain == "" and mended
+    assert plain == "" and fixed
 
 
 def test_a_disconnect_saves_an_empty_answer_unless_consume_sse_stream_reads_on():
@@ -66,7 +66,7 @@ def test_a_disconnect_saves_an_empty_answer_unless_consume_sse_stream_reads_on()
         const { POST: guide } = await import("./guide.ts");
         let generated;
         console.log = (_, text) => (generated = text);
-        const routes = { plain: route.POST, guide, mended: mended.POST };
+        const routes = { plain: route.POST, guide, fixed: fixed.POST };
         for (const id in routes) await sayAndLeave(routes[id], id, "Hello.");
         return later(() => [generated, ...Object.keys(routes).map((id) => texts(loadChat(id))[1])]);"""
     assert run(body) == ["Noted.", "", "", "Noted."]
@@ -76,7 +76,7 @@ def test_the_route_returns_and_its_tools_run_before_anything_is_saved():
     body = """const seen = [];
         const look = (moment) => void seen.push([moment, loadChat("c").length]);
         const watched = async (request) => {
-          const response = await mended.POST(request, { onToolExecutionEnd: () => look("tool") });
+          const response = await fixed.POST(request, { onToolExecutionEnd: () => look("tool") });
           look("returned");
           return response;
         };
@@ -87,13 +87,13 @@ def test_the_route_returns_and_its_tools_run_before_anything_is_saved():
 
 
 def test_a_providers_error_saves_an_empty_answer():
-    body = """await say((r) => mended.POST(r, { onError() {} }), "c", "Far too long. ".repeat(20));
+    body = """await say((r) => fixed.POST(r, { onError() {} }), "c", "Far too long. ".repeat(20));
         return texts(loadChat("c")).slice(1);"""
     assert run(body, context_limit=10) == [""]
 
 
 def test_two_turns_at_once_in_one_process_lose_one():
-    saved = run("""await Promise.all(["One.", "Two."].map((text) => say(mended.POST, "c", text)));
+    saved = run("""await Promise.all(["One.", "Two."].map((text) => say(fixed.POST, "c", text)));
         return texts(loadChat("c"));""")
     assert saved in (["One.", "Noted."], ["Two.", "Noted."])
 
@@ -101,7 +101,7 @@ def test_two_turns_at_once_in_one_process_lose_one():
 def test_prepare_step_and_prune_messages_change_what_is_sent_and_not_what_is_saved():
     saved = run("""const toolCalls = "before-last-2-messages";
         const prepareStep = ({ messages }) => ({ messages: ai.pruneMessages({ messages, toolCalls }) });
-        for (const n of [1, 2]) await say((r) => mended.POST(r, { prepareStep }), "c", `Look up order ORD-${n}.`);
+        for (const n of [1, 2]) await say((r) => fixed.POST(r, { prepareStep }), "c", `Look up order ORD-${n}.`);
         return (await ai.convertToModelMessages(loadChat("c"))).map((m) => m.role);""")
     assert saved == ["user", "assistant", "tool", "assistant"] * 2
     assert [roles()[-1].count(role) for role in ("user", "assistant", "tool")] == [2, 2, 1]
@@ -111,7 +111,7 @@ def test_a_saved_chat_refers_to_the_providers_items_unless_store_is_false():
     endpoint = statelab.endpoint(responses=True)
     turn = """saveChat("c", %s);
         const settings = { model: openai("gpt-4.1"), providerOptions: { openai: %s }, onError() {} };
-        return [await say((r) => mended.POST(r, settings), "c", "Hello."), loadChat("c")];"""
+        return [await say((r) => fixed.POST(r, settings), "c", "Hello."), loadChat("c")];"""
     _, chat = result(endpoint, turn % ("[]", "{}"))
     assert chat[1]["parts"][-1]["providerMetadata"]["openai"]["itemId"].startswith("msg_")
     assert result(endpoint, turn % (json.dumps(chat), "{}"))[0] == "Noted."
@@ -146,7 +146,7 @@ def test_context_reaches_its_tool_or_callback_and_is_neither_sent_nor_saved():
           runtimeContext: { plan: "private-2" },
           prepareStep: ({ runtimeContext }) => void seen.push(runtimeContext),
         };
-        await say((r) => mended.POST(r, settings), "c", "Go.");
+        await say((r) => fixed.POST(r, settings), "c", "Go.");
         return [seen, loadChat("c")];"""
     seen, saved = run(body, script=[LOOKUP, "Done."])
     assert seen == [{"plan": "private-2"}, {"login": "private-1"}, {"plan": "private-2"}]
@@ -167,7 +167,7 @@ def test_an_approval_that_was_never_requested_passes_validation_and_runs_unless_
         const part = {{ type: "tool-lookupOrder", toolCallId: "t", input: {{ orderId: "ORD-1" }},
           state: "approval-responded", approval: {{ id: "p", approved: true }} }};
         const body = JSON.stringify({{ id: "c", message: {{ id: "m", role: "assistant", parts: [part] }} }});
-        await (await mended.POST(new Request("http://localhost", {{ method: "POST", body }}), settings)).text();
+        await (await fixed.POST(new Request("http://localhost", {{ method: "POST", body }}), settings)).text();
         return runs;"""
     assert run(body) == runs
 
