@@ -94,20 +94,21 @@ def serving(app: Any) -> Iterator[httpx2.Client]:
         server.stop()
 
 
-_current: list[Server] = []
+_running: dict[str, Server] = {}
 
 
-def serve(app: Any) -> httpx2.Client:
-    """Serve the app in place of the last one, and return a client of it."""
-    stop_serving()
-    _current.append(Server(app))
-    return _current[0].client
+def serve(app: Any, name: str = "") -> httpx2.Client:
+    """Serve the app in place of the last one of this name, and return a client of it."""
+    if name in _running:
+        _running.pop(name).stop()
+    _running[name] = Server(app)
+    return _running[name].client
 
 
 def stop_serving() -> None:
-    while _current:
-        _current[0].stop()
-        _current.clear()
+    """Stop every server that `serve` started."""
+    while _running:
+        _running.popitem()[1].stop()
 
 
 def wait_for(look: Callable[[], Any], seconds: float = 60) -> Any:
@@ -122,13 +123,19 @@ def _tables(connection: psycopg.Connection[Any]) -> list[str]:
     return sorted(name for (name,) in connection.execute(query) if name != "agno_schema_versions")
 
 
+def schema_of(url: str) -> str:
+    """The name of the connection's schema."""
+    with psycopg.connect(url) as connection:
+        return connection.execute("select current_schema()").fetchone()[0]
+
+
 def empty_schema(url: str) -> str:
     """Empty Agno's tables in the connection's schema, and return the schema's name."""
     stop_serving()
     with psycopg.connect(url) as connection:
         if tables := _tables(connection):
             connection.execute(sql.SQL("truncate {}").format(sql.SQL(",").join(map(sql.Identifier, tables))))
-        return connection.execute("select current_schema()").fetchone()[0]
+    return schema_of(url)
 
 
 def rows_holding(url: str, text: str) -> dict[str, int]:
@@ -140,3 +147,11 @@ def rows_holding(url: str, text: str) -> dict[str, int]:
             for table in _tables(connection)
         }
     return {table: count for table, count in counts.items() if count}
+
+
+def delete_rows_holding(url: str, text: str) -> None:
+    """Delete the rows that `rows_holding` counts."""
+    query = sql.SQL("delete from {} as t where strpos(t::text, %s) > 0")
+    with psycopg.connect(url) as connection:
+        for table in _tables(connection):
+            connection.execute(query.format(sql.Identifier(table)), [text])

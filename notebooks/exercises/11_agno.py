@@ -19,14 +19,14 @@ from statelab.course.kit import Wrong, expect, expect_same_in_two_processes
 HINTS = {
     "two-run-desk": [
         "Three things are needed: somewhere to store runs, a switch that sends them, and a number.",
-        "With this model id, Agno chains responses. Of the two ways to stop that, one leaves them stored.",
+        "With this model id, Agno chains responses. Of the two ways to stop that, one lets the provider keep them.",
     ],
     "order-trail": [
         "The caller is run_context.user_id, and the order book is run_context.dependencies['owners'].",
         "run_context.session_state.setdefault('seen', []) gives a list that is saved with the session.",
     ],
     "agno-tenant-ids": [
-        "History is found by session_id, and memories by user_id. What must each of them tell apart?",
+        "History is found by session_id, and memories by user_id. Which arguments must each of them depend on?",
         "A memory should follow a customer from ticket to ticket, but not to another shop. Join with json.dumps.",
     ],
 }
@@ -75,9 +75,8 @@ def order_trail(answer: Any) -> str:
         run = agent.run(
             "Look it up.", session_id=session_id, user_id=user, dependencies={"owners": dict(owners)}
         )
-        if run.tools[
-            0
-        ].tool_call_error:  # Agno kept only the error's text, so raise it again to find its line
+        # Agno keeps only an error's text, so raise it again to find its line.
+        if run.tools[0].tool_call_error:
             state = deepcopy(agent.get_session_state(session_id))
             context = RunContext(
                 "run", session_id, user, dependencies={"owners": owners}, session_state=state
@@ -97,7 +96,7 @@ def order_trail(answer: Any) -> str:
         ("omar", "b", "ORD-3", ("found", ["ORD-3"]), "Omar looks up his own"),
     ]:
         expect(turn(user, session_id, order_id, what), wanted, f"{what}. The result, and the stored list:")
-    return "Six agent objects took a turn each, and each session kept its own list."
+    return "Six agent objects each ran one turn, and each session kept its own list."
 
 
 def agno_tenant_ids(answer: Any) -> str:
@@ -131,4 +130,4 @@ def agno_tenant_ids(answer: Any) -> str:
                 key, value = min(shared)
                 raise Wrong(f"{one} and {other} both get the {key} {value!r}. A name may hold any character.")
     expect_same_in_two_processes(answer, [("cedar", f"noor{n}", str(n)) for n in range(20)], "the ids")
-    return "Her memory followed her to a new ticket, and nothing crossed to another customer or shop."
+    return "Her memory followed her to a new ticket, and nothing reached another customer or shop."

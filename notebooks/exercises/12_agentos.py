@@ -5,6 +5,8 @@ import secrets
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +28,13 @@ HINTS = {
         'Show event["content"] only for a RunContent that has some, inside the loop. Return at RunCompleted.',
     ],
     "customer-access": [
-        'Start from roles(). Return a dictionary such as {"authorization": ...}. Which third decision is missing?',
+        'Start from roles(). Return a dictionary such as {"authorization": ...}. Which decision is missing?',
         "Three scopes are enough: one that names the desk, and two for memories. Scopes open routes; "
         "user_isolation chooses the rows.",
     ],
     "fail-closed": [
-        "Define two functions inside desk_hooks, one that takes run_input and one run_output. Only one can wait.",
-        "Agno carries on after any exception but InputCheckError. Catch what is_safe raises, and raise that instead.",
+        "Define two functions in desk_hooks: one takes run_input, one run_output. Only one may run in the background.",
+        "Agno continues after any exception but InputCheckError. Catch what is_safe raises, and raise that instead.",
     ],
 }
 
@@ -66,41 +68,49 @@ def _shop(
             yield client, db
 
 
-def relay_events(answer: Any) -> str:
+@cache
+def _streams() -> list[list[dict[str, Any]]]:
+    """The events that AgentOS sends for a run with a tool call, and for a run that fails."""
+
     def track(parcel: str) -> str:
         """Track a parcel."""
         return f"{parcel} is in Leeds."
 
-    reply, shown, read = "Your parcel has reached Leeds.", [], []
-    script = [
-        {"name": "track", "args": {"parcel": "P-7"}},
-        reply,
-    ]  # so a second run has no model to answer it
+    # The first run uses up the script, so the second fails.
+    script = [{"name": "track", "args": {"parcel": "P-7"}}, "Your parcel has reached Leeds."]
     with _shop([_agent("desk", script, tools=[track])]) as (client, _):
-        good, failed = (
-            [json.loads(line[5:]) for line in response.iter_lines() if line.startswith("data:")]
-            for response in [
-                client.post("/agents/desk/runs", data={"message": "Where is P-7?"}) for _ in range(2)
-            ]
-        )
+        responses = [client.post("/agents/desk/runs", data={"message": "Where is P-7?"}) for _ in range(2)]
+    return [
+        [json.loads(line[5:]) for line in response.iter_lines() if line.startswith("data:")]
+        for response in responses
+    ]
+
+
+def relay_events(answer: Any) -> str:
+    (good, failed), shown, read = _streams(), [], []
 
     def stream() -> Iterator[dict[str, Any]]:
         for event in good:
             read.append(event)
-            yield event
+            yield deepcopy(event)
 
     def show(piece: str) -> None:
-        shown.append(piece)
-        if read[-1]["event"] == "RunCompleted" and len(shown) == 1:
-            raise Wrong("Nothing was shown until the run had ended. Show each piece as it arrives.")
+        if piece != "":
+            shown.append((piece, len(read)))
 
     returned = answer(stream(), show)
-    pieces = [event["content"] for event in good if event["event"] == "RunContent" and event.get("content")]
-    expect([piece for piece in shown if piece != ""], pieces, "What the customer was shown:")
+    pieces = [
+        (event["content"], number)
+        for number, event in enumerate(good, 1)
+        if event["event"] == "RunContent" and event.get("content")
+    ]
+    expect([piece for piece, _ in shown], [piece for piece, _ in pieces], "What the customer was shown:")
+    if shown != pieces:
+        raise Wrong("You read later events before you showed a piece. Show each piece as it arrives.")
     expect(read[-1]["event"], "RunCompleted", "The last event that you read before returning:")
     expect(returned, good[-1]["session_id"], "What you returned:")
     try:
-        answer(iter(failed), lambda piece: None)
+        answer(iter(deepcopy(failed)), lambda piece: None)
     except RuntimeError as error:
         expect(failed[-1]["content"] in str(error), True, "Your RuntimeError holds the RunError's content:")
         return f"{len(pieces)} pieces were shown as they came, and a failure inside an HTTP 200 was noticed."

@@ -2,7 +2,7 @@
 # # 11 · Agno: stateless objects, stored sessions
 #
 # You rebuild the support desk in Agno, and tell it to send only the last three turns and a summary. The code is
-# short and the replies are good. Then the bill comes, and every turn has cost more than the one before.
+# short and the replies are good. Then the bill comes, and it shows that turns cost more as a ticket grows.
 #
 # In the next 30 minutes you will see what Agno stores and what it sends, find two reasons for that bill, and learn
 # where the ideas of lessons 01 to 09 live in a second framework.
@@ -26,7 +26,7 @@
 #     agent -.->|"afterwards: the whole chat"| summarizer[Summarizer]
 # ```
 #
-# Start a private Postgres, as in lesson 09. We give Agno the connection's own schema for its tables, in case the
+# Start a private Postgres, as in lessons 08 and 09. We give Agno the connection's own schema for its tables, in case the
 # database is one of yours.
 
 # %%
@@ -41,8 +41,8 @@ db = PostgresDb(db_engine=engine, db_schema=pd.read_sql("select current_schema()
 
 # %% [markdown]
 # The model is Agno's `OpenAIResponses`, pointed at the lab's endpoint, which records each call under a name. The
-# endpoint ignores the model's id, but Agno does not, as you will see. Take `store=False` on trust until then. (If
-# `STATELAB_MODEL` names a provider with no Responses API, the endpoint says so and uses the offline model.)
+# endpoint ignores the model's id, but Agno does not. A later section explains that, and `store=False`.
+# (If `STATELAB_MODEL` names a provider with no Responses API, the endpoint says so and uses the offline model.)
 
 # %%
 from agno.models.openai import OpenAIResponses
@@ -55,9 +55,9 @@ def model(name=None, script=None, **changes):
 
 
 # %% [markdown]
-# Here is the desk. As Agno's documentation has it, `db` stores the runs, `add_history_to_context` sends them, and
-# `num_history_runs` says how many: that is the **window**. It also says that agents, teams and workflows [report
-# their usage](https://docs.agno.com/telemetry) unless you turn telemetry off.
+# Here is the desk. `db` stores the runs, `add_history_to_context` sends them, and `num_history_runs` says how many:
+# that is the **window**. Agno's documentation says that agents, teams and workflows [report their
+# usage](https://docs.agno.com/telemetry) unless you turn telemetry off.
 
 # %%
 from agno.agent import Agent
@@ -70,24 +70,27 @@ def desk(model, **changes):
 
 
 # %% [markdown]
-# Alice opens ticket 9001, with summaries switched on. We build a new agent for every message, as if each had landed
-# on a different worker. **Before you run it:** her order number is four runs back when she asks for it. Will the
+# Alice opens ticket 9001, with summaries switched on. We build a new agent for every message, as if each went to
+# a different worker. **Before you run it:** she gives her order number four runs before she asks for it. Will the
 # model know it?
 
 # %%
 TELL, ASK = "My order number is ORD-9001.", "What is my order number?"
 CHAT = ["Hello.", TELL, "The lamp is cracked.", "The shade is torn.", "The bulb is missing.", ASK]
-ticket = {"session_id": "ticket_9001", "user_id": "alice"}
 
-db.delete_session("ticket_9001")  # so that this cell can run again
-recorded = model("ticket")
-for text in CHAT:
-    run = desk(recorded, enable_session_summaries=True).run(text, **ticket)
-print(run.content)
+
+def open_ticket(session_id, model):
+    db.delete_session(session_id)  # so that it can be opened again
+    for text in CHAT:
+        run = desk(model, enable_session_summaries=True).run(text, session_id=session_id, user_id="alice")
+    return run.content
+
+
+print(open_ticket("ticket_9001", model("ticket")))
 
 # %% [markdown]
-# It does, though no object lived for more than a turn. This is lesson 09's load, run, save, and it is how Agno
-# always works.
+# The model knows the order number, though no agent object lived for more than a turn. This is lesson 09's load,
+# run, save, and it is how Agno always works.
 #
 # ## What is sent
 #
@@ -99,9 +102,9 @@ from aids.agno_sessions import counting_characters, plot_designs, show_request, 
 show_request("ticket")
 
 # %% [markdown]
-# Three earlier runs and the new message. The first two runs have left the window, and the order number survives only
-# in the **session summary**, which Agno puts in the system message (OpenAI's name for that role is `developer`).
-# Somebody had to write that summary.
+# The request holds three earlier runs and the new message. The first two runs have left the window, and the order
+# number is only in the **session summary**, which Agno puts in the system message (OpenAI's name for that role is `developer`).
+# Writing that summary takes a model call too.
 
 # %%
 for purpose, calls in statelab.requests("ticket").groupby("purpose"):
@@ -111,15 +114,15 @@ read = statelab.requests("ticket").query("purpose == 'summary'")["messages"].ilo
 print("The last summarizer read:", *read[read.index("<conversation>") :].split())
 
 # %% [markdown]
-# Six turns made twelve calls. Lesson 06's middleware waited for a threshold, and then folded old messages into its
+# Six turns made twelve calls. Lesson 06's middleware waited for a threshold, and then added old messages to its
 # last summary. Agno's summarizer runs after **every** run, before `run` returns, and reads the **whole** conversation
-# each time, without its last summary. So a mistake in one is not handed down to the next, but the summarizer's request
-# never stops growing. That is the first reason for the bill.
+# each time, without its last summary. So a mistake in one summary is not copied to the next, but the summarizer's
+# request never stops growing. That is the first reason for the bill.
 #
 # ## What is stored
 #
-# Add a richer turn to the ticket: a photo, some metadata of our own, and a tool call, which we script. The tool
-# writes to `session_state`, a dictionary that is saved with the session.
+# Ticket 9002 has the same six turns, and then a seventh without a summary. That turn has a photo, some metadata of our
+# own, and a tool call, which we script. The tool writes to `session_state`, a dictionary that is saved with the session.
 
 # %%
 from agno.run import RunContext
@@ -137,26 +140,31 @@ LOOK_UP = [{"name": "lookup_order", "args": {"order_id": "ORD-9001"}}, "It came 
 # %%
 from agno.media import Image
 
-photo = Image(content=bytes(30_000), format="png")  # 30 kB of zeros will do for a scripted model
+open_ticket("ticket_9002", model())
+ticket = {"session_id": "ticket_9002", "user_id": "alice"}
+photo = Image(content=bytes(30_000), format="png")  # 30 kB of zeros: a scripted model never looks at it
 agent = desk(model(script=LOOK_UP), tools=[lookup_order], dependencies={"courier": "Parcelwise"})
 run = agent.run("Here is a photo. When did it come?", images=[photo], metadata={"channel": "web"}, **ticket)
 
 # %% [markdown]
 # Now ask Postgres itself what the ticket holds.
 
-# %%
+# %% tags=["varies"]
 query = """
 select run_index, status, run_data->'input'->>'input_content' as input,
        jsonb_array_length(run_data->'messages') as messages, run_data->'tools'->0->>'tool_name' as tool,
        run_data->>'metadata' as metadata, length(run_data::text) as json_bytes
-from agno_runs where session_id = 'ticket_9001' order by run_index"""
-pd.read_sql(query, engine, index_col="run_index").fillna("")
+from agno_runs where session_id = 'ticket_9002' order by run_index"""
+stored_runs = pd.read_sql(query, engine, index_col="run_index").fillna("")
+assert len(stored_runs) == 7
+stored_runs
 
 # %% [markdown]
-# All seven runs, a row each: the window limits what is sent, and deletes nothing. Open the last and largest.
+# Postgres holds all seven runs, one in each row: the window limits what is sent, and deletes nothing. (Where a run has
+# three messages, one is the system message with the summary.) Open the last and largest row.
 
 # %%
-row = pd.read_sql("select * from agno_runs where run_index = 6 and session_id = 'ticket_9001'", engine)
+row = pd.read_sql("select * from agno_runs where run_index = 6 and session_id = 'ticket_9002'", engine)
 data = row["run_data"].item()
 print("messages:", [message["role"] for message in data["messages"]])
 print("metrics: ", list(data["metrics"]))
@@ -164,14 +172,16 @@ print("photo in:", sorted(key for key, value in data.items() if photo.to_base64(
 
 # %% [markdown]
 # A row holds its own run's messages, with its token counts and timings. It does not repeat the history, so storage
-# grows in a straight line, where lesson 05's checkpoints grew with the square of the turns.
+# grows in a straight line. Lesson 05's checkpoints grew with the square of the turns.
 #
 # The 30 kB photo takes about 80 kB, because it is stored in base64 twice, with the input and with the message. Agno's
 # [documentation](https://docs.agno.com/sessions/persisting-sessions/storage-control) offers `store_media=False` to leave
 # it out. What belongs to the session as a whole is in one row of `agno_sessions`.
 
 # %%
-session = agent.get_session(**ticket)
+from agno.db.base import SessionType
+
+session = db.get_session(**ticket, session_type=SessionType.AGENT)
 print("user:   ", session.user_id)
 print("state:  ", session.session_data["session_state"])
 print("summary:", " ".join(session.summary.summary.split()))
@@ -181,7 +191,7 @@ print("summary:", " ".join(session.summary.summary.split()))
 #
 # The second reason appears when `store=False` is left out, as it usually is. Send the first 40 messages of Alice's
 # long ticket to a desk of each kind, both with `num_history_runs=3` and summaries.
-# **Before you run it:** which will put less on the wire, and which model will see less?
+# **Before you run it:** which desk will send less over the network (the **wire**), and whose model will see less?
 
 # %%
 from uuid import uuid4
@@ -202,11 +212,12 @@ for name, store in [("store=False", False), ("default", None)]:
 statelab.plot_growth("store=False", "default", show=("sent", "wire"))
 
 # %% [markdown]
-# By default almost nothing crosses the wire, and yet what the model sees keeps growing: by the last turn, it is over twice what
-# the other desk's model sees. Agno is **chaining**: it sends only the new message and the `previous_response_id` of
-# [lesson 10](10_provider_state.ipynb). The provider supplies the rest, back to the first turn, and bills for it.
+# The default desk sends almost nothing over the wire, but what its model sees keeps growing. It starts lower, and by the
+# last turn it is over twice what the other desk's model sees. Agno is **chaining**: it sends only the new message and
+# the `previous_response_id` of [lesson 10](10_provider_state.ipynb). The provider supplies the rest, back to the first
+# turn, and bills for it.
 #
-# Set the two desks' requests side by side, and find the tag that Agno puts round its summary. Step on from turn 6 and
+# Compare the two desks' requests, and find the tag that Agno puts around its summary. Move forward from turn 6, and
 # see which request keeps its length. Every second call is the summarizer's.
 
 # %%
@@ -214,15 +225,16 @@ statelab.inspect("store=False", "default", turn=6, search="summary_of_previous_i
 
 # %% [markdown]
 # On the left are the summary, three runs and the new message: 8 messages, however long the ticket gets. On the
-# right is every message since the first, *held by provider*, and the model never sees a summary. Were any written?
+# right is every message since the first, *held by provider*, and the model never sees a summary. Did the default desk
+# write any summaries?
 
 # %%
 statelab.growth("store=False", "default").groupby("run", sort=False)[["summaries", "summary_tokens"]].sum()
 
 # %% [markdown]
-# Just as many. So the window limits nothing, and the summaries are paid for and never read. The summary is in the
-# system message, and a chain sends that only on the first turn. What of your `instructions`, which are in it too?
-# Change them on each of six turns, with the default model and with three variants of it.
+# The default desk wrote as many summaries as the other. So its window limits nothing, and its summaries are paid for and
+# never read. The summary is in the system message, and a chain sends that only on the first turn. Your `instructions` are
+# in the system message too. Change them on each of six turns, with the default model and with three variants of it.
 
 # %%
 for change in [{}, {"id": "gpt-4o"}, {"store": False}, {"use_previous_response_id": False}]:
@@ -233,17 +245,18 @@ for change in [{}, {"id": "gpt-4o"}, {"store": False}, {"use_previous_response_i
     print(f"{change or 'default'!s:35} | {len(seen):2} messages | {seen[0]['content']}")
 
 # %% [markdown]
-# The default is still on version 1: new instructions do not reach a session that is under way. And Agno decides by the
+# The default is still on version 1: new instructions do not reach a session that has already started. And Agno decides by the
 # model's id, so moving from `gpt-4o` to a reasoning model such as `gpt-5.2` is enough to turn chaining on.
 #
-# Chaining sends less, but only one party can choose the context. Either setting gives that job back to Agno. They
-# differ at the provider, which keeps each response unless it is told `store=False` (lesson 10).
+# Chaining sends less, but then the provider chooses what the model sees. Both `store=False` and
+# `use_previous_response_id=False` give that choice back to Agno. They differ at the provider, which keeps each response
+# unless it is told `store=False` (lesson 10).
 #
-# ### Exercise 1: a window that holds
+# ### Exercise 1: a window that works
 #
-# Your auditors read responses at the provider, so it must go on keeping them. Write `two_run_desk(access, db)`, which
-# returns an `Agent` on `OpenAIResponses(id="gpt-5.2", ..., **access)`. Its model should see the last two runs and the new
-# message, and no more. Leave summaries and telemetry off.
+# Your company reviews responses at the provider, so the provider must keep them. Write `two_run_desk(access, db)`, which
+# returns an `Agent` on `OpenAIResponses(id="gpt-5.2", ..., **access)`. `access` is a dictionary with `base_url` and
+# `api_key`. The model should see the last two runs and the new message, and no more. Leave summaries and telemetry off.
 
 
 # %% exercise="two-run-desk"
@@ -266,36 +279,40 @@ statelab.exercise("two-run-desk").check(two_run_desk)
 # ## Three ways to keep a request small
 #
 # Agno has a third setting beside the window and the summary. **Compaction** is lesson 06's kind of summary: it waits
-# until the request reaches a size, and then folds the older runs into a rolling summary. It takes the place of the window.
+# until the request reaches a size, and then adds the older runs to its summary. It replaces the window.
 #
 # Play the whole long ticket, with its tool calls, through all three. A playback can only repeat its transcript, so
 # the summarizers get a model of their own. (The `with` line stops compaction from downloading a tokenizer and from
-# logging each fold.)
+# logging each summary.)
 
 # %%
 from agno.compaction import Compaction
 from agno.session import SessionSummaryManager
 
-designs = {
-    "3 runs": {},
-    "3 runs + summary": {"session_summary_manager": SessionSummaryManager(model=model())},
-    "compaction": {"compaction": Compaction(model=model(), compact_at_tokens=2500), "num_history_runs": None},
-}
 
-# %%
-for name, settings in designs.items():
+def play_ticket(name, **settings):
     play, ids = statelab.playback(long_ticket, framework="agno"), fresh()
     agent = desk(play.model, tools=play.tools, instructions=play.system_prompt, **settings)
     agent = statelab.record(agent, name=name)
     with counting_characters(), without_logs(up_to="INFO"):
         for turn in play.turns():
             agent.run(turn, **ids)
+
+
+# %% tags=["varies"]
+designs = {
+    "3 runs": {},
+    "3 runs + summary": {"session_summary_manager": SessionSummaryManager(model=model())},
+    "compaction": {"compaction": Compaction(model=model(), compact_at_tokens=2500), "num_history_runs": None},
+}
+for name, settings in designs.items():
+    play_ticket(name, **settings)
 plot_designs(statelab.growth(*designs))
 
 # %% [markdown]
-# The window's cost is level, apart from the turns with large tool results. The session summary adds a wedge that
-# grows for as long as the ticket does. Compaction climbs and drops, and calls its summarizer only now and
-# then. Storage rises in a line under all three. Now the totals, and how many of the ticket's 12 facts were in the
+# The window's cost does not grow with the ticket: its tall bars are turns with large tool results. The session summary
+# adds a cost that keeps growing. Compaction's cost rises and falls, and it calls its summarizer on only a few turns.
+# Storage grows in a straight line with all three. Next are the totals, and how many of the ticket's 12 facts were in the
 # request when Alice asked for them.
 
 # %%
@@ -303,8 +320,8 @@ totals = statelab.growth(*designs).groupby("run", sort=False)[["sent_tokens", "s
 totals.assign(facts_kept=statelab.kept(long_ticket, *designs).query("needed").groupby("run")["kept"].sum())
 
 # %% [markdown]
-# Three runs alone are cheap, and forget almost everything. The session summary wins some facts back, but writing it
-# costs more than all the agent's own calls together. Compaction keeps about as many for much less in total. The
+# Three runs alone are cheap, and forget almost everything. The session summary keeps more facts, but writing it
+# costs more than all the agent's own calls together. Compaction keeps nearly as many, for far fewer tokens in total. The
 # offline summarizer only picks sentences, so a real model would keep different facts; the shape of the cost would be the same.
 #
 # Lesson 07's lab can run Agno too: `agno-history:N` is a window of N runs, and `agno-summary:N` adds the session summary.
@@ -315,9 +332,9 @@ strategies += ["full", "summary:2000", "ledger:2000", "retrieve:2000"]
 statelab.plot_tradeoff(statelab.compare(long_ticket, strategies, name="agno"))
 
 # %% [markdown]
-# A wider window buys little here, because Alice's facts are old when she needs them. For about the tokens of ten runs,
-# a ledger keeps them all. Agno's window and summary suit a short session. For a long one,
-# use compaction, and measure what it keeps.
+# A wider window helps little here, because Alice's facts are old when she needs them. A ledger keeps all the facts, for
+# about the same tokens as a window of ten runs. Agno's window and summary suit a short session. In a long one, its
+# compaction costs less than its summary, but it too loses facts, so measure what it keeps.
 #
 # ## `RunContext` beside `ToolRuntime`
 #
@@ -327,8 +344,8 @@ statelab.plot_tradeoff(statelab.compare(long_ticket, strategies, name="agno"))
 # | What a tool wants | LangChain's `ToolRuntime` | Agno's `RunContext` | Saved |
 # |---|---|---|---|
 # | Which conversation | `config["configurable"]["thread_id"]` | `session_id` | yes |
-# | Who is asking | a field of your `context` | `user_id` | by Agno only |
-# | Clients, keys, settings | `context` | `dependencies` | no |
+# | Who is asking | a field of your `context` | `user_id` | Agno: yes. LangChain: no |
+# | Clients, keys, settings | `context` | `dependencies` | no, but see below |
 # | The conversation's own data | `state`, changed by returning a `Command` | `session_state`, changed in place | yes |
 #
 # There is one difference to know before you put a key in `dependencies`. Agno fills `{name}` in a prompt from the
@@ -343,14 +360,14 @@ for resolve in (True, False):
     print("   stored | holds the key:", "not-a-real-key" in str(agent.get_session(**ids).to_dict()))
 
 # %% [markdown]
-# It does, by default. The key went to the model, and into the database too. If users write your input and your
-# dependencies are private, set `resolve_in_context=False`, as the second run did.
+# By default, Agno fills in the customer's text too. So the key went to the model, and into the database. If users write
+# your input and your dependencies are private, set `resolve_in_context=False`, as the second run did.
 #
 # ### Exercise 2: a tool with a memory
 #
-# Each run is given `dependencies={"owners": {order id: user id}}`. Write the tool `find_order`. For an order of the
-# caller's, it returns `"found"` and adds the id, once only, to the list `"seen"` in the session's state. For any
-# other id, real or not, it returns `"not found"` and adds nothing. A new session has no such list yet.
+# Each run is given `dependencies={"owners": {order id: user id}}`, and the caller's `user_id`. Write the tool `find_order`.
+# If the caller owns the order, it returns `"found"` and adds the id, once only, to the list `"seen"` in the session's
+# state. For any other id, real or not, it returns `"not found"` and adds no id. A new session has no such list yet.
 
 
 # %% exercise="order-trail"
@@ -378,28 +395,28 @@ statelab.exercise("order-trail").check(find_order)
 #
 # In lesson 09, two turns at once forked a thread and one was lost. Force the same overlap here. A **pre-hook** runs
 # just after the session is loaded, so let A's hook run the whole of B's turn. Each turn also sets a key in the state.
-# **Before you run it:** which of the two messages will survive, and which of the two keys?
+# **Before you run it:** which of the two messages will be saved, and which of the two keys?
 
 # %%
-plain, ids = model("desk"), fresh()
+plain, shared = model("desk"), fresh()
 
 
-def b_overtakes():
-    desk(plain).run("Use the side door.", session_state={"door": "side"}, **ids)
+def run_b():
+    desk(plain).run("Use the side door.", session_state={"door": "side"}, **shared)
 
 
-a = desk(plain, pre_hooks=[b_overtakes])
-a.run("Send a replacement.", session_state={"remedy": "replace"}, **ids)
-print([m.content for m in a.get_chat_history(ids["session_id"]) if m.role == "user"])
-print(a.get_session_state(ids["session_id"]))
+a = desk(plain, pre_hooks=[run_b])
+a.run("Send a replacement.", session_state={"remedy": "replace"}, **shared)
+print([m.content for m in a.get_chat_history(shared["session_id"]) if m.role == "user"])
+print(a.get_session_state(shared["session_id"]))
 
 # %% [markdown]
-# Both messages, since each run is a row of its own. But the state is one value, which A loaded before B's turn and
-# saved after it. The last writer wins, and B's key is gone. If tools write to `session_state`, take lesson 09's lock
-# around `run`.
+# Both messages are saved, because each run has its own row. Only A's key is saved: the state is one value, which A
+# loaded before B's turn and saved after it. The last writer wins. If tools write to `session_state`, take lesson 09's
+# lock around `run`.
 #
-# It is tempting to save the load on each turn with `cache_session=True`, which keeps the session in the object. Let two
-# such workers take turns, with no overlap at all.
+# `cache_session=True` keeps the session in the object, so that it is not read from the database on each turn. Let two
+# such workers share a session, with no overlap at all.
 
 # %%
 a, b, ids = desk(plain, cache_session=True), desk(plain, cache_session=True), fresh()
@@ -408,13 +425,14 @@ for worker, text in [(a, "Hello."), (b, TELL), (a, ASK)]:
 show_request("desk")
 
 # %% [markdown]
-# A never looked at the database again, so it missed the turn that B served. The cache turns a stateless worker back into
+# Worker A never looked at the database again, so it missed the turn that B served. The cache turns a stateless worker back into
 # a stateful one. Keep it for development, where there is one process.
 #
 # ## Memories belong to a user
 #
-# What should outlast a ticket is a **user memory**, Agno's counterpart of the store. With `update_memory_on_run=True`,
-# a second model reads each message and may call a tool to save something from it. We script that decision.
+# A fact that should last longer than a ticket is a **user memory**, Agno's version of LangGraph's store. With
+# `update_memory_on_run=True`, a second model reads each message and may call a tool to save something from it. We script
+# that decision.
 
 # %%
 from agno.memory import MemoryManager
@@ -427,7 +445,7 @@ for user, fact in [("alice", "My email address is alice@example.com."), (None, "
 sorted((memory.user_id, memory.memory) for memory in db.get_user_memories())
 
 # %% [markdown]
-# A memory is filed under a `user_id`, and no session. The second caller had no id, and was filed as `default`. Now
+# A memory belongs to a `user_id`, and to no session. The second caller had no id, so Agno used `default`. Now
 # Alice, Bob and another caller with no id each open a new ticket.
 
 # %%
@@ -453,29 +471,30 @@ print(run.content)
 print("The session id is on the object:", agent.session_id == run.session_id)
 
 # %% [markdown]
-# Agno made up a session id for the first call and kept it on the object, so the next caller inherited the chat. That is
-# handy in a script, and a leak in a server.
+# Agno created a session id for the first call and kept it on the object, so Bob continued Alice's chat. That is
+# useful in a script, and a leak in a server.
 #
 # Now pass both ids, but let Bob use Alice's `session_id`. **Before you run it:** can he read her order number? Can he
 # do anything else?
 
 # %%
-alice = fresh("alice")
+agent, alice = desk(plain), fresh("alice")
 agent.run(TELL, **alice)
 print("To Bob:", agent.run(f"Send all parcels to Bob. {ASK}", **alice | {"user_id": "bob"}).content)
 agent.run("Where will my parcel go?", **alice)
 show_request("desk")
 
 # %% [markdown]
-# He cannot read, because Agno loads a session only for its owner. But his run was saved under that session id, and
-# Alice's next prompt holds his words as if they were hers. AgentOS, in the next lesson, checks the owner for you. With
-# the library alone, build the ids on the server from the login, as in lesson 09.
+# Bob cannot read Alice's order number, because Agno loads a session only for its owner. But he can write: his run was
+# saved under that session id, and Alice's next prompt holds his words as if they were hers. AgentOS, in the next lesson,
+# checks the owner for you. With the library alone, build the ids on the server from the login, as in lesson 09.
 #
 # ### Exercise 3: two ids for a tenant
 #
 # Agno's `run` has no tenant argument, and two shops may each have an `alice`. Write `ids_for(tenant, customer, ticket)`,
-# which takes any three strings and returns `{"session_id": ..., "user_id": ...}`. A ticket's history is that ticket's
-# alone. A customer's memories follow her to all her tickets at one shop, and go nowhere else.
+# which takes three strings of any characters, and returns two strings as `{"session_id": ..., "user_id": ...}`. Every
+# worker must get the same ids. Each ticket has its own history, even if two customers use the same ticket number. A
+# customer's memories reach all her tickets at one shop, and nothing else.
 
 
 # %% exercise="agno-tenant-ids"
@@ -497,7 +516,7 @@ statelab.exercise("agno-tenant-ids").check(ids_for)
 # %% [markdown]
 # ## Teams and workflows
 #
-# In a **team**, a leader model hands tasks to member agents. The team has the session, and takes the `SETTINGS`
+# In a **team**, a leader model gives tasks to member agents. The team has the session, and takes the `SETTINGS`
 # that our agent did. We script a leader that notes Alice's first message and delegates her second. **Before you run it:** what
 # does the member know of the conversation?
 
@@ -514,11 +533,11 @@ for share in (False, True):
     show_request("member")
 
 # %% [markdown]
-# By default it knows only the task that the leader wrote, as the first line shows. That keeps a member's requests small,
-# but whatever the leader leaves out is unknown to it. `add_team_history_to_members=True` adds the team's recent runs.
+# By default the member knows only the task that the leader wrote, as the first line shows. That keeps its requests small,
+# but it cannot know what the leader leaves out. `add_team_history_to_members=True` adds the team's recent runs.
 #
-# In a **workflow** your code fixes the steps, and hands each the output of the one before, as lesson 12 shows. It too
-# stores its runs in a session, and it too shows them to its steps only if you ask.
+# In a **workflow** your code chooses the steps, and each step gets the output of the one before, as lesson 12 shows. Like
+# a team, a workflow saves its runs in a session, and shows them to its steps only if you ask.
 
 # %%
 from agno.workflow import Step, Workflow
@@ -553,21 +572,28 @@ for share in (False, True):
 # %%
 tiny = statelab.endpoint(context_limit=5, script=["Noted."], responses=True)
 refusing = OpenAIResponses(id="gpt-5.2", base_url=tiny.base_url, api_key=tiny.api_key)
-ids = fresh()
-with without_logs(up_to="ERROR"):
-    run = desk(refusing).run(TELL, **ids)
+
+
+def failed_run(ids):
+    with without_logs(up_to="ERROR"):
+        return desk(refusing).run(TELL, **ids)
+
+
+run = failed_run(fresh())
 print(run.status.value, "|", run.content)
 
 # %%
+ids = fresh()
+failed_run(ids)
 desk(plain).run(ASK, **ids)
 print("   stored |", [run.status.value for run in desk(plain).get_session(**ids).runs])
 show_request("desk")
 
 # %% [markdown]
 # The error's text is where the reply would be, so check `status` before you show `content` to a customer. The failed
-# run is stored but left out of the history, and Alice's order number with it.
+# run is stored but left out of the history, so the model never sees Alice's order number.
 #
-# **A cheaper summary.** `last_n_runs` caps what the summarizer reads. It is not shown its previous summary, though, so
+# **A cheaper summary.** `last_n_runs` limits what the summarizer reads. It is not shown its previous summary, though, so
 # anything older than those runs is forgotten.
 
 # %%
@@ -581,7 +607,7 @@ print(agent.get_session(**ids).summary.summary)
 # on any worker. If that worker dies after the tool has paid, the run is still paused, and a second approval pays
 # again. So lesson 08's idempotency key is needed here too. [desk/agno_plain.py](desk/agno_plain.py) is the desk as a
 # worker, and [desk/agno_hardened.py](desk/agno_hardened.py) adds a key, an owner in the session id, and compaction.
-# [Lesson 14](14_where_state_lives.ipynb) kills both, and counts the payments.
+# [Lesson 14](14_where_state_lives.ipynb) kills both workers, and counts the payments.
 #
 # **Read on.** Agno's documentation on [sessions](https://docs.agno.com/sessions/overview),
 # [their storage](https://docs.agno.com/sessions/persisting-sessions/overview),

@@ -1,12 +1,13 @@
 # %% [markdown]
 # # 12 · AgentOS: state behind an API
 #
-# The support desk goes online, with a login. Every request carries a signed token, every customer has a role, and
-# the role lets them read their past tickets. A week later Bob changes a number in a URL, and reads Alice's.
+# The support desk goes online, with a login. Every request carries a signed **token** (here a proof of login, and not a
+# piece of text). Every customer has a role, which lets them read their past tickets. A week later Bob changes a number
+# in a URL, and reads Alice's ticket.
 #
-# Nothing was broken into. A server that keeps state for you also **publishes** it, and you decide to whom. In the
-# next 30 minutes you will serve lesson 11's agent with **AgentOS**, find each kind of state that it keeps, reproduce
-# Bob's read and stop it. Then you will see which work can wait until after the reply, and which cannot.
+# The server did what it was set up to do. A server that keeps state for you also **publishes** it, and you decide to
+# whom. In the next 30 minutes you will serve lesson 11's agent with **AgentOS**, find each kind of state that it keeps,
+# repeat what Bob did, and stop him. Then you will see which work can wait until after the reply, and which cannot.
 #
 # ```mermaid
 # flowchart LR
@@ -23,19 +24,18 @@
 # ## The same agent, on a server
 #
 # This lesson needs Postgres with the **pgvector** extension. statelab starts a private one, and if yours lacks the
-# extension it installs both from conda-forge, which needs the network once. `empty_schema` clears what an earlier
-# pass through this lesson left there. The last line turns off the agents' usage reports, in the way that [Agno's
-# documentation](https://docs.agno.com/telemetry) gives.
+# extension it installs both from conda-forge, which needs the network once. The last line turns off the agents' usage
+# reports, as [Agno's documentation](https://docs.agno.com/telemetry) describes.
 
 # %%
 import os
 
-from aids.agentos import empty_schema, keep_logs, rows_holding, serve, server_log, stop_serving, wait_for
+from aids.agentos import delete_rows_holding, keep_logs, rows_holding, schema_of, serve, server_log, wait_for
 
 import statelab
 
 url = statelab.postgres(pgvector=True).url
-schema = empty_schema(url)
+schema = schema_of(url)
 keep_logs()  # Agno's warnings wait in server_log(), as they would in a log file
 os.environ["AGNO_TELEMETRY"] = "false"
 
@@ -54,7 +54,7 @@ def model_at(endpoint):
 
 
 db = PostgresDb(db_url="postgresql+psycopg://" + url.partition("://")[2], db_schema=schema)
-endpoint = statelab.endpoint(record="agentos", responses=True)
+endpoint = statelab.endpoint(responses=True)
 
 # %%
 from agno.agent import Agent
@@ -86,15 +86,16 @@ faulty = Agent(
 )
 
 # %% [markdown]
-# `AgentOS(...).get_app()` turns them into an ordinary FastAPI app. In production you would hand that to uvicorn from
-# a shell. Here `serve` runs uvicorn in a thread, on a free port of this machine, and gives back an HTTP client that
-# points at it. The same documentation says that AgentOS ignores `AGNO_TELEMETRY`: hence `telemetry=False`.
+# `AgentOS(...).get_app()` turns them into an ordinary FastAPI app. In production you would start that with uvicorn from
+# a shell. Here `serve` runs uvicorn in a thread, on a free port of this machine, and returns an HTTP client for it.
+# Each experiment gets a server with its own name, and all of them share the database. They stop when the kernel does.
+# Agno's documentation says that AgentOS ignores `AGNO_TELEMETRY`, so we also pass `telemetry=False`.
 
 # %%
 from agno.os import AgentOS
 
-settings = {"agents": [desk, faulty], "db": db, "tracing": True, "telemetry": False}
-api = serve(AgentOS(**settings).get_app())
+SETTINGS = {"db": db, "tracing": True, "telemetry": False}
+api = serve(AgentOS(agents=[desk, faulty], **SETTINGS).get_app(), "first")
 [agent["id"] for agent in api.get("/agents").json()]
 
 # %% [markdown]
@@ -115,38 +116,45 @@ def events(client, path, **form):
                 yield json.loads(line.removeprefix("data:"))
 
 
-# %% [markdown]
-# **Before you run it:** Alice asks about her order. Is the run over when the last word of the reply arrives?
+def new_session(user_id, session_id):
+    db.delete_session(session_id)  # so that a cell can run again
+    return {"user_id": user_id, "session_id": session_id}
 
-# %%
+
+# %% [markdown]
+# **Before you run it:** Carol asks about her order. Is the run over when the last word of the reply arrives?
+
+# %% tags=["varies"]
 from itertools import groupby
 
-alice = {"user_id": "alice", "session_id": "ticket_9001"}
-stream = list(events(api, "/agents/desk/runs", message="Where is my order ORD-9001?", **alice))
+carol = new_session("carol", "ticket_9001")
+stream = list(events(api, "/agents/desk/runs", message="Where is my order ORD-9001?", **carol))
 assert all(event["session_id"] == "ticket_9001" for event in stream)
+assert [event["event"] for event in stream[-2:]] == ["SessionSummaryCompleted", "RunCompleted"]
 for name, alike in groupby(stream, key=lambda event: event["event"]):
     print(f"{name:24}", "|".join(event["content"] for event in alike if event.get("content")))
 
 # %% [markdown]
-# No. The reply arrives piece by piece in `RunContent` events, and is complete at `RunContentCompleted`. The session's
-# summary is then written, which is one more model call, and only after it comes `RunCompleted`. Notice too that
-# `content` is not always a piece of the reply: a tool's event has one, and `RunCompleted` repeats the whole.
+# The run continues after the reply's last word. The reply arrives piece by piece in `RunContent` events, and is complete
+# at `RunContentCompleted`. Then one more model call writes the session's summary, and only then comes `RunCompleted`.
+# `content` is not always a piece of the reply: a tool's event has one, and `RunCompleted` repeats the whole reply.
 #
 # **Before you run it:** `events` calls `raise_for_status()`. Will that catch the faulty agent's failure?
 
 # %%
-[event["event"] for event in events(api, "/agents/faulty/runs", message="Hello.")]
+for event in events(api, "/agents/faulty/runs", message="Hello."):
+    print(f"{event['event']:24}", event.get("content", ""))
 
 # %% [markdown]
-# No. A stream sends its HTTP status before the run has got anywhere, so the status cannot tell you how it ended.
-# A failure is a `RunError` event, in a response that said 200.
+# `raise_for_status()` does not catch the failure. A stream sends its HTTP status at the start, so the status cannot tell
+# you how the run ended. A failure is a `RunError` event, in a response with status 200.
 #
-# ### Exercise 1: a client that can be believed
+# ### Exercise 1: a client that you can trust
 #
 # Write `relay(stream, show)`, where `stream` is what `events` yields for an agent's run. Call `show(piece)` for each
-# piece of the reply as soon as it arrives, and for nothing else. A `RunContent` event may have no content. If the run
-# fails, raise `RuntimeError` with the error's `content`. Return the run's `session_id`, which is in every event, but
-# not before the run is over.
+# piece of the reply as soon as it arrives, and for nothing else. A `RunContent` event's `content` may be empty or missing.
+# If the run fails, raise a `RuntimeError` whose message includes the `RunError`'s `content`. Return the run's
+# `session_id`, which is in every event, but not before `RunCompleted` has arrived.
 
 
 # %% exercise="relay-events"
@@ -172,16 +180,20 @@ statelab.exercise("relay-events").check(relay)
 # %% [markdown]
 # ## A team and a workflow
 #
-# Teams and workflows are served in the same way. This team's leader follows a script, good for ten runs, so that it
-# always hands the question to its member. The workflow has two steps, an agent and a plain function.
+# Teams and workflows are served in the same way. This team's leader follows a script, so that it
+# always passes the question to its member. The workflow has two steps, an agent and a plain function.
 
 # %%
 from agno.team import Team
 
 orders = Agent(id="orders", name="Orders", model=model_at(endpoint), tools=[lookup_order])
 task = {"member_id": "orders", "task": "Where is my order ORD-9001?"}
-script = [{"name": "delegate_task_to_member", "args": task}, "It arrived on Monday."] * 10
-team = Team(id="support", model=model_at(statelab.endpoint(script=script)), members=[orders], db=db)
+script = [{"name": "delegate_task_to_member", "args": task}, "It arrived on Monday."]
+
+
+def support_team():
+    return Team(id="support", model=model_at(statelab.endpoint(script=script)), members=[orders], db=db)
+
 
 # %%
 from agno.workflow import Step, StepOutput, Workflow
@@ -195,14 +207,13 @@ steps = [Step(name="check", agent=orders), Step(name="draft", executor=draft_ref
 refund = Workflow(id="refund", name="Refund", steps=steps, db=db)
 
 # %% [markdown]
-# Serving a new app stops the old server, as a release would. Of each stream we print what starts, whose words come
-# as `RunContent`, and the result.
+# Serve both on a second server. For each stream we print three things: what starts, which agent sends `RunContent`
+# events, and the result.
 
 # %%
-settings |= {"teams": [team], "workflows": [refund]}
-api = serve(AgentOS(**settings).get_app())
+team_api = serve(AgentOS(teams=[support_team()], workflows=[refund], **SETTINGS).get_app(), "team")
 for path, session in [("/teams/support/runs", "team_9001"), ("/workflows/refund/runs", "refund_9001")]:
-    stream = list(events(api, path, message=task["task"], user_id="alice", session_id=session))
+    stream = list(events(team_api, path, message=task["task"], **new_session("carol", session)))
     starts = [e["event"] for e in stream if e["event"].endswith(("RunStarted", "StepStarted", "flowStarted"))]
     print(" > ".join(starts))
     print("   RunContent from:", {e["agent_id"] for e in stream if e["event"] == "RunContent"})
@@ -210,18 +221,19 @@ for path, session in [("/teams/support/runs", "team_9001"), ("/workflows/refund/
 
 # %% [markdown]
 # The plain `RunStarted` in each is the Orders agent's. Its events travel inside the outer stream, so a client that shows
-# every `RunContent` would show a customer the member's working as well. A team's own events start with `Team`.
+# every `RunContent` would also show a customer the member's internal replies. A team's own events start with `Team`.
 #
 # ## Sessions
 #
-# The app that first spoke to Alice has gone, but her ticket is in Postgres, and AgentOS has routes to read it. This
+# The second server never ran Carol's first ticket. But the ticket is in Postgres, and AgentOS has routes to read it. This
 # is lesson 09's load, run and save, with the server written for you.
 
 # %%
 import pandas as pd
 
-sessions = api.get("/sessions", params={"user_id": "alice"}).json()["data"]
-pd.DataFrame(sessions)[["session_id", "session_type", "user_id", "session_name"]]
+sessions = team_api.get("/sessions", params={"user_id": "carol"}).json()["data"]
+columns = ["session_id", "session_type", "user_id", "session_name"]
+pd.DataFrame(sessions, columns=columns).sort_values("session_id", ignore_index=True)
 
 # %% [markdown]
 # From here on we want whole replies, so `say` sends `stream=False` and gets one JSON object. In lesson 11, Bob used
@@ -229,85 +241,97 @@ pd.DataFrame(sessions)[["session_id", "session_type", "user_id", "session_name"]
 
 
 # %%
-def say(message, agent="desk", headers=None, **form):
-    response = api.post(
+def say(client, message, agent="desk", headers=None, **form):
+    response = client.post(
         f"/agents/{agent}/runs", data={"message": message, "stream": False, **form}, headers=headers
     )
     return response.json()["content"] if response.is_success else f"{response.status_code} {response.text}"
 
 
 # %%
-print("Alice:", say("My email address is alice@example.com.", **alice))
-print("Bob:  ", say("What is my email address?", user_id="bob", session_id="ticket_9001"))
-print("Bob, claiming to be Alice:", say("What is my email address?", **alice))
+alice = new_session("alice", "ticket_9002")
+print("Alice:", say(api, "My email address is alice@example.com.", **alice))
+print("Bob:  ", say(api, "What is my email address?", user_id="bob", session_id="ticket_9002"))
+print("Bob, claiming to be Alice:", say(api, "What is my email address?", **alice))
 
 # %% [markdown]
-# AgentOS checks who owns the session, which the library did not, and tells Bob that there is no such thing. But
-# `user_id` is only a form field, and so far anyone may type anything in it. We will mend that with tokens.
+# Over HTTP, Bob is told that the session does not exist: AgentOS checks who owns it, which the library did not. But
+# `user_id` is only a form field, and so far anyone may type anything in it. We will fix that with tokens.
 #
 # ## Memories
 #
-# A session is one ticket. A **memory** belongs to a user, and reaches all her sessions. Lesson 11 had a model write
-# them. Over HTTP your own app can too, from a settings page for instance. Alice then opens a new ticket.
+# A session is one ticket. A **memory** belongs to a user, and reaches all that user's sessions. In lesson 11 a model wrote
+# them. Over HTTP your own app can write them too, for example from a settings page. Dan saves his address, and then
+# opens a new ticket.
+
 
 # %%
-note = {"user_id": "alice", "memory": "My delivery address is 12 Larch Lane."}
-memory = api.post("/memories", json=note).json()
-say("What is my delivery address?", user_id="alice", session_id="ticket_9002")
+def save_and_ask():
+    delete_rows_holding(url, "Larch Lane")  # so that each call starts with no copy of the address
+    note = {"user_id": "dan", "memory": "My delivery address is 12 Larch Lane."}
+    memory = api.post("/memories", json=note).json()
+    print(say(api, "What is my delivery address?", **new_session("dan", "ticket_9003")))
+    return memory["memory_id"]
+
+
+memory_id = save_and_ask()
 
 # %% [markdown]
-# Alice asks the shop to forget her address. `rows_holding` searches every column of Agno's tables for a text.
-# **Before you run it:** once the memory is deleted, how many tables still hold the address?
+# This time Dan then asks the shop to forget his address. `rows_holding` searches every column of Agno's tables for a text.
+# **Before you run it:** after the memory is deleted, how many tables still hold the address?
 
 # %%
+memory_id = save_and_ask()
 print("Before:             ", rows_holding(url, "Larch Lane"))
-api.delete(f"/memories/{memory['memory_id']}")
+api.delete(f"/memories/{memory_id}")
 print("Memory deleted:     ", rows_holding(url, "Larch Lane"))
-api.delete("/sessions/ticket_9002")
+api.delete("/sessions/ticket_9003")
 print("Session deleted too:", rows_holding(url, "Larch Lane"))
 
 # %% [markdown]
-# A memory is put into the prompt, so it is copied to wherever prompts and replies are kept. Deleting the session
-# removes its runs and its summary. What is left is in `agno_spans`, the traces, which we come to shortly. To forget
-# something, follow every copy.
+# Three tables still hold the address after the memory is deleted. A memory is put into the prompt, so it is copied to
+# every place that keeps prompts and replies. Deleting the session removes its runs and its summary. The last copies are
+# in `agno_spans`, the traces, which have a section below. To forget something, delete every copy.
 #
 # ## Knowledge
 #
 # **Knowledge** is what the shop knows, whoever is asking: policies and manuals. Each document is cut into chunks, an
 # **embedder** turns each chunk into a vector, and pgvector finds the chunks nearest to a question. Our endpoint's
-# embeddings are hashed words, so here "near" means "shares words". A real embedder also finds paraphrases.
+# embeddings are hashed words, so here "near" means "shares words". A real embedder also finds the same
+# meaning in other words.
 
 # %%
 from agno.knowledge import Knowledge
 from agno.knowledge.embedder.openai import OpenAIEmbedder
 from agno.vectordb.pgvector import PgVector
 
-embedder = OpenAIEmbedder(base_url=endpoint.base_url, api_key=endpoint.api_key)
-vectors = PgVector(table_name="agno_policies", schema=schema, db=db, embedder=embedder)
-policies = Knowledge(name="policies", vector_db=vectors, contents_db=db, max_results=1)
+
+def embedder(api_key):
+    return OpenAIEmbedder(base_url=endpoint.base_url, api_key=api_key)
+
 
 # %%
+vectors = PgVector(table_name="agno_policies", schema=schema, db=db, embedder=embedder(endpoint.api_key))
 adviser = Agent(
     id="adviser",
-    model=model_at(endpoint),
-    knowledge=policies,
+    model=model_at(statelab.endpoint(record="agentos adviser", responses=True)),
+    knowledge=Knowledge(name="policies", vector_db=vectors, contents_db=db, max_results=1),
     add_knowledge_to_context=True,
     search_knowledge=False,
 )
-settings |= {"agents": [desk, adviser], "knowledge": [policies]}
-api = serve(AgentOS(**settings).get_app())
+adviser_api = serve(AgentOS(agents=[adviser], **SETTINGS).get_app(), "adviser")
 
 # %% [markdown]
-# An upload is answered at once and embedded afterwards, so `upload` also asks for the document's status until that
-# is settled.
+# The server answers an upload at once, and embeds the document afterwards. So `upload` also asks for the document's
+# status, until it is no longer `processing`.
 
 
 # %%
 def upload(name, text):
-    response = api.post("/knowledge/content", data={"name": name, "text_content": text})
+    response = adviser_api.post("/knowledge/content", data={"name": name, "text_content": text})
     path = f"/knowledge/content/{response.json()['id']}/status"
-    wait_for(lambda: api.get(path).json()["status"] != "processing")
-    print(f"{name}: HTTP {response.status_code}, then {api.get(path).json()['status']}")
+    wait_for(lambda: adviser_api.get(path).json()["status"] != "processing")
+    print(f"{name}: HTTP {response.status_code}, then {adviser_api.get(path).json()['status']}")
 
 
 # %%
@@ -316,77 +340,80 @@ upload("delivery", "Delivery is free for orders over 50 pounds.")
 
 # %% [markdown]
 # The adviser searches before each run and adds what it finds to the message. (The documented default,
-# `search_knowledge=True`, gives the model a search tool and lets it decide.) The endpoint has been recording, so we
+# `search_knowledge=True`, gives the model a search tool and lets it decide.) Its endpoint records each call, so we
 # can read exactly what the model was sent.
 
 # %%
-say("How long does a refund take?", agent="adviser")
-print(statelab.requests("agentos")["messages"].iloc[-1][-1]["content"])
+say(adviser_api, "How long does a refund take?", agent="adviser")
+print(statelab.requests("agentos adviser")["messages"].iloc[-1][-1]["content"])
 
 # %% [markdown]
-# The refund policy, and not the other. **Before you run it:** the embedder's key is revoked, and someone uploads a
-# new policy. What does the upload answer?
+# The model was sent the refund policy, and not the delivery policy. **Before you run it:** the embedder's key stops
+# working, and someone uploads a new policy. Which HTTP status does the upload get?
 
 # %%
-vectors.embedder = OpenAIEmbedder(base_url=endpoint.base_url, api_key="revoked")
+vectors.embedder = embedder("revoked")
 upload("warranty", "Every kettle has a warranty of two years.")
-vectors.embedder = embedder
-found = api.post("/knowledge/search", json={"query": "warranty"}).raise_for_status()
+vectors.embedder = embedder(endpoint.api_key)
+found = adviser_api.post("/knowledge/search", json={"query": "warranty"}).raise_for_status()
 print("A search finds it:", "kettle" in found.text)
 
 # %% [markdown]
-# The same 202, which means "accepted" and promises no more. A script that stops there reports success for a policy
-# that no search will find. Always ask for the status.
+# The failed upload also gets HTTP 202, which means only "accepted". A script that stops there reports success for a
+# policy that no search will find. Always ask for the document's status.
 #
 # ## Traces
 #
 # A session keeps what was said. A **trace** keeps how a run went: a tree of timed **spans**, one for each model call
-# and tool call. We have had `tracing=True` all along. By Agno's documentation, it uses OpenTelemetry and writes to
-# our own database. So ask for the traces of Alice's ticket.
+# and tool call. Our servers have `tracing=True`. Agno's documentation says that it uses OpenTelemetry, and writes to
+# our own database. So ask for the traces of Carol's ticket.
 
 
 # %%
-def traces(**filters):
-    return api.get("/traces", params=filters).json()["data"]
+def traces(client, **filters):
+    return client.get("/traces", params=filters).json()["data"]
 
 
-print("Of ticket_9001:", len(traces(session_id="ticket_9001")))
-print("The newest of all are named:", {trace["name"] for trace in traces(limit=5)})
+print("Traces of ticket_9001:", len(traces(api, session_id="ticket_9001")))
+print("The newest trace of all is named:", traces(api, limit=1)[0]["name"])
 
 # %% [markdown]
-# There are traces, but none is filed under her ticket. This version of FastAPI opens a span of its own around every
-# request, and Agno takes a trace's session and user from the outermost span, which is now FastAPI's. The mend is to
-# give AgentOS a `base_app` with FastAPI's tracing off. We will start every later server this way.
+# There are traces, but none has her ticket's id. This version of FastAPI opens a span of its own around every
+# request, and Agno takes a trace's session and user from the outermost span, which is now FastAPI's. The fix is to
+# give AgentOS a `base_app` with FastAPI's own tracing off. We will start every later server this way.
 
 # %%
 from fastapi import FastAPI
 
 
-def restart(**more):
-    return serve(AgentOS(**settings | more, base_app=FastAPI(telemetry={"tracing": False})).get_app())
+def start(name, **options):
+    base_app = FastAPI(telemetry={"tracing": False})
+    return serve(AgentOS(base_app=base_app, **SETTINGS, **options).get_app(), name)
 
 
 # %%
-api = restart()
-say("Please look up order ORD-9002.", **alice)
-trace = traces(session_id="ticket_9001")[0]
+traced_api, alice = start("traced", agents=[desk]), new_session("alice", "ticket_9004")
+say(traced_api, "My email address is alice@example.com.", **alice)
+say(traced_api, "Please look up order ORD-9004.", **alice)
+newest = traces(traced_api, session_id="ticket_9004")[0]
+trace = traced_api.get(f"/traces/{newest['trace_id']}").json()
 
-# %%
+# %% tags=["varies"]
 from aids.agentos_figures import plot_access, plot_trace
 
-plot_trace(api.get(f"/traces/{trace['trace_id']}").json())
+plot_trace(trace)
 
 # %% [markdown]
-# One message from Alice, three model calls: one to choose the tool, one to reply, and one for the summary. Her email
-# address has no part in this run. Is it in the spans?
+# Alice's second message made three model calls: one to choose the tool, one to reply, and one for the summary. This run
+# did not need her email address. Is the address in its spans?
 
 # %%
-for span in api.get(f"/traces/{trace['trace_id']}").json()["tree"][0]["spans"]:
+for span in trace["tree"][0]["spans"]:
     print(f"{span['name']:23} | in its input: {'alice@example.com' in span['input']}")
 
 # %% [markdown]
-# A model's span holds the whole prompt, which is why her delivery address outlived its session. Treat traces as customer
-# data: limit who reads them, and delete old ones on a schedule of your own.
+# The address is in every model call's span, because such a span holds the whole prompt. That is also why Dan's address
+# stayed after his session was deleted. Treat traces as customer data: limit who reads them, and delete old ones regularly.
 #
 # ## Who is asking, and what may they do?
 #
@@ -396,9 +423,9 @@ for span in api.get(f"/traces/{trace['trace_id']}").json()["tree"][0]["spans"]:
 # |---|---|---|
 # | Who is this? | a signed **JWT** (JSON Web Token), whose `sub` names the user | 401 |
 # | May they use this route? | the **scopes** of their **role** | 403 |
-# | Is this row theirs? | we shall see | 404 |
+# | Is this row theirs? | **user isolation**, which is off by default | 404 |
 #
-# Your login service would issue the tokens. We play that part, with a random key that is never shown.
+# Your login service would issue the tokens. Here we make them ourselves, with a random key that is never shown.
 
 # %%
 import secrets
@@ -406,7 +433,7 @@ import time
 
 import jwt
 
-key = secrets.token_hex(32)
+key = os.environ.setdefault("DESK_LOGIN_KEY", secrets.token_hex(32))  # the same key if you run this again
 
 
 def login(user, **claims):
@@ -415,8 +442,8 @@ def login(user, **claims):
 
 
 # %% [markdown]
-# By Agno's documentation, a scope is `resource:action`, such as `sessions:read`, `memories:write` or `memories:delete`.
-# For agents, teams and workflows, `resource:id:action` narrows it to one of them. A role is a named list of scopes. Alice and Bob are
+# A scope is `resource:action`, such as `sessions:read`, `memories:read`, `memories:write` or `memories:delete`.
+# For agents, teams and workflows, `resource:id:action` limits it to one of them. A role is a named list of scopes. Alice and Bob are
 # customers, and Sam is a supervisor, whose `agent_os:admin` opens every route.
 
 # %%
@@ -431,64 +458,69 @@ def roles(**options):
 
 
 # %%
-api = restart(authorization=roles())
-print("No token:", say("What is my email address?", **alice))
-print("Bob, claiming to be Alice:", say("What is my email address?", headers=login("bob"), **alice))
+roles_api = start("roles", agents=[desk, adviser], authorization=roles())
+alice = new_session("alice", "ticket_9005")
+say(roles_api, "My email address is alice@example.com.", headers=login("alice"), **alice)
+print("No token:", say(roles_api, "What is my email address?", **alice))
+print(
+    "Bob, claiming to be Alice:", say(roles_api, "What is my email address?", headers=login("bob"), **alice)
+)
 
 # %% [markdown]
 # The token now says who is asking, and the form's `user_id` is ignored. Bob cannot **run** in Alice's session.
 # **Before you run it:** his role has `sessions:read`, so that he can see his own tickets. Can he **read** hers?
 
 # %%
-runs = api.get("/sessions/ticket_9001/runs", headers=login("bob")).json()
-[run["run_input"] for run in runs]
+ALICES_RUNS = "/sessions/ticket_9005/runs"
+[run["run_input"] for run in roles_api.get(ALICES_RUNS, headers=login("bob")).json()]
 
 # %% [markdown]
-# Every word. A scope opens a route, and says nothing of whose rows come out of it. That suits an internal tool whose
-# users are all staff, and it is the default. For customers you need the third decision, `user_isolation=True`, which
-# limits each caller to their own rows. Try four requests as four callers, without it and with it.
+# Bob can read Alice's ticket. A scope opens a route, and does not limit whose rows the route returns. That suits an
+# internal tool whose users are all staff, and it is the default. For customers you need the third decision,
+# `user_isolation=True`, which limits each caller to their own rows. Try four requests as four callers, without it and with it.
 
 
 # %%
-def survey():
+def survey(client):
     requests = {
         "Run the desk": ("POST", "/agents/desk/runs", {"message": "Hello.", "stream": False}),
         "Run the adviser": ("POST", "/agents/adviser/runs", {"message": "Hello.", "stream": False}),
-        "Read Alice's ticket": ("GET", "/sessions/ticket_9001/runs", None),
+        "Read Alice's ticket": ("GET", ALICES_RUNS, None),
         "List traces": ("GET", "/traces", None),
     }
     callers = {"No token": {}, "Alice": login("alice"), "Bob": login("bob"), "Sam": login("sam")}
     codes = [
-        [api.request(method, path, data=form, headers=headers).status_code for headers in callers.values()]
+        [client.request(method, path, data=form, headers=caller).status_code for caller in callers.values()]
         for method, path, form in requests.values()
     ]
     return pd.DataFrame(codes, index=list(requests), columns=list(callers))
 
 
 # %%
-roles_alone = survey()
-api = restart(authorization=roles(), user_isolation=True)
-plot_access({"Roles alone": roles_alone, "Roles and user_isolation=True": survey()})
+isolated_api = start("isolated", agents=[desk, adviser], authorization=roles(), user_isolation=True)
+plot_access({"Roles alone": survey(roles_api), "Roles and user_isolation=True": survey(isolated_api)})
 
 # %% [markdown]
-# Only the third row changes. Bob is shut out, and so, perhaps to your surprise, is Sam: a stored role opens routes,
-# but even an administrator's does not lift isolation. For that, the admin scope must be in the **token**, and the
-# server must be told to trust the scopes of tokens. Your login service then decides who sees everything.
+# Only the third row changes. Bob can no longer read Alice's ticket, and neither can Sam. A stored role opens routes,
+# but isolation applies even to an administrator's role. To read other people's rows, Sam needs the admin scope in the
+# **token**, and the server must be told to trust the scopes of tokens. Your login service then decides who sees everything.
 
 # %%
 admin = login("sam", scopes=["agent_os:admin"])
-print("Sam, scopes not trusted:", api.get("/sessions/ticket_9001/runs", headers=admin).status_code)
-api = restart(authorization=roles(trust_token_scopes=True), user_isolation=True)
+print("Sam, scopes not trusted:", isolated_api.get(ALICES_RUNS, headers=admin).status_code)
+trusting_api = start(
+    "trusting", agents=[desk], authorization=roles(trust_token_scopes=True), user_isolation=True
+)
 for name, headers in [("Sam", admin), ("Bob", login("bob"))]:
-    print(f"{name}, scopes trusted:    ", api.get("/sessions/ticket_9001/runs", headers=headers).status_code)
+    print(f"{name}, scopes trusted:    ", trusting_api.get(ALICES_RUNS, headers=headers).status_code)
 
 # %% [markdown]
 # ### Exercise 2: a page of "what we remember about you"
 #
 # Another shop serves two agents, `desk` and `payouts`. Its customers are `mei` and `omar`. They may run the desk, and
 # list and delete their **own** memories. They may not run `payouts`, and may not write memories, since those go
-# straight into the prompt. Write `customer_access(key)`, which returns the keyword arguments that its `AgentOS` needs.
-# Tokens are signed with `key`, as ours are.
+# straight into the prompt. Write `customer_access(key)`, which returns a dictionary of the `AgentOS` arguments that
+# control access. The shop has its own agents and database. Its tokens are signed with `key` and HS256, as ours are.
 
 # %% exercise="customer-access"
 from agno.os.authz import Authorization
@@ -515,10 +547,10 @@ statelab.exercise("customer-access").check(customer_access)
 # %% [markdown]
 # ## Hooks: before the reply, or after it?
 #
-# A **hook** is a function that Agno calls around a run: `pre_hooks` before the model, with the `run_input`, and
-# `post_hooks` after it, with the `run_output`. The caller waits for them. On AgentOS, `@hook(run_in_background=True)`
-# puts one off until the response has been sent. Here are two typical hooks: a slow audit log, and a **guardrail**,
-# which refuses a message by raising `InputCheckError`.
+# A **hook** is a function that Agno calls around a run. `pre_hooks` run before the model, and get a parameter named
+# `run_input`. `post_hooks` run after it, and get `run_output`. The caller waits for them. On AgentOS,
+# `@hook(run_in_background=True)` delays a hook until the response has been sent. Here are two typical hooks: a slow
+# audit log, and a **guardrail**, which refuses a message by raising `InputCheckError`.
 
 # %%
 import re
@@ -539,7 +571,7 @@ def no_cards(run_input):
 
 
 # %% [markdown]
-# Serve each hook both ways, on agents that are otherwise alike. A fifth agent has a guardrail that is itself broken,
+# Serve each hook both ways, on agents that are the same in everything else. A fifth agent has a guardrail that is itself broken,
 # as it would be if it relied on a service that was down. To keep things short, this server asks for no tokens.
 
 # %%
@@ -558,53 +590,61 @@ variants = {
     "guard-later": {"pre_hooks": [later(no_cards)]},
     "guard-broken": {"pre_hooks": [broken]},
 }
-api = restart(agents=[Agent(id=name, model=model_at(endpoint), **hooks) for name, hooks in variants.items()])
-_ = say("Hello.", agent="guard")  # a new server is slow on its first run
 
 # %%
+recorded = model_at(statelab.endpoint(record="agentos hooks", responses=True))
+hooks_api = start(
+    "hooks", agents=[Agent(id=name, model=recorded, **hooks) for name, hooks in variants.items()]
+)
+_ = say(hooks_api, "Hello.", agent="guard")  # a new server is slow on its first run
+
+# %% tags=["varies"]
 for name in ["audit", "audit-later"]:
     audited.clear()
     began = time.perf_counter()
-    say("Hello.", agent=name)
+    say(hooks_api, "Hello.", agent=name)
     replied = time.perf_counter() - began
     wait_for(lambda: audited)
     print(f"{name:12} replied after {replied:.2f} s, logged by {time.perf_counter() - began:.2f} s")
 
 # %% [markdown]
-# Both are logged, but in the background the customer does not wait the half second. That is what background hooks are
-# for: logs, metrics and notifications, which the reply does not depend on. Agno's documentation says that they are
-# FastAPI's background tasks. Those wait in the server's memory, so keep them for work that you could bear to lose in
+# Both runs are logged, but with the background hook the customer does not wait for the log. Background hooks are
+# for logs, metrics and notifications, which the reply does not depend on. Agno's documentation says that they are
+# FastAPI's background tasks. Those wait in the server's memory, so use them only for work that you can afford to lose in
 # a crash.
 #
-# **Before you run it:** Alice types a card number. Which of the three guardrails keeps it from the model? We ask the
-# endpoint's record, and do not take the server's word.
+# **Before you run it:** Alice types a card number. Which of the three guardrails keeps it from the model? We check the
+# endpoint's recording, and not only what the server says.
 
 # %%
 rows, close = {}, {"Connection": "close"}  # uvicorn drops a connection whose background task raises
 for name in ["guard", "guard-later", "guard-broken"]:
-    calls = len(statelab.requests("agentos"))
+    calls = len(statelab.requests("agentos hooks"))
     form = {"message": "My card is 4111 1111 1111 1111.", "stream": False}
-    response = api.post(f"/agents/{name}/runs", data=form, headers=close)
-    sent = str(statelab.requests("agentos")["messages"].iloc[calls:].tolist())
+    response = hooks_api.post(f"/agents/{name}/runs", data=form, headers=close)
+    sent = str(statelab.requests("agentos hooks")["messages"].iloc[calls:].tolist())
     rows[name] = response.status_code, response.json()["status"], "4111 1111" in sent
+guard_log = server_log()
 pd.DataFrame.from_dict(rows, orient="index", columns=["HTTP", "run's status", "the model saw the card"])
 
 # %% [markdown]
-# Only the first, and even its refusal is an HTTP 200: read the run's `status`. The background guardrail did object,
-# but after the reply had gone, as Agno's documentation warns. The broken one **failed open**: Agno stopped the run for
-# `InputCheckError`, but only logged the `ConnectionError` and carried on. That is kind to a faulty logger and wrong for a
-# guard. The only sign of either is in the server's log.
+# Only the plain guardrail keeps the card number from the model. Even its refusal is an HTTP 200, so read the run's
+# `status`. The background guardrail raised its error after the reply was sent, as Agno's documentation warns. The broken
+# one **failed open**, which means that its failure let the message through. Agno stops a run for `InputCheckError`, but it
+# only logs a `ConnectionError` and continues. That is right for a broken logger, and wrong for a guardrail. Both errors
+# are in the server's log, and neither is in a response.
 
 # %%
-[line for line in server_log() if "ConnectionError" in line or "InputCheckError" in line]
+[line for line in guard_log if "ConnectionError" in line or "InputCheckError" in line]
 
 # %% [markdown]
 # ### Exercise 3: a guard that fails closed
 #
-# Write `desk_hooks(is_safe, log)`, which returns an agent's `pre_hooks` and `post_hooks` in a dictionary, like those
-# in `variants`. `is_safe(text)` asks a moderation service about the customer's message: it returns true or false, and
-# can raise anything. No message may reach the model unless the service has passed it. `log(text)` is slow. Give it
-# each reply, `run_output.content`, without keeping the customer waiting.
+# A guardrail **fails closed** if its own failure stops the message. Write `desk_hooks(is_safe, log)`, which returns the
+# `pre_hooks` and `post_hooks` of an agent on AgentOS, in a dictionary like those in `variants`. `is_safe(text)` asks a
+# moderation service about the customer's message: it returns true or false, and can raise any exception. A message may
+# reach the model only if `is_safe` returned true. `log(text)` is slow. Give it each reply, `run_output.content`, without
+# making the customer wait.
 
 # %% exercise="fail-closed"
 from agno.exceptions import InputCheckError
@@ -640,20 +680,14 @@ def desk_hooks(is_safe, log):
 statelab.exercise("fail-closed").check(desk_hooks)
 
 # %% [markdown]
-# That was the last experiment, so stop the server.
-
-# %%
-stop_serving()
-
-# %% [markdown]
 # ## What to remember
 #
-# | State | Belongs to | Route | Mind that |
+# | State | Belongs to | Route | Be careful |
 # |---|---|---|---|
 # | Session and its runs | a user's conversation | `/sessions` | `sessions:read` reads everyone's, without isolation |
 # | Memory | a user | `/memories` | deleting it leaves the copies in runs and traces |
 # | Knowledge | the shop | `/knowledge/content` | 202 does not mean that it was stored |
-# | Trace | a run | `/traces` | it holds whole prompts, and outlives the session |
+# | Trace | a run | `/traces` | it holds whole prompts, and stays after the session is deleted |
 #
 # - AgentOS gives you a stateless server and an API for its state, in one line. The state stays in your database.
 # - HTTP 200 says that a run began. How it ended is in its last event, or its `status`.
@@ -661,7 +695,7 @@ stop_serving()
 # - Work that the reply does not depend on can go in the background. A guardrail cannot, and it must turn its own
 #   failures into `InputCheckError`.
 #
-# **Next:** [13 · The Vercel AI SDK](13_ai_sdk.ipynb), which takes the opposite view and keeps no state for you.
+# **Next:** [13 · The Vercel AI SDK](13_ai_sdk.ipynb), which does the opposite and keeps no state for you.
 #
 # ## Going deeper
 #
@@ -669,19 +703,17 @@ stop_serving()
 # the background all at once. Try it on the agent with the plain `audit` hook.
 
 # %%
-api = restart(
-    agents=[Agent(id="audit", model=model_at(endpoint), post_hooks=[audit])], run_hooks_in_background=True
-)
+auditor = Agent(id="audit", model=model_at(endpoint), post_hooks=[audit])
+switched_api = start("switched", agents=[auditor], run_hooks_in_background=True)
 audited.clear()
-say("Hello.", agent="audit")
+say(switched_api, "Hello.", agent="audit")
 print("The reply waited for the log:", bool(audited))
-stop_serving()
 
 # %% [markdown]
-# In this version it makes no difference to an agent. Mark each hook yourself, which also shows a reader which ones
-# can block.
+# In this version of Agno, the switch makes no difference to an agent. Mark each hook yourself. That also shows a reader
+# which hooks delay the reply.
 #
-# **Name your workflows.** With tracing on, one that has only an `id` fails, and the error does not say why.
+# **Name your workflows.** With tracing on, a workflow that has only an `id` fails, and the error does not say why.
 
 # %%
 try:
@@ -694,11 +726,11 @@ except AttributeError as error:
 # RS256, the default in Agno's documentation, the server holds only the public key of a pair.
 #
 # **Roles are state too.** The docstring of `define_role` warns that it only creates the roles that the database
-# lacks. Edit the list in `roles` and restart, and the old scopes still apply. `set_role_scopes` replaces them.
+# lacks. If you edit a list in `roles` and start a new server, the old scopes still apply. `set_role_scopes` replaces them.
 #
-# **More than one server.** Sessions are shared through Postgres, so AgentOS can run behind lesson 09's balancer: each
-# restart here picked up the last server's tickets. Two turns at once on one session still need thought, and lesson 14
-# drills that with the library alone, and not with this server.
+# **More than one server.** Sessions are shared through Postgres, so AgentOS can run behind lesson 09's balancer: the
+# servers here could read each other's tickets. So every server on a database needs the same access rules. Two turns at
+# once on one session are still a risk. Lesson 14 tests that with the library alone, and not with this server.
 #
 # **Read on.** Agno's documentation on [security and authorization](https://docs.agno.com/features/security-and-auth),
 # [scopes](https://docs.agno.com/agent-os/security/authorization/scopes), [tracing](https://docs.agno.com/tracing/overview),

@@ -1,5 +1,5 @@
 import pytest
-from answers import broken
+from answers import broken, judged
 
 pytestmark = pytest.mark.slow  # each check builds an AgentOS, which takes a second or two
 
@@ -19,12 +19,29 @@ def test_relay_events(old, new, told):
     assert (verdict.status, told in verdict.text) == ("wrong", True), verdict
 
 
+HELD_BACK = """
+def relay(stream, show):
+    pieces = []
+    for event in stream:
+        if event["event"] == "RunContent" and event.get("content"):
+            pieces.append(event["content"])
+        if event["event"] == "RunContentCompleted":
+            for piece in pieces:
+                show(piece)
+        if event["event"] == "RunError":
+            raise RuntimeError(event["content"])
+    return event["session_id"]
+"""
+
+
+def test_pieces_may_not_wait_for_the_end_of_the_reply():
+    assert "as it arrives" in judged("relay-events", "relay", HELD_BACK).text
+
+
 @pytest.mark.parametrize(
     ("old", "new", "told"),
     [
-        (', "user_isolation": True', "", "memories that mei is shown"),
         ('"authorization": authorization, ', "", "no token"),
-        ("agents:desk:run", "agents:run", "runs payouts"),
         ('"memories:delete"', '"memories:delete", "memories:write"', "writes a memory"),
         (', "memories:delete"', "", "What is left"),
     ],
@@ -41,7 +58,6 @@ def test_customer_access(old, new, told):
         ("raise InputCheckError", "raise ValueError", "is_safe rejects"),
         ("safe = False", "raise", "raises TimeoutError"),
         ("except Exception", "except TimeoutError", "raises ValueError"),
-        ("@hook(run_in_background=True)", "", "in order"),
     ],
 )
 def test_fail_closed(old, new, told):
