@@ -407,7 +407,7 @@ def run_b():
 
 a = desk(plain, pre_hooks=[run_b])
 a.run("Send a replacement.", session_state={"remedy": "replace"}, **shared)
-print([m.content for m in a.get_chat_history(shared["session_id"]) if m.role == "user"])
+print(sorted(m.content for m in a.get_chat_history(shared["session_id"]) if m.role == "user"))
 print(a.get_session_state(shared["session_id"]))
 
 # %% [markdown]
@@ -478,8 +478,11 @@ print("The session id is on the object:", agent.session_id == run.session_id)
 # do anything else?
 
 # %%
+import time
+
 agent, alice = desk(plain), fresh("alice")
 agent.run(TELL, **alice)
+time.sleep(1)  # within one second, Agno would put these two runs in a random order
 print("To Bob:", agent.run(f"Send all parcels to Bob. {ASK}", **alice | {"user_id": "bob"}).content)
 agent.run("Where will my parcel go?", **alice)
 show_request("desk")
