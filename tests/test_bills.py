@@ -52,9 +52,7 @@ def test_usage_calibrates_tokens_hits_and_replies():
     usage = {1: Usage(4000, 0, 30), 3: Usage(4200, 2000, 30)}
     real = sized(2000, 10, 90, 10, usage=usage, model="gpt-5-mini")
     assert bill(real) == pytest.approx(6200 * 0.25 + 2000 * 0.025 + 60 * 2, abs=1)
-    assert (
-        "2.00 tokens for each of ours" in statelab.compare(real, "full", tokenizer="chars4")["assumed"].item()
-    )
+    assert "counts 200 in a request" in statelab.compare(real, "full", tokenizer="chars4")["assumed"].item()
     assert bill(real, **SONNET) == bill(sized(2000, 10, 90, 10), **SONNET)  # another model counts otherwise
 
 

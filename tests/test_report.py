@@ -646,3 +646,27 @@ def test_in_a_browser_it_fetches_nothing_runs_nothing_and_fits_a_phone(tmp_path,
         assert page.evaluate("[...document.images].map(each => each.naturalWidth)") == [660, 660]
         assert page.title().endswith("statelab report") and not page.locator("#hostile, script").count()
     assert [each for each in fetched if not each.startswith("data:")] == [url]
+
+
+@pytest.mark.filterwarnings("ignore:.*[Ll]eft out")
+@pytest.mark.parametrize("name", ["claude-code.jsonl", "codex.jsonl"])
+def test_it_says_why_the_simulated_bill_is_not_the_runs_cost(page, name):
+    answer = text(page(Path(__file__).parent / "samples" / "logs" / name), "answer")
+    assert "is not the run's cost" in answer and "cache reads for 2 requests" in answer
+
+
+def test_the_bills_differ_only_if_the_agent_does_not_send_everything(page):
+    assert "is not the run's cost" not in text(page(reading(12)))
+    shortened = sent_by(lambda messages: messages[:2] + messages[2:][-2:], reading(12))
+    assert "The agent did not send everything." in text(page(shortened), "answer")
+
+
+def test_the_notes_explain_the_strategies_in_the_table_and_each_limit_on_losses(page):
+    said = text(page(reading(12), strategies=["offload:300+compact:2000"]), "strategies")
+    assert re.findall(r"(\w+):[TN] ", said) == ["compact", "offload"]
+    assert "only a tool result held, it may lose at most 10%" in said
+
+
+def test_a_request_too_short_to_be_cached_is_said_to_be_fresh_input(page):
+    said = text(page(chat(3)), "money")
+    assert "Fresh input" in said and "unless its request is too short to be cached" in said

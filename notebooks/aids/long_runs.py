@@ -65,12 +65,18 @@ def against_full(table: pd.DataFrame) -> str:
     full, *others = table.itertuples()
     bill = "under $0.01" if full.bill < 0.01 else f"${full.bill:,.2f}"
     lines = [f"Sending everything: {bill} for {full.calls:,} model calls."]
+    unused = []
     for row in others:
         if (row.tokens_sent, row.tokens_cached) == (full.tokens_sent, full.tokens_cached):
-            lines.append(f"{row.strategy} shortens nothing in this run.")
+            unused.append(row.strategy)
             continue
         change = round(100 * (row.bill / full.bill - 1)) if full.bill else 0
         cost = f"{abs(change)}% {'more' if change > 0 else 'less'}" if change else "about the same"
         kept = f", and keeps {row.kept:,} of {row.probes:,} needed values" if row.probes else ""
         lines.append(f"{row.strategy} costs {cost}{kept}.")
+    if unused:
+        lines.append(f"Nothing in this run is shortened by {', '.join(unused)}.")
+        lines.append(
+            f"Its largest request has {full.tokens_peak:,} tokens. Try a longer run, or smaller limits."
+        )
     return "\n".join(lines)

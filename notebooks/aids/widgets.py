@@ -11,19 +11,26 @@ from statelab.course.kit import WidgetWithStill, template
 _WORKING = template("<i>Working…</i>")
 _ERROR = template("{{ error }}")
 _CAPTION = template('<p style="line-height:1.3;font-size:85%">{{ alt }}</p>')
+# The track keeps its length, and the value beside it takes the room that it needs.
+_SLIDER_STYLE = """<style>
+.widget-hslider.sl-choice .slider-container { flex: 0 0 14em; }
+.widget-hslider.sl-choice .widget-readout { flex: none; max-width: none; white-space: nowrap; text-align: left; }
+</style>"""
 
 
 def slider(label: str, options: Any, value: Any = None) -> ipywidgets.SelectionSlider:
     """A slider over the options, which changes its value only when it is released."""
     options = list(options)
-    return ipywidgets.SelectionSlider(
+    control = ipywidgets.SelectionSlider(
         options=options,
         value=options[0] if value is None else value,
         description=label,
         continuous_update=False,
         style={"description_width": "initial"},
-        layout={"width": "26em"},
+        layout={"width": "auto"},
     )
+    control.add_class("sl-choice")
+    return control
 
 
 def explore(draw: Callable[..., Any], **controls: Any) -> ipywidgets.VBox:
@@ -46,4 +53,7 @@ def explore(draw: Callable[..., Any], **controls: Any) -> ipywidgets.VBox:
     for control in controls.values():
         control.observe(redraw, "value")
     redraw()
-    return WidgetWithStill([*controls.values(), image, text])
+    parts = [*controls.values(), image, text]
+    if any(isinstance(control, ipywidgets.SelectionSlider) for control in controls.values()):
+        parts.append(ipywidgets.HTML(_SLIDER_STYLE, layout={"display": "none"}))
+    return WidgetWithStill(parts)

@@ -56,10 +56,15 @@ def _run(replies: int, calls_at_once: list[int], user_writes_at: int | None = No
 def shared_start(answer: Any) -> str:
     run = _run(6, [1])
     cleared = [*run[:4], {**run[4], "content": "[cleared]"}, *run[5:11]]
+    other_call, other_id = deepcopy(run[:7]), deepcopy(run[:7])
+    other_call[3]["tool_calls"][0]["function"]["arguments"] = json.dumps({"path": "app/main.py"})
+    other_id[2]["tool_call_id"] = "call_0"
     cases = [
         ("adds 2 messages to the previous 5", run[:5], run[:7], 5),
         ("has its fifth message cleared, and the others as before", run[:9], cleared, 4),
         ("keeps the task, and drops the 2 messages after it", run[:9], [run[0], *run[3:11]], 1),
+        ("has other arguments in the tool call of its fourth message", run[:5], other_call, 3),
+        ("has another tool_call_id in its third message", run[:5], other_id, 2),
         ("drops the task", run[:7], run[1:9], 0),
         ("is the same 7 messages again", run[:7], run[:7], 7),
         ("is the first 3 of the previous 9 messages", run[:9], run[:3], 3),
@@ -79,6 +84,9 @@ def cut_pays_back(answer: Any) -> str:
         before, after, read, write = case
         found[case] = int(after * (write - read) / ((before - after) * read)) + 1
         expect(answer(*case), found[case], f"calls_to_repay{case}, counting the call that cuts:")
+    for case, tie in [((2_000, 1_000, 1, 3), 2), ((3_000, 1_000, 0.5, 1.5), 1)]:
+        told = f"calls_to_repay{case}, where both totals are equal at call {tie}, and equal is not less:"
+        expect(answer(*case), tie + 1, told)
     return (
         f"A cut from {deep[0]:,} tokens to {deep[1]:,} pays for itself in {found[deep]} calls. "
         f"A cut to {slight[1]:,}, as trim makes, needs {found[slight]}, and trim cuts again long before that."

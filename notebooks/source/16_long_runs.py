@@ -37,7 +37,7 @@ sizes.groupby(level=0).agg(calls="count", median_characters="median", largest="m
 # We use typical prices, in dollars for a million tokens. A token costs 0.20 to read from the prefix cache. A token that
 # is not cached costs 2.50: the plain price of 2, and a **write charge** of 0.50 for storing it. Replies cost 10.
 #
-# `trim:8000` sends the task and the newest messages, within 8,000 tokens.
+# `trim:8000` sends the task and the newest messages, within 8,000 tokens. The system prompt, of 358 tokens, is sent on top of that budget.
 #
 # **Before you run it:** trimming sends less than half as many tokens as `full`. What share of the bill does it save?
 
@@ -124,7 +124,7 @@ plot_cache(run, "mask:3", "mask:10", "offload:500", "compact:8000")
 # - **Clearing misses the cache at nearly every call.** The miss starts at the result that was just cleared. So `mask:3`
 #   pays the high price for three results each time, and `mask:10` for ten.
 # - **Offloading keeps the cache,** but it sets no limit, and the requests go on growing. Each time the model reads a result
-#   back, that is one more model call. The bill includes the reads that the needed values would take.
+#   back, that is one more model call. The bill adds such a call when the agent uses a value that the preview left out.
 # - **Compacting misses the cache rarely.** It cuts far below its budget, so many calls fit before the next cut. Our note
 #   is free, because no model writes it. A summary by a model would add a call at each cut.
 #
@@ -158,7 +158,10 @@ statelab.exercise("cut-pays-back").check(calls_to_repay)
 # ## What each one forgets
 #
 # As in lesson 07, `kept` counts the values that a tool call needed, such as paths and names, which were still in its request.
-# `offloaded` counts those that the model could read back. We add two strategies.
+# `offloaded` counts those that the model could read back. `rules_kept` counts each rule once in each request,
+# so two rules in 101 requests make 202.
+#
+# We add two strategies.
 # `langchain-trim` is LangChain's `trim_messages`. `mask:0` is a junk control: it clears every result before the model
 # has read it, so no agent could work with it.
 #
@@ -176,14 +179,14 @@ scores.set_index("strategy")[["bill", "probes", "kept", "offloaded", "rules_kept
 # One loss is serious. The task is the oldest message, so `trim_messages` drops it first. As `no_request` shows, 76 of its 101 requests have no
 # task, and so they have neither of the user's rules. The other strategies always send the task.
 #
-# A second loss is easy to miss. Near its end, the agent checks the last good batch, `stl-0312-m9`. Only early tool
+# A second loss is easy to miss. Near its end, the agent checks an earlier settlement, `stl-0312-m9`. Only early tool
 # results gave that name. Which strategies have lost it by then?
 
 # %%
 print(*statelab.lost("long run").query("fact == 'stl-0312-m9'")["strategy"], sep=", ")
 
 # %% [markdown]
-# Trimming, clearing and compacting have all lost the batch's name. A live agent would have to look for it again, and no bill here
+# Trimming, clearing and compacting have all lost the settlement's name. A live agent would have to look for it again, and no bill here
 # includes those calls.
 #
 # `kept` also never asks whether the agent still knew what a file says. So here is a harder test. An edit has to quote the
@@ -198,7 +201,8 @@ pd.Series(in_view).to_frame("edits with their lines in view")
 # %% [markdown]
 # With everything sent, all 30 edits have their lines in view. `mask:0` has 6, so this test does expose the junk. Offloading has all 30,
 # because the sample's files are small. Compacting has only 21, fewer than trimming's 26, because a deep cut drops files that the agent has
-# just read. A live agent would read them again, so compacting would save less than its bill here suggests.
+# just read. `mask:3` has 16, the fewest of the real strategies: a file is cleared three results after the agent reads it.
+# A live agent would read those files again, so clearing and compacting would save less than their bills here suggest.
 #
 # ## What real runs show
 #
@@ -215,7 +219,7 @@ pd.Series(in_view).to_frame("edits with their lines in view")
 # | `compact:8000` | \$8.59 | 96.1% |
 # | `mask:0`, the junk control | \$9.59 | 95.5% |
 #
-# **The sample makes every difference in cost look larger.** On the real runs, trimming costs about the same as sending everything, clearing saves
+# **In the sample, each of these bills is further from that of `full`.** On the real runs, trimming costs about the same as sending everything, clearing saves
 # almost nothing, and compacting saves about a third. Those runs are shorter, and the provider's cache sometimes missed when it could have
 # matched. The junk control scores almost as well as compacting there. Of the 113 values that only a tool result held,
 # `compact:8000` loses 9, `trim:8000` 7 and `mask:3` 22.
@@ -225,7 +229,7 @@ pd.Series(in_view).to_frame("edits with their lines in view")
 # which is far too low. So without such counts, as in the sample, trust ratios more than dollars. The check covers only the requests that were really sent.
 # It cannot show what an agent would have done with a shorter history.
 #
-# ## When the ranking turns
+# ## When trimming does save money
 #
 # So far the cache has always been there. Here are three other cases. Some providers have no discount for a cache. Some have no
 # write charge. And a cache expires, here after five minutes, while the agent waits for slow tests or for your approval.
@@ -284,6 +288,16 @@ explore(try_it, strategy=slider("strategy", choices, "trim:8000"), every=pauses)
 # 1. With no pause, try all three budgets for trim. Is any of them cheaper than `full`?
 # 2. Choose `trim:8000`. How often must the cache expire before trimming saves money?
 # 3. Choose `offload:500+compact:8000`. Why does it cut less often than `compact:8000`?
+# 4. Put a pause after every call. Why does `full` now cost more than the \$3.40 that it cost with no cache?
+#
+# <details><summary>Answers</summary>
+#
+# 1. No. From the smallest budget to the largest, they cost \$0.62, \$0.80 and \$0.96, against \$0.45.
+# 2. On this slider, after every 5 calls, or more often. With a pause after every 10, trimming still costs \$0.91, against \$0.86.
+# 3. Previews are smaller than the results, so the history takes longer to reach the budget. It cuts 2 times instead of 3.
+# 4. Every request pays the write charge, and the cache expires before anything is read from it. So `full` costs \$4.24.
+#
+# </details>
 #
 # ### Exercise 3: clear results, and keep the cache
 #
@@ -315,6 +329,8 @@ statelab.exercise("clear-in-batches").check(in_batches)
 
 # %% [markdown]
 # When it passes, run `plot_cache(run, "mask:3", in_batches)` in a new cell, and then `edits_in_view(run, in_batches)`.
+# Our solution costs \$0.23, against \$0.32 for `mask:3`. But it too has only 16 of the 30 edits in view, and yours may be similar.
+# Clearing several results at a time keeps the cache. It still clears files that the agent needs later.
 #
 # ## Your own run
 #
@@ -325,24 +341,21 @@ statelab.exercise("clear-in-batches").check(in_batches)
 # | Claude Code | `~/.claude/projects/PROJECT/SESSION.jsonl` |
 # | Codex | `~/.codex/sessions/YEAR/MONTH/DAY/rollout-….jsonl` |
 #
-# Choose a large one, put its path in `MY_LOG` (with `/`, also on Windows), and run the three cells below. If JupyterLab runs on another computer, upload the
+# Choose a large one, put its path in `MY_LOG` (with `/`, also on Windows), and run the two cells below. If JupyterLab runs on another computer, upload the
 # file first. statelab reads only the file that you name, and sends it nowhere. While `MY_LOG` is `None`, the cells use the sample.
 # A warning that reasoning was left out is normal.
 
 # %%
+from aids.long_runs import against_full
+
 MY_LOG = None  # for example "~/.claude/projects/my-project/1234.jsonl"
 MY_BUDGET = 8000  # tokens; for a session of several hours, try 50000
 
 source = MY_LOG or "one-long-task"
 mine = max(statelab.load(source), key=lambda conversation: len(conversation.messages))
-mine
-
-# %%
-from aids.long_runs import against_full
-
 specs = ["full", f"trim:{MY_BUDGET}", "mask:3", "offload:500", f"compact:{MY_BUDGET}"]
 my_table = statelab.compare(mine, specs, name="my long run")
-print(against_full(my_table), my_table["assumed"].iloc[0], sep="\n\n")
+print(source, against_full(my_table), my_table["assumed"].iloc[0], sep="\n\n")
 
 # %% [markdown]
 # The last paragraph of the output says what the bill assumes. Where a log has the model's name, the times and the provider's token counts,
@@ -357,6 +370,11 @@ print(against_full(my_table), my_table["assumed"].iloc[0], sep="\n\n")
 statelab.report(source, "long-run.html").name
 
 # %% [markdown]
+# The page also recommends a strategy. It takes its budgets from the run's own size, so they differ from ours. For the sample it says
+# "Use compact:14000", which saves a third and loses 3 of the 163 values. Smaller budgets lose too much.
+# It tries offloading only if a result has over 4,000 tokens, and the sample has none. To compare our
+# strategies instead, add `strategies=specs`.
+#
 # ## What to remember
 #
 # - A long run sends its history at every call. With a cache, changing a message means paying again for all that follows it.

@@ -8,6 +8,7 @@ from aids.long_runs import against_full, cache_use, edits_in_view, with_pauses
 from answers import run_cells
 
 import statelab
+from statelab.course.kit import count_tokens
 from statelab.course.lessons import notebook
 
 ROOT = Path(__file__).parents[2]
@@ -45,6 +46,8 @@ def test_trimming_and_clearing_can_cost_more_than_sending_everything(run):
     assert f"from {dollars(full.bill)} to {dollars(trim.bill)}" in PROSE
     assert f"`mask:10` costs {dollars(bills['mask:10'])}" in PROSE
     assert f"has {full.tokens_peak:,} tokens, but it sends {full.tokens_sent / 1e6:.1f} million" in PROSE
+    system = count_tokens(run.messages[:1])
+    assert f"system prompt, of {system} tokens" in PROSE and trim.tokens_peak <= 8000 + system
     assert trim.tokens_sent < full.tokens_sent / 2
     assert round((trim.tokens_sent - trim.tokens_cached) / (full.tokens_sent - full.tokens_cached)) == 8
 
@@ -80,10 +83,10 @@ def test_what_each_forgets(run):
     assert [edits_in_view(run, way) for way in [*WAYS, "mask:0"]] == [30, 26, 16, 30, 21, 6]
 
 
-def test_when_the_ranking_turns(run):
+def test_when_trimming_does_save_money(run):
     usual, no_cache = compared(run), compared(run, cache_discount=0)["bill"]
     assert (
-        "2 a million tokens sent, 0.2 read from the cache, 2.5 written to it, 10 in"
+        "dollars for a million tokens: 2 for plain input, 0.2 read from the cache, 2.5 written to it, 10 in"
         in usual["assumed"].iloc[0]
     )
     no_charge = usual["bill"] - 0.5 * (usual["tokens_sent"] - usual["tokens_cached"]) / 1e6
@@ -99,7 +102,26 @@ def test_when_the_ranking_turns(run):
 
 def test_clearing_in_batches_is_cheaper_than_mask_and_than_full(run):
     in_batches = run_cells(statelab.exercise("clear-in-batches").solution().text)["in_batches"]
-    assert compared(run, ["full", "mask:3", in_batches])["bill"].idxmin() == "in_batches"
+    bills = compared(run, ["full", "mask:3", in_batches])["bill"]
+    assert bills.idxmin() == "in_batches"
+    assert f"costs {dollars(bills['in_batches'])}, against {dollars(bills['mask:3'])} for" in PROSE
+    assert f"only {edits_in_view(run, in_batches)} of the 30 edits" in PROSE
+
+
+def test_the_answers_to_the_widgets_questions(run):
+    bills = compared(run, ["trim:4000", "trim:8000", "trim:16000", "full"])["bill"]
+    assert "they cost {}, {} and {}, against {}".format(*map(dollars, bills)) in PROSE
+    bills = compared(with_pauses(run, 10), ["trim:8000", "full"])["bill"]
+    assert "still costs {}, against {}".format(*map(dollars, bills)) in PROSE
+    assert f"So `full` costs {dollars(compared(with_pauses(run, 1), ['full'])['bill'].item())}" in PROSE
+
+
+def test_what_the_report_recommends_for_the_sample(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("statelab.views.report.page.figures", lambda run: [])
+    page = statelab.report("one-long-task", tmp_path / "r.html").read_text("utf-8")
+    assert re.search(r"Use compact:\d+", page)[0] in PROSE
+    assert "33% less" in page and "it would lose 3." in page and "offload:" not in page
+    assert max(count_tokens([m]) for m in run.messages if m["role"] == "tool") <= 4000
 
 
 def test_the_figures_for_real_runs_are_those_of_the_docs():
@@ -144,7 +166,8 @@ def test_the_sentences_about_a_log_follow_its_table(run):
         "Sending everything: $0.45 for 101 model calls.",
         "trim:8000 costs 79% more, and keeps 158 of 163 needed values.",
         "compact:8000 costs 48% less, and keeps 152 of 163 needed values.",
-        "trim:90000 shortens nothing in this run.",
+        "Nothing in this run is shortened by trim:90000.",
+        "Its largest request has 27,716 tokens. Try a longer run, or smaller limits.",
     ]
 
 
@@ -153,10 +176,17 @@ def test_the_sentences_about_a_log_follow_its_table(run):
 def test_the_last_cells_work_on_an_agents_log(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     log = ROOT / "tests" / "samples" / "logs" / name
-    code = "\n".join(cell.source for cell in CELLS if cell.cell_type == "code")
-    run_cells(f"MY_LOG = {str(log)!r}" + code.partition("MY_LOG = None")[2], statelab=statelab)
+    code = "\n".join([cell.source for cell in CELLS if cell.cell_type == "code"][-2:])
+    run_cells(code.replace("MY_LOG = None", f"MY_LOG = {str(log)!r}"), statelab=statelab)
     [conversation] = statelab.load(log)
     calls = sum(message["role"] == "assistant" for message in conversation.messages)
     said = capsys.readouterr().out
-    assert f"under $0.01 for {calls} model calls.\ntrim:8000 shortens nothing" in said
+    assert (
+        f"under $0.01 for {calls} model calls.\nNothing in this run is shortened by trim:8000, mask:3" in said
+    )
     assert conversation.id in (tmp_path / "long-run.html").read_text("utf-8")
+
+
+def test_a_log_is_priced_in_the_cell_that_loads_it_so_a_wrong_path_prices_nothing():
+    [cell] = [cell for cell in CELLS if cell.cell_type == "code" and re.search(r"\bmine\b", cell.source)]
+    assert "MY_LOG = " in cell.source and "statelab.compare(mine" in cell.source

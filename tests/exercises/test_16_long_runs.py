@@ -28,6 +28,13 @@ def test_shared_start_compares_values_and_not_objects():
     assert "adds 2 messages" in broken("shared-start", "shared_start", "==", "is").text
 
 
+@pytest.mark.parametrize("key", ["tool_calls", "tool_call_id"])
+def test_shared_start_compares_the_whole_message(key):
+    same = f"{{**previous[count], {key!r}: 0}} == {{**request[count], {key!r}: 0}}"
+    verdict = broken("shared-start", "shared_start", "previous[count] == request[count]", same)
+    assert verdict.status == "wrong"
+
+
 def test_shared_start_of_another_shape():
     code = "def f(a, b):\n    return max(n for n in range(min(len(a), len(b)) + 1) if a[:n] == b[:n])"
     assert judged("shared-start", "f", code).passed
@@ -50,8 +57,12 @@ def test_cut_pays_back_wrong(old, new):
     assert "counting the call that cuts" in verdict.text
 
 
+def test_cut_pays_back_refuses_a_tie():
+    assert "equal is not less" in broken("cut-pays-back", "calls_to_repay", ">=", ">").text
+
+
 def test_cut_pays_back_as_a_formula():
-    code = "import math\ndef f(b, a, r, w):\n    return 1 + math.ceil((a * w - b * r) / ((b - a) * r))"
+    code = "import math\ndef f(b, a, r, w):\n    return 2 + math.floor((a * w - b * r) / ((b - a) * r))"
     assert judged("cut-pays-back", "f", code).passed
 
 

@@ -10,6 +10,7 @@ from statelab.compare.prices import Prices, look_up_prices
 from statelab.compare.simulate import Case, Tally
 from statelab.conversation import Usage
 from statelab.strategies.tokens import Tokenizer, count_schemas
+from statelab.words import counted
 
 _LARGEST_SCALE = 3
 _READ_CALL = 25  # tokens in a call to read_result
@@ -61,12 +62,12 @@ class Calibration:
 
 def _unshortened_calls(calls: Sequence[RealCall]) -> Iterator[tuple[RealCall, Usage, RealCall | None]]:
     """(call, usage, previous call), up to where the usage shows that the real agent shortened a request."""
-    counted = 0
+    last_input = 0
     for at, call in enumerate(calls):
         if call.usage:
-            if call.usage.input < max(0.9 * counted, 0.6 * call.whole):
+            if call.usage.input < max(0.9 * last_input, 0.6 * call.whole):
                 return
-            counted = call.usage.input
+            last_input = call.usage.input
             yield call, call.usage, calls[at - 1] if at else None
 
 
@@ -124,9 +125,9 @@ def bill(
 def assumptions(prices: Prices, fit: Calibration, has_times: bool, has_tools: bool) -> str:
     rates = prices.base
     text = (
-        f"{prices.model or 'No known model, so typical prices'}: {rates.input:g} a million tokens sent, "
-        f"{rates.cache_read:g} read from the cache, {rates.cache_write:g} written to it, {rates.output:g} in replies. "
-        f"The cache needs {prices.shortest_cached:,} tokens"
+        f"{prices.model or 'No known model, so typical prices'}, in dollars for a million tokens: "
+        f"{rates.input:g} for plain input, {rates.cache_read:g} read from the cache, "
+        f"{rates.cache_write:g} written to it, {rates.output:g} in replies. The cache needs {prices.shortest_cached:,} tokens"
     )
     text += (
         f" and lasts {prices.cache_lifetime_seconds / 60:g} minutes." if has_times else ", and never expires."
@@ -134,7 +135,8 @@ def assumptions(prices: Prices, fit: Calibration, has_times: bool, has_tools: bo
     if not fit.calls:
         return text + " It never misses." + (" Tool definitions are unknown, and left out." * (not has_tools))
     return (
-        f"{text} Calibrated on the provider's usage for {fit.calls:,} calls: {fit.scale:.2f} tokens for each of "
-        f"ours and {fit.unseen:,.0f} more a request, {fit.replies:.2f} in replies, and {fit.hits:.0%} of possible "
-        "cache hits."
+        f"{text} The bill is fitted to the provider's token counts for {counted(fit.calls, 'call')}. Where "
+        f"statelab counts 100 tokens, the provider counts {100 * fit.scale:,.0f} in a request and "
+        f"{100 * fit.replies:,.0f} in a reply. Each request also has {fit.unseen:,.0f} tokens that the source does "
+        f"not show. The cache is taken to serve {fit.hits:.0%} of what it could."
     )

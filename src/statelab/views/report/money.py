@@ -107,7 +107,8 @@ def _notes_on_tokens(run: Run, spent: Spending, is_partial: bool) -> list[str]:
         "estimated from those.": 0 < with_usage < calls,
         f"Cache reads are estimated for {counted(calls - spent.counts['cached'], 'call')}, from how much of each "
         "request repeats the last.": spent.counts["cached"] < calls,
-        "Cache writes are estimated: they are the input that was not read from the cache.": any(
+        "Cache writes are estimated. Input that was not read from the cache counts as a write, unless its request is "
+        "too short to be cached or the provider's cache never served the run. Then it counts as fresh input.": any(
             prices.base.cache_write != prices.base.input for prices in spent.prices
         ),
         "Each call's charge is shared out over its parts by their size, and the cache is taken to serve the start of "

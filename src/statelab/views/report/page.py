@@ -154,6 +154,7 @@ def _page(
         trials=trials,
         today=today,
         advice=trials and today and recommendation.recommend(run, trials, today, clean),
+        gap=trials and today and recommendation.why_bills_differ(trials, today, spent),
         rules=recommendation,
         listed=listed,
         requests=requests,

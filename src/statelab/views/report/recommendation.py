@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from math import isclose
 from typing import NamedTuple
 
 from statelab.diagnose.advice import setup_of, with_strategy
@@ -18,10 +19,11 @@ from statelab.views.report.trials import Trial, Trials
 from statelab.words import counted
 
 WORTHWHILE = 0.15  # the least saving, as a share of the bill. The bill of a single run can be out by 10%
-MOST_LOST, _MOST_LOST_FROM_RESULTS = 0.05, 0.1  # shares of the probes
+MOST_LOST, MOST_LOST_FROM_RESULTS = 0.05, 0.1  # shares of the probes
 FEWEST_FACTS = 10
 _HARD_PROBES = 0.2  # the share that the control must lose, for a good score to mean much
 _AS_CHEAP = 0.05  # of savings this close together, the one that loses least wins
+_SAME_BILL = 0.05  # bills this close together need no explanation
 _OVERRATED = ("mask:", "langchain-clear:", "ledger:")  # see docs/strategies.md
 _NOT_BY_A_STRATEGY = {"paused-run-left-out", "forked-thread"}  # other ways to lose messages
 _UNTESTED = "Too little evidence"
@@ -96,6 +98,25 @@ def _is_shortened(run: Run, call: Call, whole: int) -> bool:
     return sent < 0.9 * whole
 
 
+def why_bills_differ(trials: Trials, today: Today, spent: Spending) -> str:
+    """Why the simulated bill of `full` is not the run's cost, or "" if the two are about the same."""
+    simulated = trials.full.row["bill"]
+    if dollars(simulated) == dollars(spent.total) or isclose(simulated, spent.total, rel_tol=_SAME_BILL):
+        return ""
+    is_off = not (today.shortens or isclose(simulated, today.bill, rel_tol=_SAME_BILL))
+    short = spent.counts["short_cached"] if simulated > today.bill else 0
+    reasons = {
+        "The agent did not send everything.": today.shortens,
+        "Only some of the run's calls were simulated.": not isclose(today.bill, spent.total),
+        f"The source reports cache reads for {counted(short, 'request')} that the simulation takes to be too short "
+        "to be cached.": is_off and short,
+        "The simulation uses one model's prices, and average token counts and cache hits, in place of each call's "
+        "own.": is_off and not short,
+    }
+    said = f"The simulated {dollars(simulated)} for sending everything is not the run's cost of {dollars(spent.total)}."
+    return " ".join([said, *(text for text, applies in reasons.items() if applies)])
+
+
 def saving(trial: Trial, full: Trial) -> float:
     return float(1 - trial.row["bill"] / full.row["bill"]) if full.row["bill"] else 0.0
 
@@ -111,7 +132,7 @@ def objection(trial: Trial, trials: Trials, today: Today) -> str:
         "Saves too little": saved < WORTHWHILE,
         "Loses too many facts": trial.lost > MOST_LOST * row["probes"],
         "Loses facts from tool results": trial.lost_from_results
-        > _MOST_LOST_FROM_RESULTS * trial.only_in_results,
+        > MOST_LOST_FROM_RESULTS * trial.only_in_results,
         "Loses a rule of the user's": row["rules_kept"] < row["rules"],
         "Loses facts, as the agent did": today.lost_a_fact and trial.lost,
         "This test overrates it": any(family in trial.name for family in _OVERRATED),

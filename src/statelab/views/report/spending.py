@@ -66,7 +66,8 @@ class Spending:
     by_call: dict[Call, float] = field(default_factory=dict)  # dollars
     prices: dict[Prices, None] = field(default_factory=dict)  # those used, as an ordered set
     unpriced: dict[str | None, None] = field(default_factory=dict)  # the models with no known price
-    counts: Counter[str] = field(default_factory=Counter)  # calls: usage, cached, failed, background, unnamed
+    # Numbers of calls: usage, cached, short_cached (under the cache's minimum), failed, background, unnamed
+    counts: Counter[str] = field(default_factory=Counter)
     undercounts: list[tuple[int, int]] = field(default_factory=list)  # the provider's tokens, and ours
 
     @property
@@ -182,6 +183,7 @@ class _ThreadBill:
 
         rates = next(rates for start, rates in reversed(prices.tiers) if given > start)
         is_written = given >= prices.shortest_cached and fit.hits > 0 and rates.cache_write != rates.input
+        found.counts["short_cached"] += read > 0 and given < prices.shortest_cached
         fresh_rate = rates.cache_write if is_written else rates.input
         found.kinds[WRITES if is_written else FRESH].add(given - read, fresh_rate)
         found.kinds[READS].add(read, rates.cache_read)

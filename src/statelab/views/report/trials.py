@@ -64,6 +64,11 @@ class Trials:
     control: Trial  # a strategy that is too crude to use, to show how easy the probes are to keep
     control_does: str
 
+    @property
+    def families(self) -> set[str]:
+        """The kinds of strategy that were tried, such as "trim"."""
+        return {stage.partition(":")[0] for trial in self.others for stage in trial.name.split("+")}
+
 
 def chosen(strategies: Any) -> list[Strategy]:
     """The user's strategies. One that tries to call a real model raises before the call is sent."""
