@@ -39,13 +39,13 @@ NEEDS = {
     "scale out": Need(
         STATELESS,
         "adding workers must be simple",
-        "A worker that keeps nothing can take any request. All six workers in the drills are like that.",
+        "This needs no saved state. Any worker can take any request, if no worker keeps state in its own memory.",
         "09 Stateless workers",
     ),
     "restarts": Need(
         STATELESS,
         "workers are restarted in the middle of a task",
-        "A short task can start again, as in the crash drill. Only a costly one needs its progress saved.",
+        "A short task can start again. Only a costly one needs its progress saved.",
         "08 Pauses, crashes and replay, 09 Stateless workers",
     ),
     "side effects": Need(

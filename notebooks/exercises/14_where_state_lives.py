@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from uuid import uuid4
 
 from langchain.agents import create_agent
 from langchain_core.callbacks import BaseCallbackHandler
@@ -12,7 +13,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
 
 import statelab
-from statelab.course.kit import Wrong, expect
+from statelab.course.kit import Wrong, expect, in_new_process
 
 HINTS = {
     "isolation-drill": [
@@ -25,7 +26,7 @@ HINTS = {
     ],
     "safe-points": [
         "A failure repeats its own node from the top. What may come after a costly step in the same node?",
-        "Nothing may. End a node after each costly step and nowhere else, and mind the steps left at the end.",
+        "No step may come after it. End a node after each costly step and nowhere else. Keep the last steps too.",
     ],
 }
 Turn = Callable[[str, str, str], str]
@@ -75,7 +76,7 @@ def _agno(key: Callable[[str, str], str]) -> Turn:
 
 def isolation_drill(answer: Any) -> str:
     ids = {
-        "the bare thread": lambda user, thread: thread,
+        "the thread alone": lambda user, thread: thread,
         "the user and the thread": lambda *both: json.dumps(both),
     }
     for framework, desk in [("LangGraph", _langgraph), ("Agno", _agno)]:
@@ -93,7 +94,7 @@ def isolation_drill(answer: Any) -> str:
                 leaky,
                 f"{framework}, with {name} as its id. The prompts were:{''.join(log)}\nYour verdict:",
             )
-    return "Your drill caught both leaks, and cleared both sound desks."
+    return "Your drill caught both leaks, and reported none in the two safe desks."
 
 
 def hybrid_desk(answer: Any) -> str:
@@ -104,6 +105,11 @@ def hybrid_desk(answer: Any) -> str:
         reply = answer(model, saver, policy, user, ticket, text)
         expect(len(prompts) - before, 1, f"Model calls for {text!r}:")
         expect(reply, _REPLIES[before], f"What you returned for {text!r}:")
+        if (copies := prompts[-1].count(policy)) > 1:
+            raise Wrong(
+                f"The prompt for {text!r} held the policy {copies} times. A system message that you put in "
+                "`messages` is saved in the thread, so each turn adds a copy."
+            )
         return prompts[-1]
 
     def holds(prompt: str, text: str, wanted: bool, whose: str) -> None:
@@ -124,8 +130,28 @@ def hybrid_desk(answer: Any) -> str:
         whose = f"The users and tickets {one} and {other} share a thread: the second one's prompt"
         holds(ask(*other, "Hello."), "ORD-4411", False, whose)
     if not list(saver.list(None)):
-        raise Wrong("The saver holds nothing, so another worker could not carry a ticket on.")
-    return "Questions left nothing behind, and each ticket remembered its own turns alone."
+        raise Wrong("The saver holds nothing, so another worker could not continue a ticket.")
+    _check_other_process(answer)
+    return "Questions saved nothing, and each ticket remembered only its own turns, in any process."
+
+
+# The ids of the threads that a turn of Noor's ticket is saved in. It is text, so that another process can run it.
+_THREADS_USED = """(lambda saver: [
+    answer(__import__("statelab").chat_model(script=["Hello."]), saver, "Be brief.", "noor", "31", "Hello."),
+    sorted({str(saved.config["configurable"]["thread_id"]) for saved in saver.list(None)}),
+][1])(__import__("importlib").import_module("langgraph.checkpoint.memory").InMemorySaver())"""
+
+
+def _check_other_process(answer: Any) -> None:
+    there = in_new_process(answer)(_THREADS_USED)
+    # Only this process sees another ticket first, so ids that come from a counter will differ.
+    answer(_watched_model()[0], InMemorySaver(), "Be brief.", "noor", str(uuid4().int), "Hello.")
+    if (here := eval(_THREADS_USED, {"answer": answer})) != there:
+        raise Wrong(
+            f"Two processes saved the same ticket in different threads: {here} and {there}. Build the id from the "
+            "user and the ticket alone. Python's hash() of a string differs in each process, and so does anything "
+            "that is random, counted, or remembered in a variable."
+        )
 
 
 def _repeats(nodes: list[list[str]], failing: str) -> list[str]:
@@ -166,4 +192,6 @@ def safe_points(answer: Any) -> str:
                 raise Wrong(f"With the nodes {nodes}, a failure in {failing!r} ran {again[0]!r} twice.")
         fewest = len(costly - {steps[-1]}) + 1
         expect(len(nodes), fewest, f"{nodes} is safe, but saves more often than it needs to. Nodes:")
-    return "Each step failed in turn. No costly step that had finished ran again, and no save was wasted."
+    return (
+        "Each step was made to fail once. No costly step that had finished ran again, and no save was wasted."
+    )

@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 14 · Where does state live?
 #
-# The desk is to be rebuilt, and the team cannot agree on a framework. One person says that LangGraph is durable, so
+# The team is going to rebuild the desk, and cannot agree on a framework. One person says that LangGraph is durable, so
 # a refund cannot be paid twice. Another says that Agno has users built in, so chats cannot leak. A third says that
 # the AI SDK keeps no state, so there is none to go wrong. Each of them has read the documentation, and each claim
 # can be tested.
@@ -13,7 +13,7 @@
 # This lesson needs **Postgres** and **Node**, which statelab finds or installs as in lessons 09 and 13. It always uses
 # the offline model or a script, so it spends nothing.
 #
-# ## One desk, three homes
+# ## One desk, three frameworks
 #
 # All three desks are stateless workers on a shared Postgres. They differ in **what is saved, when, and by whom**.
 #
@@ -43,11 +43,11 @@
 # | Drill | The bad moment | It passes if |
 # |---|---|---|
 # | recall | Three turns land on three workers | The third prompt holds the first two turns |
-# | isolation | Alice and Bob use the same thread id | Neither's words reach the other's prompt |
+# | isolation | Alice and Bob use the same thread id | Neither user's words reach the other's prompt |
 # | race | A second turn arrives during the first | No turn that got a reply is lost |
 # | crash | The worker is killed just after paying a refund | After recovery, it has been paid once |
 # | approval | The worker is killed while a refund awaits approval | It is paid once, and only when approved |
-# | growth | The chat goes on for 60 turns | Requests stop growing, and still hold the order id |
+# | growth | The chat goes on for 60 turns | Requests stop growing, and the model gets the first turn's order id when Alice asks for it |
 #
 # **Before you run it** (it takes about a minute): write down how many of the six each plain worker will pass. Will any
 # of them survive the crash?
@@ -61,7 +61,8 @@ results = statelab.drill()
 plot_scoreboard(results)
 
 # %% [markdown]
-# All three claims at the start of this lesson were wrong. Plain LangGraph paid twice, plain Agno leaked, and the
+# Plain Agno passes three drills, the other plain workers pass two, and none of them survives the crash.
+# So all three claims at the start of this lesson were wrong. Plain LangGraph paid twice, plain Agno leaked, and the
 # plain AI SDK desk failed four drills, because its state had only moved into our code.
 #
 # Now compare the columns. The plain workers differ in **one row of six**, and the hardened workers in none. Whether
@@ -104,9 +105,9 @@ gave_and_added(results, "isolation")
 #
 # ### Exercise 1: write the drill
 #
-# A test that looks for a leak in the obvious place would have passed Agno. Write `leaks(turn)`, which returns `True` if
+# A test that looks only in Bob's prompt would miss Agno's leak. Write `leaks(turn)`, which returns `True` if
 # a desk lets one user's words reach another's prompt, and otherwise `False`. Calling `turn(user, thread, text)` runs one
-# turn and returns the model's whole prompt as a string. The checker will give you four new desks, in LangGraph and Agno.
+# turn and returns the model's whole prompt as a string. Use any names, and up to 100 turns. The checker will give you four new desks, in LangGraph and Agno.
 
 
 # %% exercise="isolation-drill"
@@ -133,23 +134,23 @@ statelab.exercise("isolation-drill").check(leaks)
 # %%
 gave_and_added(results, "race")
 
-# %%
+# %% tags=["varies"]
 statelab.plot_drill("agno: race")
 
 # %% [markdown]
-# B ran a whole turn inside A's, with no lock, and both were kept. The shape of the storage decides it. Agno adds a row
+# Worker B ran a whole turn during worker A's turn, with no lock, and both turns were kept. The shape of the storage decides it. Agno adds a row
 # for each run, and two additions cannot overwrite each other. LangGraph and our chat row each save **the whole
 # conversation as this turn saw it**, so the last to save wins.
 #
 # This pass proves less than it seems to. Here is what Alice had said in each of that drill's requests:
 
-# %%
+# %% tags=["varies"]
 for messages in statelab.requests("agno: race")["messages"]:
     print([m["content"] for m in messages if m["role"] == "user"])
 
 # %% [markdown]
-# Neither of the two racing turns saw the other. And Agno's `session_state` is a single value, which does go to the last
-# writer (lesson 11). If your tools write to that, you need the lock too.
+# Neither of the two racing turns saw the other. And Agno's `session_state` is a single value, so the last
+# writer replaces it (lesson 11). If your tools write to that, you need the lock too.
 #
 # ### Paid once: the crash
 
@@ -163,7 +164,7 @@ gave_and_added(results, "crash")
 # idempotency key, which lets it recognise a repeated request.
 #
 # LangGraph has a second addition because it has more to offer: by default it saves within a turn, so there can be half a
-# turn to finish. The second worked case shows when that is useful.
+# turn to finish. The research agent, later in this lesson, shows when that is useful.
 #
 # ### Small, and still useful: growth
 
@@ -173,8 +174,9 @@ gave_and_added(results, "growth")
 # %% [markdown]
 # All three plain workers failed the growth drill, for two opposite reasons. Two desks send everything, so their
 # requests never stop growing. Plain Agno is set to send its last three runs, so its requests stay small and the
-# order id is lost. The fix always has two parts: a ceiling on the request's size, **and** a way to keep old facts
-# within it. (Agno's `tiktoken` line only keeps this course offline.)
+# order id is lost. The fix always has two parts: a limit on the request's size, **and** a way to keep old facts
+# within it. (Agno's 600 is the size at which it writes a summary, so a request can be larger. Its `tiktoken` line only
+# keeps this course offline.)
 #
 # Every cell of the grid has a timeline like the one above. Choose any that surprised you.
 
@@ -192,12 +194,12 @@ browse(results)
 # - **Sent** is the tokens of the messages that reach the model's endpoint. A summarizer's calls are counted separately.
 # - **Stored** is read from Postgres after each turn. We take every row, in any table, that has the thread's id in a text
 #   column, and add up the `octet_length` of its values: binary ones as they are, and the rest as text. That is the
-#   payload **before compression**, without indexes or dead rows.
+#   size **before compression**, without indexes or old versions of rows.
 #
-# **Before you run it:** the conversation is the same. How far apart will the largest and the smallest store be: twice,
-# ten times, a hundred?
+# **Before you run it:** the conversation is the same. How many times more will one worker store than another: two,
+# ten or a hundred?
 
-# %%
+# %% tags=["varies"]
 from aids.footprint import converse
 from aids.scoreboard import plot_footprints
 
@@ -206,27 +208,28 @@ alice_says = [m["content"] for m in ticket.messages if m["role"] == "user"][:40]
 turns = converse(results["worker"].unique(), alice_says)
 plot_footprints(turns)
 
-# %%
+# %% tags=["varies"]
 by_turn = turns.set_index(["turn", "worker"])
 totals = turns.groupby("worker", sort=False)[["sent_tokens", "summary_tokens"]].sum()
 totals = totals.join(by_turn.loc[40, ["stored_rows", "stored_bytes"]])
 totals["stored, turn 40 ÷ turn 20"] = (totals["stored_bytes"] / by_turn.loc[20, "stored_bytes"]).round(1)
+assert totals.loc["langgraph", "stored_bytes"] > 100 * totals.loc["ai-sdk", "stored_bytes"]
 totals
 
 # %% [markdown]
-# The largest store is more than a hundred times the smallest: about 1.7 MB for LangGraph, and 12 kB for the AI SDK.
+# LangGraph stores more than a hundred times as much as the AI SDK: about 1.7 MB, against 12 kB.
 # Yet those two plain workers **sent exactly the same**. What is sent follows from your policy on history, and what
 # is stored from the framework's design.
 #
-# | Plain worker | Keeps | Twice the turns takes | What you get for it |
+# | Plain worker | Keeps | With twice as many turns | What you get for it |
 # |---|---|---|---|
 # | LangGraph | the messages again, whenever a step changes them | over three times the bytes, and nearer four in a longer chat | resuming within a turn, and going back to any step (lesson 04) |
 # | Agno | each run once, with its metadata | twice the bytes | a record of each run, and turns that cannot overwrite each other |
-# | AI SDK | the latest list of messages | twice the bytes | a small table that is wholly yours |
+# | AI SDK | the latest list of messages | twice the bytes | a small table that you fully control |
 #
-# Hardening changed what is sent, and saved no storage. To shrink LangGraph's, use lesson 05's `durability="exit"` or delta
-# checkpoints. A ceiling need not even lower the bill. With a threshold as low as this desk's, what Agno sent and
-# what its summarizer read add up, over these 40 turns, to more than sending everything.
+# Hardening changed what is sent, and saved almost no storage. Hardened Agno even stores more than plain Agno. To make LangGraph
+# store less, use lesson 05's `durability="exit"` or delta checkpoints. A limit does not always lower the bill, either. Add what
+# hardened Agno sent to what its summarizer read: with this desk's low threshold, the total is more than sending everything.
 #
 # The hardened AI SDK desk sends much less than the other two. Does it lose anything? Look in each last prompt for
 # four things that Alice said earlier.
@@ -243,20 +246,19 @@ pd.DataFrame({name: prompts.str.contains(fact) for name, fact in facts.items()})
 # drill asks. The cause is our policy, and not the SDK. **A pass tells you only about what the drill checked**, so
 # test a policy on your own conversations, as in lesson 07.
 #
-# ## The price of too much
+# ## The cost of too much state
 #
-# So far the danger has been too little care over state. The opposite mistake raises no error, so it lasts longer.
-# "How long do I have to return something?" needs one paragraph of policy and no memory. Here is that route built four
-# ways, all in LangChain so that only the design differs. The model is scripted, and gives the same answer every time.
+# So far the danger has been too little care with state. The opposite mistake raises no error, so it lasts longer.
+# "How long do I have to return something?" needs one paragraph of policy and no memory. We call the code that handles one kind of
+# request a **route**. Here is this route built in four ways, all in LangChain so that only the design differs. The model is scripted, and gives the same answer every time.
 
 # %%
 POLICY = (
     "You are a shop's support desk. Goods may be returned within 30 days. Refunds take five working days."
 )
-model = statelab.chat_model(script=["You have 30 days."] * 1000)
 
 
-def step(instruction):
+def step(model, instruction):
     return lambda state: {"messages": [model.invoke([("system", instruction), *state["messages"]])]}
 
 
@@ -266,29 +268,34 @@ def step(instruction):
 # %%
 from langgraph.graph import MessagesState, StateGraph
 
-steps = {"plan": f"{POLICY} Plan a reply.", "answer": POLICY, "review": f"{POLICY} Check the reply."}
-workflow = StateGraph(MessagesState).add_sequence([(name, step(text)) for name, text in steps.items()])
-workflow = workflow.set_entry_point("plan")
+
+def workflow(model, saver):
+    steps = {"plan": f"{POLICY} Plan a reply.", "answer": POLICY, "review": f"{POLICY} Check the reply."}
+    nodes = [(name, step(model, text)) for name, text in steps.items()]
+    return StateGraph(MessagesState).add_sequence(nodes).set_entry_point("plan").compile(saver)
+
 
 # %% [markdown]
 # **Before you run it:** which costs more tokens, adding a checkpointer or adding steps? Which costs more bytes?
 
-# %%
+# %% tags=["varies"]
 from functools import partial
 
 from aids.footprint import cost_per_request
 from langchain.agents import create_agent
 from langgraph.checkpoint.postgres import PostgresSaver
 
+model = statelab.chat_model(script=["You have 30 days."] * 1000)
 with PostgresSaver.from_conn_string(statelab.postgres().url) as saver:
     saver.setup()
     routes = {
         "one call": lambda asked, config: model.invoke([("system", POLICY), *asked["messages"]], config),
         "agent": create_agent(model, system_prompt=POLICY).invoke,
         "agent on a thread": create_agent(model, system_prompt=POLICY, checkpointer=saver).invoke,
-        "durable workflow": partial(workflow.compile(saver).invoke, durability="sync"),
+        "durable workflow": partial(workflow(model, saver).invoke, durability="sync"),
     }
     costs = cost_per_request(routes, "How long do I have to return something?", times=15)
+assert costs.loc["durable workflow", "tokens sent"] > 3 * costs.loc["agent on a thread", "tokens sent"]
 costs
 
 # %%
@@ -300,18 +307,18 @@ for route, cost in costs.iterrows():
 # Adding steps costs more than adding a checkpointer, in both tokens and bytes. (The table has medians for one
 # question.) The agent loop adds no tokens and no bytes. A thread adds no tokens either, but leaves kilobytes that
 # nobody will read, and that you must now protect and one day delete. The workflow more than triples the tokens, and
-# stores more again.
+# stores even more than the thread.
 #
 # The milliseconds measure only the framework and the database, since a script answers at once, and they will differ
-# on your machine. With a real model the column to watch is **model calls**: three in a row is three waits. A review
+# on your machine. With a real model the column to watch is **model calls**: the user waits for each call, one after another. A review
 # step may be worth the wait on a hard question. Measure that before you add one.
 #
 # ## The decision guide
 #
-# So ask first how much state a route needs, and only then which framework. There are three answers. Each includes the
-# one before it, and costs more.
+# So ask first how much state a route needs, and only then which framework. There are three answers. Each keeps more
+# than the one before it, and costs more.
 #
-# - **Stateless first.** Nothing is kept. After a failure, start again.
+# - **Stateless first.** Nothing is kept between requests, not even in a database. After a failure, start again.
 # - **Stateful threads.** A conversation is kept between turns. After a failure, repeat the turn.
 # - **Durable workflows.** Progress is kept within a task. After a failure, continue from the last **safe point**,
 #   which is the last place where progress was saved.
@@ -320,9 +327,9 @@ for route, cost in costs.iterrows():
 # stop the second payment, and an idempotency key stopped it in all three frameworks. Only work that is too costly
 # to repeat needs a durable workflow.
 #
-# Think of one route of your own product, and tick what is true of it. The guide picks the least state that meets
+# Think of one route of your own product, and select each box that is true of it. The guide picks the least state that meets
 # every need, and names a framework. Then it reads `results`, and lists a rule for each drill that matters to the
-# route and that the framework's plain worker failed. The framework is our judgement, since all three passed once
+# route and that the framework's plain worker failed. The choice of framework is our opinion, because all three passed once
 # hardened. The table below the guide has every need.
 
 # %%
@@ -355,9 +362,10 @@ whole_guide()
 #
 # ### Exercise 2: a hybrid desk
 #
-# Write the first two branches. `handle` returns the reply's text, and always gives the model `policy` as its system
-# prompt. When `ticket` is `None` it makes one model call and saves nothing. Otherwise it continues that user's ticket, in
-# `saver`. Different users can have the same ticket number.
+# Write the diagram's first two routes: a policy question, and a turn of a ticket. `handle` returns the reply's `.text`. Every
+# request to the model has `policy` as its system prompt, exactly once. When `ticket` is `None`, make one model call and save
+# nothing. Otherwise `ticket` is a string of digits: continue that user's ticket, in `saver`. Different users can have the same
+# ticket number, and the next turn may run in another process.
 
 
 # %% exercise="hybrid-desk"
@@ -381,49 +389,49 @@ def handle(model, saver, policy, user, ticket, text):
 statelab.exercise("hybrid-desk").check(handle)
 
 # %% [markdown]
-# ## Three worked cases
+# ## Three example products
 #
 # For each, split the product into parts, and list the needs of each part by their names in the table above. `plan`
 # asks the guide about every part. A part that keeps state, and that any framework would suit, uses the same one as
 # the rest.
 #
-# ### A support copilot in a web app
+# ### A support assistant in a web app
 #
-# A TypeScript shop wants a panel that answers questions and drafts replies for its staff. People, not the copilot, press
+# A TypeScript shop wants a panel that answers questions and drafts replies for its staff. People, not the assistant, press
 # the refund button.
 
 # %%
-copilot = {
+assistant = {
     "Answer from the help pages": ["self-contained", "retry", "scale out"],
     "Draft a reply to the open ticket": ["self-contained", "web app"],
     "The chat panel": ["web app", "many turns", "tool results"],
 }
-plan(copilot, results)
+plan(assistant, results)
 
 # %% [markdown]
-# **The AI SDK suits the copilot.** Two parts of three keep nothing, and the third needs one row, in a database that
+# **The AI SDK suits this assistant.** Two parts of three keep nothing, and the third needs one row, in a database that
 # the app already has, behind a login that it already checks. Turns are short, so repeating one is an acceptable
-# recovery. You write the loading and saving, the owner in the id, the lock and the ceiling. Choose again if a turn
+# recovery. You write the loading and saving, the owner in the id, the lock and the limit on requests. Choose again if a turn
 # becomes too long or too costly to repeat.
 #
 # ### A research agent that pauses and resumes
 #
-# An operations agent spends half an hour investigating late deliveries, waits for a manager, and then files claims with
-# the carriers. You release several times a day.
+# An operations agent spends half an hour investigating late deliveries, waits for a manager, and then sends claims to
+# the delivery companies. You deploy new code several times a day.
 
 # %%
 research = {
     "Show a job's progress": ["self-contained", "retry"],
     "Investigate": ["tool results", "long tasks", "restarts"],
-    "Get approval and file the claims": ["approvals", "audit", "side effects", "replay"],
+    "Get approval and send the claims": ["approvals", "audit", "side effects", "replay"],
 }
 plan(research, results)
 
 # %% [markdown]
-# **LangGraph suits the research agent.** Only the investigation needs a durable workflow: filing the claims needs a
+# **LangGraph suits the research agent.** Only the investigation needs a durable workflow: sending the claims needs a
 # saved pause and a key. Long work is what checkpoints are for, and no drill showed it, because the desk's turns are
-# short. Here is a job of three steps whose last fails once. Each inner list becomes a node, and a checkpoint
-# follows each node.
+# short. Here is a job of three steps, and the last step fails once. `job` takes a list of nodes, each a list of step
+# names. A checkpoint follows each node.
 
 # %%
 from langgraph.checkpoint.memory import InMemorySaver
@@ -437,36 +445,38 @@ def job(nodes, do):
     return graph.set_entry_point(nodes[0][0]).compile(InMemorySaver())
 
 
-def flaky(started, name):
+def fail_once(started, name):
     started.append(name)
-    if name == "file" and started.count(name) == 1:
+    if name == "send" and started.count(name) == 1:
         raise TimeoutError("The carrier's site is down.")
     return f"{name}: done"
 
 
 # %% [markdown]
-# **Before you run it:** both versions have a checkpointer, and both are resumed with `None`. How often does each search?
+# **Before you run it:** we build the job as one node, and then as three. Both have a checkpointer, and both are resumed
+# with `None`. How many times does each version search?
 
 # %%
 from contextlib import suppress
 
-for nodes in ([["search", "draft", "file"]], [["search"], ["draft"], ["file"]]):
-    graph, thread = job(nodes, partial(flaky, started := [])), {"configurable": {"thread_id": "job"}}
+for nodes in ([["search", "draft", "send"]], [["search"], ["draft"], ["send"]]):
+    graph, thread = job(nodes, partial(fail_once, started := [])), {"configurable": {"thread_id": "job"}}
     with suppress(TimeoutError):
         graph.invoke({"messages": []}, thread)
     graph.invoke(None, thread)
     print(f"Nodes: {len(nodes)} |", " → ".join(started))
 
 # %% [markdown]
-# As one node, the job searches and drafts twice, like any design that saves only when a turn ends. As three, it repeats
-# only the step that failed. You pay in storage, and you still need the key, since `file` started twice in both. You also
+# As one node, the job searches and drafts twice, like any design that saves only when a turn ends. As three nodes, it repeats
+# only the step that failed. You pay in storage, and you still need the key, because `send` started twice in both. You also
 # need something that notices a dead job and calls `invoke(None, ...)`: a checkpoint does not resume itself.
 #
 # ### Exercise 3: only the safe points that you need
 #
 # A node for every step saves more checkpoints than the job needs. Write `nodes_for(steps, costly)`, which groups a
-# list of steps into nodes as above, keeping their order. Wherever the job fails, no step in the set `costly` that
-# has finished may run again. Use as few nodes as you can. The checker builds the graph and fails each step in turn.
+# list of steps into nodes, such as `[["search"], ["draft", "send"]]`, and keeps their order. A step in the set `costly` that
+# has finished must never run again, wherever the job fails. Use as few nodes as you can. The checker builds the graph, and tries
+# a failure in each step.
 
 
 # %% exercise="safe-points"
@@ -504,7 +514,7 @@ plan(platform, results)
 # %% [markdown]
 # **Agno, with AgentOS, suits the platform.** None of these agents is hard to build. The work is in doing the same
 # things eight times: sessions, memories, traces, tokens and roles. Lesson 12 got those from one server, and a row
-# for each run suits both the audit and the disk. You must still turn `user_isolation` on, and choose a policy on
+# for each run is easy to audit and takes little space. You must still turn `user_isolation` on, and choose a policy on
 # history. The part that grants access is one approved action, so a saved pause and a key are enough, as the
 # hardened worker showed. If it grows into a long chain of steps, give it safe points, and drill it again.
 #
@@ -533,49 +543,49 @@ plan(my_product, results)
 #
 # | The failure | The rule | Lessons |
 # |---|---|---|
-# | Nobody added persistence, or two workers disagreed | Stateless compute, and durable shared state | 04, 09, 13 |
-# | One user met another's words | Explicit thread ids, built from the login | 09, 11, 12 |
+# | Nobody added persistence, or two workers disagreed | Stateless workers, and durable shared state | 04, 09, 13 |
+# | One user's words reached another's prompt | Explicit thread ids, built from the login | 09, 11, 12 |
 # | A turn vanished | One turn at a time, or storage that only appends | 09, 11 |
-# | A retried tool paid twice | Clear replay rules, and a key from the business | 08 |
-# | The agent forgot the user, or the bill kept growing | A ceiling on requests, and a test of what is kept | 05, 06, 07 |
+# | A retried tool paid twice | Clear replay rules, and an idempotency key built from the order id | 08 |
+# | The agent forgot the user, or the bill kept growing | A limit on requests, and a test of what is kept | 05, 06, 07 |
 # | A simple route had more steps and state than it needed | The least state that meets the need, part by part | this one |
 #
-# A framework decides what is saved and when. Whose it is, in what order it changes and what may be repeated are yours
-# to decide, and to drill.
+# A framework decides what is saved and when. You must decide whose state it is, in what order it changes and what may be
+# repeated. Then test those decisions with the drills.
 #
 # **Next:** [15 · Capstone: the broken desk](15_capstone.ipynb), where you are given a broken desk, and find out
 # what is wrong with it.
 #
 # ## Going deeper
 #
-# **Stored is not written.** Our AI SDK desk replaces its whole row on every turn. What it holds grows in a straight line,
+# **More is written than stored.** Our AI SDK desk replaces its whole row on every turn. What it holds grows in a straight line,
 # but what it has written is the sum of that line, which grows with the square of the turns. A row for each message
 # would avoid that.
 
 # %%
 row = turns.query("worker == 'ai-sdk'")["stored_bytes"]
-print(f"Held after 40 turns: {row.iloc[-1]:,} bytes. Written on the way: {row.sum():,}.")
+print(f"Held after 40 turns: {row.iloc[-1]:,} bytes. Written in total: {row.sum():,}.")
 
 # %% [markdown]
-# **Stored is not disk.** Postgres compresses large values, and a history that repeats itself may compress well. It also
-# adds indexes, and keeps old versions of rows until a vacuum. For a forecast of disk, use `pg_total_relation_size` on a
+# **The size on disk is different.** Postgres compresses large values, and a history that repeats itself may compress well. It also
+# adds indexes, and keeps old versions of rows until `VACUUM` removes them. For a forecast of disk, use `pg_total_relation_size` on a
 # realistic load.
 #
 # **What the grid leaves out.** It tests three libraries in workers that we wrote, and not the servers that their
 # makers offer. LangChain's documentation says that its Agent Server queues a second turn on a busy thread by
-# default. The AI SDK's points to durable runtimes outside the `ai` package. Nor does the grid judge streaming,
+# default. The AI SDK's documentation suggests durable runtimes outside the `ai` package. The grid also does not judge streaming,
 # tooling or the quality of an answer.
 #
-# **Agno can save within a run.** By its documentation on
+# **Agno can save within a run.** According to its documentation on
 # [crash recovery](https://docs.agno.com/examples/agents/checkpointing/crash-recovery), the default, which our workers
 # use, saves when a run pauses or ends, and `Agent(checkpoint="tool-batch")` also saves after each round of tool calls.
 # That makes it more like LangGraph for long tool loops. A payment still comes before the save that records it, so keep
 # the key.
 #
-# **A fourth home.** The provider can keep the conversation too, as in lesson 10. That shrinks what you send over
+# **A fourth place for state.** The provider can keep the conversation too, as in lesson 10. That shrinks what you send over
 # the network, and not what the model reads. You still have to keep an id for each chat, and know whose it is.
 #
-# **Read on.** LangGraph's [durable execution](https://docs.langchain.com/oss/python/langgraph/durable-execution) and
+# **Read more.** LangGraph's [durable execution](https://docs.langchain.com/oss/python/langgraph/durable-execution) and
 # [double texting](https://docs.langchain.com/langsmith/double-texting), Agno's
 # [sessions](https://docs.agno.com/sessions/overview), and the AI SDK's
 # [message persistence](https://ai-sdk.dev/docs/ai-sdk-ui/chatbot-message-persistence) and

@@ -229,7 +229,7 @@ def test_the_drilled_desk_needs_threads_and_no_durable_workflow():
 
 
 WORKED_CASES = {
-    "copilot": [
+    "assistant": [
         (guide.STATELESS, "none needed", []),
         (guide.STATELESS, "AI SDK", []),
         (guide.THREADS, "AI SDK", ["isolation", "race", "growth"]),
