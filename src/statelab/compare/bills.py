@@ -127,7 +127,8 @@ def assumptions(prices: Prices, fit: Calibration, has_times: bool, has_tools: bo
     text = (
         f"{prices.model or 'No known model, so typical prices'}, in dollars for a million tokens: "
         f"{rates.input:g} for plain input, {rates.cache_read:g} read from the cache, "
-        f"{rates.cache_write:g} written to it, {rates.output:g} in replies. The cache needs {prices.shortest_cached:,} tokens"
+        f"{rates.cache_write:g} written to it, {rates.output:g} in replies. "
+        f"The cache needs {prices.shortest_cached:,} tokens"
     )
     text += (
         f" and lasts {prices.cache_lifetime_seconds / 60:g} minutes." if has_times else ", and never expires."
