@@ -22,7 +22,7 @@ const refundOrder = tool({
 });
 const tools = { lookupOrder, refundOrder };
 
-// race: one request at a time on a chat, across all workers. Postgres lets go if this one is killed.
+// race: one request at a time on a chat, across all workers. Postgres unlocks if this one is killed.
 // The lock belongs to the connection, so a worker that serves requests at once needs a connection for each.
 async function locked<T>(id: string, work: () => Promise<T>): Promise<T> {
   await db.query("select pg_advisory_lock(hashtextextended($1, 0))", [id]);

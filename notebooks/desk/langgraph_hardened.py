@@ -26,7 +26,7 @@ def refund_order(order_id: str, runtime: ToolRuntime[Caller]) -> str:
 
 @contextmanager
 def locked(thread_id: str) -> Iterator[None]:
-    """race: one request at a time on a thread, across all workers. Postgres lets go if this one is killed.
+    """race: one request at a time on a thread, across all workers. Postgres unlocks if this one is killed.
 
     The lock belongs to the connection, so a worker that serves requests at once needs a connection for each.
     """
@@ -66,7 +66,7 @@ with PostgresSaver.from_conn_string(start["database_url"]) as saver:
         system_prompt=PROMPT,
         middleware=[
             HumanInTheLoopMiddleware({"refund_order": True}),
-            statelab.middleware("ledger:600"),  # growth: a ceiling on each request, with the ids kept
+            statelab.middleware("ledger:600"),  # growth: a limit on each request, with the ids kept
         ],
         context_schema=Caller,
         checkpointer=saver,

@@ -86,8 +86,8 @@ statelab.inspect("monday", thread_id="chat-1", search="ORD-9001")
 # |---|---|---|
 # | `chat-2`, Bob | **Context**, in turn 1 and then turn 2 | Who is speaking, and whose words are in the request? |
 # | `chat-3`, Chen | **Context**, before and after the pause | What did the refund know about him? |
-# | `chat-4`, Dara | The request of turn 4 | What comes directly after the system prompt? |
-# | `chat-5`, Emeka | **Find** `Quay Street` | Did the model ever see it? Is it in the last state? |
+# | `chat-4`, Dara | The request of turn 4 | What comes directly after the system prompt? Where is the call that it answers? |
+# | `chat-5`, Emeka | **Find** `Quay Street` | Which turn said it? Is that turn in the last state? |
 # | Any | **Config**, and the system prompt of two steps | What is there that nobody has complained about? |
 #
 # ## Diagnose: name the causes
@@ -111,7 +111,10 @@ plot_evidence("monday", findings)
 #   `missing-context`, so neither payment went to her.
 # - **Gita's column has no finding that explains her complaint.** We will come back to her.
 #
-# Each kind of finding has a card, which says where, why and what to do.
+# The system prompt changes in every chat, but `unstable-prefix` marks only three. Its rule needs three turns with a cache miss,
+# and the other chats are too short.
+#
+# Each finding is on a card, which says where, why and what to do. Findings with the same fix share a card.
 
 # %%
 findings
@@ -239,7 +242,8 @@ statelab.exercise("private-desk").check(PrivateDesk)
 # Make the system prompt the same in every call, so that the provider can
 # cache it. Sending everything is not allowed: in a chat of 30 turns, no request's messages, with the system prompt, may be over 700 tokens. The model must still get
 # the last few turns, and the desk must pass the growth drill. You may write your own middleware, or use a strategy from
-# lesson 07, as in `statelab.middleware("trim:500")`. (That one is not enough.)
+# lesson 07, as in `statelab.middleware("trim:500")`. (That one is not enough. The cards' `compact:1000` does not
+# know of this limit, so its budget is too large.)
 
 # %% exercise="attentive-desk"
 from desk.shop import PROMPT
@@ -269,7 +273,7 @@ statelab.exercise("attentive-desk").check(AttentiveDesk)
 
 # %% [markdown]
 # One line caused both Alice's and Dara's complaints. A slice of the last seven messages drops old facts, and sometimes
-# it separates a tool call from its result. Dara's retry worked because the window had moved past both.
+# it separates a tool call from its result. Dara's next message worked because the window had moved past both.
 #
 # ### Exercise 3: in what order, and how often?
 #
@@ -277,7 +281,7 @@ statelab.exercise("attentive-desk").check(AttentiveDesk)
 # worker serves one request at a time, and has its own connection to Postgres, `self.saver.conn`, in autocommit mode. That
 # connection stays open, so a lock from lesson 09's `pg_advisory_lock(n)` is held until you run `pg_advisory_unlock(n)`.
 #
-# This check tests everything, and takes about half a minute. It repeats the first two checks, replays Monday,
+# This check tests everything, and takes about half a minute, during which the widgets do not respond. It repeats the first two checks, replays Monday,
 # and allows no `error` in the diagnosis. Then **your three classes** go through the six drills, in other processes. Those
 # processes get the imports, functions and plain values that your classes use. They cannot get a lock or a connection
 # that you made in another cell.
@@ -434,14 +438,15 @@ for caution in cautions:
 # |---|---|---|
 # | Where does it live, and for how long? | 01 to 04, 10, 13 | An API key that was saved, a user id that was lost, and a cache that never expired |
 # | Whose is it? | 03, 09, 11, 12 | Bob |
-# | Does the model see it, and at what cost? | 05 to 07 | Alice and Dara |
+# | Does the model see it, and at what cost? | 05 to 07, 16 | Alice and Dara |
 # | What if two turns change it at once? | 09, 11 | Emeka |
 # | What if the step runs again? | 08 | Farah |
 # | Does it need to be kept at all? | 14 | Gita |
 #
 # You do not have to trust anyone's answers, not even this course's. You can record the agent, and look.
 #
-# **Next:** [your_own_agent](your_own_agent.ipynb), a template to keep.
+# **Next:** [your_own_agent](your_own_agent.ipynb), a template to keep. If you skipped [lesson 16](16_long_runs.ipynb), which
+# follows lesson 07, read it before you run an agent that makes many tool calls.
 #
 # ## Going deeper
 #
@@ -451,7 +456,7 @@ for caution in cautions:
 # an unfinished turn before it takes a new one. Add that to your `handle`.
 #
 # **The other findings that stay.** `quadratic-storage` remains after your fixes, because a strategy shortens the request and not the thread; lesson 05
-# shows how to fix it. `unstable-prefix` may remain too: a ledger rewrites the start of a long chat's history, which is the price that
+# shows how to fix it. `unstable-prefix` may remain too: the `ledger` strategy rewrites the start of a long chat's history, which is the price that
 # lesson 07 measured. Neither loses a customer's words. If a model does need the time, put it after the history, or give it a tool.
 #
 # **Read more.** `docs/diagnosis.md` and `docs/drills.md`, in statelab's repository, give every rule and the protocol. See also

@@ -167,7 +167,8 @@ class _NeededByUsers:
         for question, answer in self._statements.asked_for(last.text, said - 1):
             if values := [value for value in answer.values if value not in question]:
                 # Any call of the turn may answer the user. This one may be a router's, or about to look it up.
-                lack = f"The user said {quoted(question)}, but {quoted(values[0])} {gone}"
+                shown = next((value for value in values if len(value) > 3), values[0])  # not a house number
+                lack = f"The user said {quoted(question)}, but {quoted(shown)} {gone}"
                 yield self._checked(values, said, self._calls_by_turn[turn], lack, answer.message_id)
         for value, message_id in self._statements.given_again(said - 1):
             lack = f"The model asked, and the user had to give {quoted(value)} a second time. It {gone}"

@@ -103,7 +103,7 @@ def _advice(history: MessageHistory, fault: Fault, id_: str, is_new_input: bool)
     message = history.items[id_].body
     call_ids = {call["id"] for call in calls_of(message)} or {message["tool_call_id"]}
     if call_ids <= _well_paired(history):
-        text = "Shorten the history in a way that never parts a call from its results, in place of the cut that did."
+        text = "Replace the cut with one that keeps each tool call together with its results."
         return compacting(history, text)
     if fault is ORPHAN_RESULT:
         text = "Save a call and its results together. For a history that is already damaged, leave such results out."

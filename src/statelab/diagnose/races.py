@@ -31,7 +31,7 @@ def _in_checkpoints(history: MessageHistory) -> Iterator[Finding]:
         lost, other = fork.lost.turn, fork.other.turn
         why = (
             f"Turn {lost} ran at the same time as turn {other}, and each saved a history without the other's "
-            f"outcome. Turn {lost}'s is not in the current state."
+            f"outcome. The outcome of turn {lost} is not in the current state."
             if lost != other
             else f"Turn {lost} was run twice at once, as by two resumes. One outcome is not in the current state."
         )

@@ -52,7 +52,7 @@ def _acting_once(tool: ToolRun, status: str) -> Advice:
     move = "Call interrupt() before the tool changes anything. " * (status == "interrupted")
     return Advice(
         f"{move}If {quoted(tool.name)} changes anything, make it idempotent: give the service that it calls a key "
-        f"from the business, such as {key}. No code outside the tool can do that. "
+        f"that stays the same on every try, such as {key}. No code outside the tool can do that. "
         "It will still run twice, and act once."
     )
 

@@ -20,10 +20,13 @@ overflow-wrap:anywhere"><b>{{ first.code }}</b> ({{ first.severity }})
 {% endfor %}
 {% if rows[10:] %}<li>And {{ rows[10:] | length | counted("more row") }}.</li>{% endif %}
 </ul>
-<b>Fix:</b> {{ first.fix }} <a href="{{ first.lesson }}.ipynb">Lesson {{ first.lesson[:2] }}</a>
+<b>Fix:</b> {% for part in first.fix.split("`") %}
+{% if loop.index is even %}<code>{{ part }}</code>{% else %}{{ part }}{% endif %}{% endfor %} <a
+href="{{ first.lesson }}.ipynb">Lesson {{ first.lesson[:2] }}</a>
 {% if first.fix_code %}
+<details{{ " open" if groups | length <= 3 }}><summary style="cursor:pointer">The code for this fix</summary>
 <pre style="margin:.5em 0;padding:.5em .7em;background:rgba(128,128,128,.12);white-space:pre;overflow-x:auto">
-{{- first.fix_code }}</pre>
+{{- first.fix_code }}</pre></details>
 {% endif %}
 </div>
 {% else %}
@@ -59,7 +62,9 @@ class Findings(pd.DataFrame):  # type: ignore[misc]
         return str(_CARDS(groups=self._groups(), examined=self.attrs.get("examined", "")))
 
     def _groups(self) -> list[list[Any]]:
-        """The rows of each card: those of one severity and code that have the same advice."""
+        """The rows of each card: those of one severity and code that have the same advice. Like cards are together."""
         table = self if "fix_code" in self.columns else self.assign(fix_code="")
         groups = table.groupby(["severity", "code", "fix", "fix_code"], sort=False)
-        return [list(rows.itertuples()) for _, rows in groups]
+        cards = [list(rows.itertuples()) for _, rows in groups]
+        kinds = [(rows[0].severity, rows[0].code) for rows in cards]
+        return sorted(cards, key=lambda rows: kinds.index((rows[0].severity, rows[0].code)))

@@ -252,5 +252,5 @@ def _why_it_began_without(before: Invocation, now: Invocation) -> str:
     if now.is_time_travel:
         return "this invocation went back to an earlier checkpoint"
     if now.overlaps(before):
-        return "two turns ran at once, and this one began before it was saved"
+        return "two turns ran at once, and the later one began before the earlier was saved"
     return "this invocation began from a state without it: a fork, a removal, or a thread that was lost"
