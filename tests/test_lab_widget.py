@@ -215,3 +215,13 @@ def test_the_still_is_an_output_of_its_own_with_the_scores_and_no_message():
     assert set(live) == {"text/plain", "application/vnd.jupyter.widget-view+json"}
     assert "Tokens sent" in still["text/html"] and "<img alt=" in still["text/html"]
     assert "Hello there." not in still["text/html"]
+
+
+def test_a_file_given_twice_is_listed_once_and_claims_no_probes(tmp_path):
+    chat = tmp_path / "chat.json"
+    chat.write_text('[{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]')
+    lab = statelab.strategy_lab("short-ticket", ["full"])
+    for _ in range(2):
+        lab.path.value = str(chat)
+    [(_, mine), _] = lab.transcript.options
+    assert repr(mine) == "<Conversation 'chat': 2 messages>"

@@ -16,7 +16,7 @@ from statelab.course.kit import Wrong, expect
 
 HINTS = {
     "cache-break-even": [
-        "Write each bill as tokens_sent + tokens_overhead - d * tokens_cached, set the two equal, and solve for d.",
+        "Write tokens_sent + tokens_overhead - d * tokens_cached for each row, set the two equal, and solve for d.",
         "d is the difference in all tokens, divided by the difference in cached tokens. The second may be 0, "
         "and d may be outside 0 to 1.",
     ],
@@ -75,7 +75,7 @@ def cache_break_even(answer: Any) -> str:
         return float(bills[a] - bills[b])
 
     for a, b in [(a, b) for a in specs for b in specs if a != b] + [("full", "full")]:
-        got, pair = answer(table.loc[a], table.loc[b]), f"{a} and {b} on the Spanish sample"
+        got, pair = answer(table.loc[a], table.loc[b]), f"{a} and {b} on another ticket"
         if a != b and 0 in (gap(a, b, 0), gap(a, b, 1)):
             continue  # a tie at either end can be read both ways
         if gap(a, b, 0) * gap(a, b, 1) >= 0:
@@ -85,11 +85,11 @@ def cache_break_even(answer: Any) -> str:
             raise Wrong(f"The ranking of {pair} does change, but you returned {got!r}.")
         elif not abs(gap(a, b, float(got))) <= 1:
             raise Wrong(
-                f"At your discount of {got:.3f}, the bills of {pair} still differ by "
-                f"{abs(gap(a, b, float(got))):,.0f} tokens."
+                f"At your discount of {got:.3f}, the tokens_billed of {pair} still differ by "
+                f"{abs(gap(a, b, float(got))):,.0f}."
             )
     found = answer(table.loc["full"], table.loc["ledger:400"])
-    return f"On the Spanish sample, full is cheaper than ledger:400 once the discount passes {found:.0%}."
+    return f"On another ticket, full is cheaper than ledger:400 once the discount passes {found:.0%}."
 
 
 def trim_in_steps(answer: Any) -> str:

@@ -13,7 +13,11 @@
 # To use your own, put its path in the `load` line and run the whole lesson again. `load` recognises OpenAI,
 # Anthropic, LangChain, Agno and AI SDK messages, ChatGPT and Claude exports, ShareGPT and CSV, as well as
 # checkpointers and recorded runs. It returns a list, and we take the first. "In the sample" means Alice's ticket
-# about order ORD-9001; your numbers will differ. If your chat fits every budget, most strategies get the same score.
+# about order ORD-9001; your numbers will differ.
+#
+# A **probe** is a fact that a later model call needs. The sample has 12 marked ones, and `data/README.md`
+# shows how to mark yours. In a file with none, `compare` finds its own: the values that later tool calls use or, if there
+# are no tool calls, the names, numbers and ids that come up again.
 
 # %%
 import statelab
@@ -34,17 +38,21 @@ conversation
 # | `trim:T` | the newest messages, within T tokens |
 # | `summary:T` | a summary of the older messages, and the newest, within T tokens |
 # | `ledger:T` | sentences and records quoted from the older messages, and the newest, within T tokens |
-# | `compact:T` | everything until T is passed, then a short note and the newest messages, which grow again |
+# | `compact:T` | everything until T is passed, then the first user message, a short note and the newest messages, which grow again |
 #
 # Each assistant message in a transcript was one model call. `compare` stops at every one, asks the strategy what it
 # would have sent, counts the tokens, and looks for the facts that were needed there. The system prompt is always
-# sent, and is outside the budget. A strategy can look good at one budget only, so we try three.
+# sent, and is outside the budget. A last user message with no reply had no model call, so it is not scored.
+#
+# A strategy can look good at one budget only, so we try three. If your chat fits them all, every row is the same: then
+# change `sizes` to 100, 200 and 400.
 #
 # **Before you run it:** given 1,000 tokens each, which of `trim`, `summary`, `ledger` and `compact` keeps the most
 # facts?
 
 # %%
-sweep = [f"{name}:{size}" for name in ["trim", "summary", "ledger", "compact"] for size in [1000, 2000, 4000]]
+small, medium, large = sizes = [1000, 2000, 4000]
+sweep = [f"{name}:{size}" for name in ["trim", "summary", "ledger", "compact"] for size in sizes]
 table = statelab.compare(conversation, ["full", "mask:3", *sweep], name="sweep")
 scores = table.set_index("strategy")
 scores[["kept", "probes", "tokens_sent", "tokens_overhead", "no_request", "invalid"]]
@@ -52,7 +60,7 @@ scores[["kept", "probes", "tokens_sent", "tokens_overhead", "no_request", "inval
 # %% [markdown]
 # `probes` counts the facts that are needed later, and `kept` those that were in the request that needed them.
 # `tokens_overhead` counts what the summarizer read and wrote; as in lesson 06, it is the offline summarizer. The last
-# two columns must be 0. `no_request` counts requests without the user's latest message, and `invalid` those that a
+# two columns must be 0. `no_request` counts model calls that lack the user's request, which is their latest message, and `invalid` those that a
 # provider would refuse, such as one with an orphaned tool result.
 #
 # In the figure, up and to the left is better. A ring marks a point where no other strategy is both cheaper and as
@@ -84,17 +92,19 @@ def bare_list(history):
     return [{"role": "user", "content": " ".join(ids)}, *asked]
 
 
-print("…", bare_list(conversation.messages)[0]["content"][-600:-400], "…")
+print(bare_list(conversation.messages)[0]["content"][-600:][:200], "…")
 
 # %% [markdown]
-# Nobody could refund the right item from that list. We score it as your own file would be scored: on the messages
-# alone, without the sample's 12 marked facts. The probes are then the values that later tool calls took from the
-# history.
+# Nobody could refund the right item from a list like that. We score it as your own file would be scored: on the messages
+# alone, without the sample's 12 marked facts. In the sample, the probes are then the values that later tool calls
+# took from the history.
 #
 # **Before you run it:** will the list get a better score than trim?
 
 # %%
-junk = statelab.compare(conversation.messages, ["full", "trim:2000", "ledger:2000", bare_list], name="junk")
+junk = statelab.compare(
+    conversation.messages, ["full", f"trim:{medium}", f"ledger:{medium}", bare_list], name="junk"
+)
 junk.set_index("strategy")[["probes", "visible", "kept", "links", "linked", "rules", "rules_kept"]]
 
 # %% [markdown]
@@ -105,7 +115,7 @@ junk.set_index("strategy")[["probes", "visible", "kept", "links", "linked", "rul
 # |---|---|---|
 # | `kept` | Is the value still in its sentence or record, or beside its key, so that a model knows what it is? | 1 of 37 |
 # | `linked` | If the dialogue chose one of several things ("the card ending 7447"), does the request show which id that is? | 0 of 6 |
-# | `rules_kept` | Are the user's rules and corrections there, word for word? Each rule is counted again at every later call. | 6 of 286 |
+# | `rules_kept` | Are the user's rules there, word for word? Patterns find them, by words such as "never" and "must", and can miss some. Each rule is counted again at every later call. | 6 of 286 |
 #
 # The ledger is not perfect here either: it keeps 30 of the 37, and links 3 of the 6. **A score that junk can win
 # tells you nothing.** When you build an evaluation of your own, always score some junk too.
@@ -118,7 +128,7 @@ junk.set_index("strategy")[["probes", "visible", "kept", "links", "linked", "rul
 
 # %%
 losses = statelab.lost("sweep").query("kind != 'rule'")
-close = losses[losses["strategy"].isin(["mask:3", "summary:4000", "compact:4000"])]
+close = losses[losses["strategy"].isin(["mask:3", f"summary:{large}", f"compact:{large}"])]
 close.groupby(["turn", "fact"])["strategy"].agg(", ".join).to_frame("lost by")
 
 # %% [markdown]
@@ -153,22 +163,21 @@ print(table["assumed"].iloc[0])
 # **Before you run it:** in the sample `full` sends ten times as much as `ledger:1000`. Which has the smaller bill?
 
 # %%
-rivals = scores.loc[
-    ["full", "mask:3", "trim:4000", "summary:4000", "ledger:1000", "ledger:2000", "compact:4000"]
-]
-rivals[["kept", "tokens_sent", "tokens_cached", "tokens_billed", "bill"]].sort_values("bill").round(2)
+others = [f"{name}:{large}" for name in ["trim", "summary", "compact"]]
+rivals = scores.loc[["full", "mask:3", f"ledger:{small}", f"ledger:{medium}", *others]]
+rivals[["kept", "tokens_sent", "tokens_cached", "tokens_billed", "bill"]].sort_values("bill").round(4)
 
 # %%
 statelab.plot_tradeoff(table, cached=True)
 
 # %% [markdown]
-# In the sample, `full` has a smaller bill than `ledger:1000`: 0.38 dollars against 0.40. Both keep every fact. The
+# In the sample, `full` has a smaller bill than `ledger:1000`: about 0.38 dollars against 0.40. Both keep every fact. The
 # ledger rewrites its first message on nearly every call, so it gets almost no discount, and pays to cache requests
 # that are never read again. By `tokens_billed` alone, it would have seemed to win.
 #
 # `trim:4000` is what the desk's team tried: a third of the tokens, a larger bill, and 4 facts of 12. `compact:4000`
 # has the same budget, but it cuts rarely and removes a lot, so its prefix stays the same between cuts. It keeps 9
-# facts for 0.18 dollars, under half the bill of `full`.
+# facts for about 0.18 dollars, under half the bill of `full`.
 #
 # So with a cache, send everything for as long as it fits and you can afford it, and then compact. Use the ledger when
 # requests must be small, as for a local model.
@@ -182,7 +191,7 @@ statelab.plot_tradeoff(table, cached=True)
 # Discounts differ between providers. Write `break_even(a, b)`, which takes two rows, such as `scores.loc["full"]` and
 # `scores.loc["ledger:2000"]`, and returns the *break-even* discount: the one at which the formula for `tokens_billed`
 # gives both rows the same result. Return `None` if there is no such discount from 0 to 1, or if every discount gives
-# the same result for both.
+# the same result for both. For a break-even of exactly 0 or 1, either answer is accepted.
 
 
 # %% exercise="cache-break-even"
@@ -258,7 +267,7 @@ def customer_first(history):
 # %%
 mine = statelab.compare(conversation, [customer_first], name="mine").set_index("strategy")
 print("Lost:", ", ".join(statelab.lost("mine")["fact"]) or "nothing")
-mine[["kept", "probes", "tokens_sent", "tokens_cached", "bill", "invalid"]].round(2)
+mine[["kept", "probes", "tokens_sent", "tokens_cached", "bill", "invalid"]].round(4)
 
 # %% [markdown]
 # In the sample, `customer_first` keeps 8 facts of 12, and loses the four that Alice did not type herself. Its older
@@ -288,7 +297,7 @@ def time_last(history):
 
 
 clocks = statelab.compare(conversation, [time_first, time_last], name="clocks").set_index("strategy")
-clocks[["tokens_sent", "tokens_cached", "bill"]].round(2)
+clocks[["tokens_sent", "tokens_cached", "bill"]].round(4)
 
 # %% [markdown]
 # In the sample, `time_first` costs nearly ten times as much as `time_last`. With the time at the top, each request
@@ -362,9 +371,10 @@ statelab.exercise("trim-in-steps").check(in_steps)
 statelab.strategy_lab(conversation, strategies=["full", "trim", "compact", customer_first])
 
 # %% [markdown]
-# 1. Select **with prefix caching**, and watch which points move furthest to the left.
-# 2. Add `ledger` and `retrieve` (hold Ctrl or ⌘). Look inside `retrieve`, and drag the turn: why is so little of it
-#    cached?
+# 1. Select **with prefix caching**, and watch which points move furthest to the left. A point that moves to the right
+#    pays more for writing to the cache than it saves by reading.
+# 2. Add `ledger` and `retrieve` (hold Ctrl or ⌘). Look inside `retrieve`, and drag the turn. How much of the start of
+#    the request stays the same? Only that part can be cached.
 # 3. Add `in_steps` to the list in the cell, once you have written it. How much does the cache save it, and does it
 #    keep more facts than trim?
 #

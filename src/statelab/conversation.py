@@ -50,5 +50,6 @@ class Conversation:
     times: dict[int, float] = field(default_factory=dict)  # by position, in seconds since 1970
 
     def __repr__(self) -> str:
-        probes = len(self.probes) + len(self.questions)
-        return f"<Conversation {self.id!r}: {len(self.messages)} messages, {probes} probes>"
+        marked = len(self.probes) + len(self.questions)  # with none, compare() finds its own
+        probes = f", {marked} probes" if marked else ""
+        return f"<Conversation {self.id!r}: {len(self.messages)} messages{probes}>"

@@ -8,7 +8,7 @@ from answers import broken
         (' + a["tokens_overhead"]', "", "summary:800"),
         (" and 0 <= extra / cached <= 1", "", "No single discount"),
         ("return extra / cached", "return 1 - extra / cached", "still differ"),
-        (' - b["tokens_cached"]', "", "Spanish sample"),
+        (' - b["tokens_cached"]', "", "another ticket"),
         ("return ", "", "you returned None"),
     ],
 )

@@ -33,7 +33,7 @@ def draw_tradeoff(
 
     Each of the `offered` strategies keeps its colour and marker, whichever of them are in the table.
     """
-    unit = "estimated bill, in dollars" if cached else "tokens sent, with the summarizer's"
+    unit = "estimated bill, in dollars" if cached else "tokens sent to the model and the summarizer"
     if table["share"].isna().all():
         ax.barh([short(name, 24) for name in table["strategy"]], table["cost"], color=GREY)
         ax.set(title="Cost alone: these conversations need no earlier fact", xlabel=unit)

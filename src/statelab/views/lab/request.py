@@ -37,6 +37,8 @@ _REQUEST = template("""
 </div></div>
 {% endfor %}
 </div>
+<p class="sl-quiet">A blue bar marks a message that was sent as it is, and a pink bar one that the strategy wrote
+or shortened.</p>
 """)
 _MESSAGE = template(
     '<div class="sl-message{{ " sl-written" if written }}"><b>{{ role }}</b> {{ text }}</div>'

@@ -40,7 +40,7 @@ _TABLE = template("""
 </p>
 <details>
   <summary>What was measured, and how the bill is estimated</summary>
-  <p class="sl-quiet">Measured: {{ about.measured }}. Prices are in dollars. {{ about.assumed }}</p>
+  <p class="sl-quiet">Measured: {{ about.measured }}. {{ about.assumed }}</p>
 </details>
 """)
 

@@ -26,7 +26,7 @@ from statelab.views.lab.upload import MAX_BYTES, Upload
 from statelab.views.widgets import STYLE, WidgetWithStill, set_html, show
 from statelab.words import byte_size, counted, short
 
-BUDGETS = (250, 500, 1000, 2000, 4000, 8000)
+BUDGETS = (100, 250, 500, 1000, 2000, 4000, 8000)
 _SIZE = {"style": {"description_width": "6em"}, "layout": {"width": "32em", "max_width": "98%"}}
 _WRAPPING = {"flex_flow": "row wrap"}
 
@@ -65,7 +65,7 @@ class StrategyLab(WidgetWithStill):
         )
         self._uploader = Upload(self._with_status(self._add_upload), self._with_status(self._refuse_upload))
         self.strategies = w.SelectMultiple(
-            description="strategies", options=offered, value=selected, rows=5, **_SIZE
+            description="strategies", options=offered, value=selected, rows=min(len(offered), 12), **_SIZE
         )
         self.cached = w.Checkbox(description="with prefix caching", indent=False)
         budgets = [(counted(budget, "token"), budget) for budget in BUDGETS]
@@ -162,7 +162,8 @@ class StrategyLab(WidgetWithStill):
             self.path.value = ""  # so that the same path can be given again, once the file has changed
 
     def _add(self, conversations: list[Conversation]) -> None:
-        self.transcript.options = [*_options(conversations), *self.transcript.options]
+        new = _options(conversations)
+        self.transcript.options = [*new, *(old for old in self.transcript.options if old not in new)]
         self.transcript.index = 0
         self._open_transcript()
 
