@@ -1,14 +1,17 @@
 """What Windows and a shared hub do differently, simulated on whichever system runs the tests."""
 
+import re
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 
 import statelab
+from statelab.course.lessons import notebook, sources
 from statelab.database import connection as database
 from statelab.database import writer
 from statelab.database.journal import Journal
@@ -68,3 +71,21 @@ def test_nothing_is_written_to_a_cache_that_is_already_filled(tmp_path, monkeypa
     monkeypatch.setenv("STATELAB_CACHE", str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))
     assert programs.find(programs.NODE) == node.resolve()
+
+
+def test_lesson_09_says_what_it_leaves_out_where_there_is_no_redis(tmp_path, monkeypatch, capsys):
+    """Runs the cell that starts Redis, and each cell that takes a lock in it."""
+    monkeypatch.setattr(programs, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("STATELAB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(statelab, "postgres", lambda: SimpleNamespace(url=""))
+    lesson = notebook(next(source for source in sources() if source.stem.startswith("09")))
+    names = {}
+    for cell in lesson.cells:
+        uses_redis = cell.cell_type == "code" and re.search(r'redis\(|"redis"', cell.source)
+        if uses_redis:
+            exec(cell.source, names)
+    assert capsys.readouterr().out.count("Left out") == 3
+    with pytest.raises(statelab.StatelabError, match=r"no redis-server to download for Windows.*_REDIS_URL"):
+        statelab.redis()
+    assert not (tmp_path / "cache").exists()

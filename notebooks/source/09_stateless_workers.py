@@ -11,8 +11,8 @@
 #
 # This lesson needs **Postgres** and **Redis**. The next cell starts a private copy of each, which stops with the
 # kernel. The workers, the drills and exercises 1 and 2 need Postgres. Only the section on leases uses Redis, and
-# there is no Redis to download for Windows. To work without it, change the cell's last line to `redis_url = ""` and
-# skip that section's two races.
+# there is no Redis to download for Windows. Without Redis, the lesson leaves out that section's two races, and says
+# so. The text after each race tells you what happens with Redis.
 #
 # statelab uses the servers that `STATELAB_POSTGRES_URL` and `STATELAB_REDIS_URL` name, if you set them. Otherwise
 # it looks for the programs on your `PATH`. If they are not there, it installs them from conda-forge, which needs
@@ -23,7 +23,11 @@
 import statelab
 
 postgres_url = statelab.postgres().url
-redis_url = statelab.redis().url
+try:
+    redis_url = statelab.redis().url
+except statelab.StatelabError as error:
+    redis_url = ""
+    print(error, "Left out: the two races in the section on leases.", sep="\n")
 
 # %% [markdown]
 # LangGraph's tables must exist before a worker uses them, and `setup()` makes them. Run it once for each release,
@@ -318,7 +322,7 @@ statelab.exercise("run-if-free").check(run_if_free)
 source("chat_worker.py", "redis_lock")
 
 # %%
-race(patience=1, lock="redis", lease=30)
+race(patience=1, lock="redis", lease=30) if redis_url else print("Left out: this race needs Redis.")
 
 # %% [markdown]
 # The Redis lock also keeps both turns. But Redis cannot know whether a worker is dead or only slow.
@@ -326,13 +330,13 @@ race(patience=1, lock="redis", lease=30)
 # out?
 
 # %%
-race(lock="redis", lease=0.5)
+race(lock="redis", lease=0.5) if redis_url else print("Left out: this race needs Redis.")
 
 # %% [markdown]
-# The lease ended, so B took the free lock, and a turn was lost again. Worker A found out only when it released the
-# lock, **after** it had saved. Make a lease much longer than your slowest turn, or renew it as the turn runs, with
-# the lock's `reacquire()`. Either makes this rare. Neither makes it impossible, since a frozen process renews
-# nothing.
+# With Redis, the lease ends, so B takes the free lock, and a turn is lost again. Worker A finds out only when it
+# releases the lock, **after** it has saved. Make a lease much longer than your slowest turn, or renew it as the turn
+# runs, with the lock's `reacquire()`. Either makes this rare. Neither makes it impossible, since a frozen process
+# renews nothing.
 #
 # A long lease has its own price: when its owner dies, the thread stays locked until it expires. Compare the advisory
 # lock. We kill and restart A during a turn, while it holds one, and ask B at once.

@@ -23,6 +23,7 @@ class Program:
     refuses_root: bool = False
     # A Postgres extension that it must have: its package, and its name in SQL.
     extension: tuple[str, str] | None = None
+    built_for_windows: bool = True  # by conda-forge
 
     @property
     def description(self) -> str:
@@ -37,7 +38,9 @@ PGVECTOR = replace(
     alternative="install PostgreSQL with pgvector, or set STATELAB_POSTGRES_URL to a server that has it",
     extension=("pgvector", "vector"),
 )
-REDIS = Program("redis-server", "redis-server", 6, "install Redis, or set STATELAB_REDIS_URL")
+REDIS = Program(
+    "redis-server", "redis-server", 6, "install Redis, or set STATELAB_REDIS_URL", built_for_windows=False
+)
 NODE = Program("node", "nodejs", 22, "install Node from nodejs.org")
 
 
@@ -88,9 +91,16 @@ def is_installed(program: Program) -> bool:
     return is_complete(prefix_of(program)) or _usable(program) is not None
 
 
+def can_download(program: Program) -> bool:
+    return program.built_for_windows or sys.platform != "win32"
+
+
 def find(program: Program) -> Path:
     if found := _usable(program):
         return found
+    if not can_download(program):
+        problem = f"There is no {program.package} to download for Windows."
+        raise StatelabError(problem, f"You can {program.alternative}.")
     prefix = prefix_of(program)
     search = os.pathsep.join(str(prefix / folder) for folder in ("bin", "Library/bin", "."))
     install_once(prefix, lambda: _install(program, prefix))
