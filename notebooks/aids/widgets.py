@@ -1,15 +1,23 @@
 """Controls that redraw a figure."""
 
+from base64 import b64encode
 from collections.abc import Callable
 from typing import Any
 
 import ipywidgets
 
 from statelab import StatelabError
-from statelab.course.kit import WidgetWithStill, template
+from statelab.course.kit import WidgetWithStill, template, translate
 
-_WORKING = template("<i>Working…</i>")
+_WORKING = template('<i>{{ translate("Working…") }}</i>')
 _ERROR = template("{{ error }}")
+_STILL = template("""
+<p>{% for control in controls %}
+{{ control.description }}: <b>{{ control.label | default(control.value) }}</b>.
+{% endfor %}</p>
+{% if png %}<img alt="{{ alt }}" src="data:image/png;base64,{{ png }}" style="max-width:100%">{% endif %}
+{{ text | safe }}
+""")
 _CAPTION = template('<p style="line-height:1.3;font-size:85%">{{ alt }}</p>')
 # The track keeps its length, and the value beside it takes the room that it needs.
 _SLIDER_STYLE = """<style>
@@ -20,7 +28,7 @@ _SLIDER_STYLE = """<style>
 
 def slider(label: str, options: Any, value: Any = None) -> ipywidgets.SelectionSlider:
     """A slider over the options, which changes its value only when it is released."""
-    options = list(options)
+    options = [(translate(each[0]), each[1]) if isinstance(each, tuple) else each for each in options]
     control = ipywidgets.SelectionSlider(
         options=options,
         value=options[0] if value is None else value,
@@ -48,12 +56,19 @@ def explore(draw: Callable[..., Any], **controls: Any) -> ipywidgets.VBox:
         if isinstance(drawn, str):
             text.value = drawn
         else:
-            image.value, text.value = drawn.png(), _CAPTION(alt=drawn.alt)
+            image.value, image.tooltip, text.value = drawn.png(), drawn.alt, _CAPTION(alt=drawn.alt)
 
     for control in controls.values():
+        control.description = translate(control.description)
         control.observe(redraw, "value")
     redraw()
     parts = [*controls.values(), image, text]
     if any(isinstance(control, ipywidgets.SelectionSlider) for control in controls.values()):
         parts.append(ipywidgets.HTML(_SLIDER_STYLE, layout={"display": "none"}))
-    return WidgetWithStill(parts)
+
+    class Explorer(WidgetWithStill):
+        def still(self) -> Any:
+            png = "" if image.layout.display == "none" else b64encode(image.value).decode()
+            return _STILL(controls=controls.values(), png=png, alt=image.tooltip, text=text.value)
+
+    return Explorer(parts)

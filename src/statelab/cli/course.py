@@ -4,6 +4,7 @@ Each imports its own code, so that the doctor still starts when a dependency of 
 """
 
 import json
+import re
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -13,6 +14,7 @@ from typer import Argument, Option, Typer
 
 from statelab.cli.common import AsJson, check_port, printable, show_on_stderr, sigterm_as_interrupt
 from statelab.errors import StatelabError
+from statelab.language import ENGLISH, TRANSLATIONS
 
 app = Typer()
 _CourseFolder = Annotated[
@@ -27,18 +29,24 @@ def lab(
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
     port: Annotated[int | None, Option(metavar="N", help="Default: the first free port from 8888.")] = None,
     copy_only: Annotated[bool, Option("--copy-only", help="Stop after copying, as on a JupyterHub.")] = False,
+    lang: Annotated[
+        str | None, Option(metavar="en|es", help="The course's language. Default: the folder's, or English.")
+    ] = None,
 ) -> None:
     """Copy the lessons into a folder and open JupyterLab. Your edits there are kept."""
     from statelab.course import copying, launch
 
     check_port(port)
+    language = lang and re.split("[-_.]", lang.strip().lower())[0]  # "es-MX" and "ES" are Spanish too
+    if lang is not None and language not in (ENGLISH, *TRANSLATIONS):
+        raise StatelabError(f"There is no edition in {lang!r}.", "Use --lang en or --lang es.")
     folder = folder.expanduser().resolve() if folder else copying.default_folder()
-    copied = copying.copy_course(folder)
+    copied = copying.copy_course(folder, language)
     show_on_stderr(f"The lessons are in {folder}.")
     for heading, names in {
         "New in this version": [name for name in copied.added if name.endswith(".ipynb")],
         "Kept as you left them": copied.edited,
-        "These have a newer version, which `statelab reset NAME` in JupyterLab's terminal fetches": copied.outdated,
+        "For a newer version or the new language, run `statelab reset NAME` in JupyterLab's terminal": copied.outdated,
         "Replaced, because they import names that statelab no longer has. Yours are in backups/": copied.replaced,
     }.items():
         if names:

@@ -11,7 +11,10 @@ from pathlib import Path
 
 from statelab import paths
 from statelab.course.old_imports import with_current_imports
+from statelab.course.translation.editions import edition_folder, for_course_folder, lookup_for
+from statelab.course.translation.text import in_code
 from statelab.errors import StatelabError
+from statelab.language import ENGLISH, LANGUAGE_FILE, language_of
 
 _DIGESTS = ".statelab-copied.json"  # the digest of each file as it was copied
 BACKUPS = "backups"
@@ -37,19 +40,27 @@ def _as_file(notebook: object) -> bytes:
     return (json.dumps(notebook, indent=1, ensure_ascii=False) + "\n").encode()
 
 
-def _files() -> Iterator[tuple[str, bytes]]:
+def _files(language: str) -> Iterator[tuple[str, bytes]]:
     """What a learner gets: the lessons without outputs, the code that they import, and the data."""
-    notebooks = paths.bundled("notebooks")
-    for path in sorted(notebooks.glob("*.ipynb")):
+    notebooks, edition = paths.bundled("notebooks"), edition_folder(language)
+    for path in sorted(edition.glob("*.ipynb")):
         lesson = json.loads(path.read_bytes())
         for cell in lesson["cells"]:
             if cell["cell_type"] == "code":
                 cell |= {"outputs": [], "execution_count": None}
+            else:
+                cell["source"] = list(map(for_course_folder, cell["source"]))
         yield path.name, _as_file(lesson)
-    yield from ((path.name, path.read_bytes()) for path in sorted(notebooks.glob("*.md")))
+    for path in sorted(edition.glob("*.md")):
+        yield path.name, for_course_folder(path.read_text(encoding="utf-8")).encode()
+    for path in sorted(path for kind in ("py", "ts") for path in notebooks.glob(f"desk/*.{kind}")):
+        code = path.read_text(encoding="utf-8")
+        if language != ENGLISH:
+            code = in_code(code, lookup_for("desk", language), path.suffix == ".ts")
+        yield f"desk/{path.name}", code.encode()
     for path in [
         *sorted(notebooks.glob("aids/*.py")),
-        *sorted(path for kind in ("py", "ts", "json") for path in notebooks.glob(f"desk/*.{kind}")),
+        *sorted(notebooks.glob("desk/*.json")),
         *sorted(paths.bundled("data").glob("*.*")),
     ]:
         yield f"{path.parent.name}/{path.name}", path.read_bytes()
@@ -88,12 +99,14 @@ def _saved_digests(folder: Path) -> Iterator[dict[str, str]]:
         raise StatelabError(problem, "Name another folder.") from None
 
 
-def copy_course(folder: Path) -> Copied:
-    """Copy the missing files, and update those that the learner has not edited."""
+def copy_course(folder: Path, language: str | None = None) -> Copied:
+    """Copy the missing files, and update those that the learner has not edited. The folder keeps its language."""
     copied = Copied()
     with _saved_digests(folder) as digests:
         known = set(digests)
-        for name, data in _files():
+        if language and language != language_of(folder):
+            paths.write_whole(folder / LANGUAGE_FILE, f"{language}\n".encode())
+        for name, data in _files(language_of(folder)):
             path, fresh = folder / name, _digest(data)
             present = _digest(path.read_bytes()) if path.exists() else None
             edited = present not in (None, digests.get(name), fresh)
@@ -138,7 +151,7 @@ def reset(lesson: str, folder: Path | None = None) -> tuple[Path, Path | None]:
     folder, wanted = _locate(lesson, folder)
     if not is_course(folder):
         raise StatelabError(f"{folder} is not a copy of the course.", "Name the folder of `statelab lab`.")
-    files = dict(_files())
+    files = dict(_files(language_of(folder)))
     lessons = [name for name in files if name.endswith(".ipynb")]
     wanted = f"{int(wanted):02}_" if wanted.isdecimal() else wanted
     found = [wanted] if wanted in files else [name for name in lessons if name.startswith(wanted)]

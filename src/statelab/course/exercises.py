@@ -14,8 +14,10 @@ from typing import Any
 
 from statelab import paths
 from statelab.course.lessons import sources
+from statelab.course.translation.editions import translated_cell
 from statelab.database.writer import append, now
 from statelab.errors import StatelabError
+from statelab.language import current_language, translate
 from statelab.markup import template
 
 # Read without jupytext, which takes seconds to import.
@@ -38,7 +40,9 @@ def expect(got: Any, wanted: Any, what: str) -> None:
         expected, found = (
             pformat(v, width=90, sort_dicts=False).replace("\n", "\n" + " " * 12) for v in (wanted, got)
         )
-        raise Wrong(f"{what}\n  expected: {expected}\n  got:      {found}")
+        raise Wrong(
+            what + translate("\n  expected: {expected}\n  got:      {found}", expected=expected, found=found)
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,28 +93,32 @@ class Exercise:
         return verdict
 
     def _judge(self, answer: Any) -> Verdict:
-        help_line = f'For help: statelab.exercise("{self.name}").hint(), or .solution()'
+        help_line = translate('For help: statelab.exercise("{name}").hint(), or .solution()', name=self.name)
         try:
             if _is_blank(answer):
                 raise NotImplementedError
-            return Verdict("Passed.", self._checker(answer) or "", "#009E73", "passed")
+            return Verdict(translate("Passed."), self._checker(answer) or "", "#009E73", "passed")
         except Exception as error:
             if _is_unfinished(error):
-                return Verdict("Not attempted yet.", help_line)
-            raised = (
-                "" if isinstance(error, Wrong) else f"Running your answer raised {type(error).__name__}: "
+                return Verdict(translate("Not attempted yet."), help_line)
+            raised = translate(
+                "Running your answer raised {kind}: {error}", kind=type(error).__name__, error=error
             )
-            problem = f"{raised}{error}{_learners_line(error)}"
-        return Verdict("Not right yet.", f"{problem}\n\n{help_line}", "#D55E00", "wrong")
+            problem = f"{error if isinstance(error, Wrong) else raised}{_learners_line(error)}"
+        return Verdict(translate("Not right yet."), f"{problem}\n\n{help_line}", "#D55E00", "wrong")
 
     def hint(self) -> Note:
         """One more hint each time."""
         self._hints_shown = shown = min(self._hints_shown + 1, len(self._hints))
-        more = " Run this again for another." if shown < len(self._hints) else ""
-        return Note(f"Hint {shown} of {len(self._hints)}.{more}", "\n".join(self._hints[:shown]))
+        heading = translate("Hint {number} of {total}.", number=shown, total=len(self._hints))
+        more = f" {translate('Run this again for another.')}" if shown < len(self._hints) else ""
+        return Note(heading + more, "\n".join(self._hints[:shown]))
 
     def solution(self) -> Note:
-        return Note("One solution:", self._solution)
+        return Note(
+            translate("One solution:"),
+            translated_cell(self._solution, "code", self._lesson, current_language()),
+        )
 
 
 def _is_blank(answer: Any) -> bool:
@@ -140,7 +148,8 @@ def _learners_line(error: BaseException) -> str:
     frames = [] if isinstance(error, Wrong) else list(traceback.walk_tb(error.__traceback__))
     for frame, number in reversed(frames):
         if _is_learners(frame) and (line := linecache.getline(frame.f_code.co_filename, number).strip()):
-            return f"\n  in {frame.f_code.co_name}, line {number}: {line}"
+            where = translate("in {function}, line {number}", function=frame.f_code.co_name, number=number)
+            return f"\n  {where}: {line}"
     return _learners_line(error.__cause__) if error.__cause__ else ""
 
 

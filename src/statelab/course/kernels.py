@@ -11,6 +11,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
 from statelab.course.copying import copy_course
+from statelab.language import ENGLISH
 from statelab.telemetry import NO_TELEMETRY
 
 
@@ -22,8 +23,8 @@ class OwnKernel(AsyncKernelManager):
 
 
 @contextmanager
-def scratch_course() -> Iterator[tuple[Path, dict[str, str]]]:
+def scratch_course(language: str = ENGLISH) -> Iterator[tuple[Path, dict[str, str]]]:
     """A temporary copy of the course, and an environment that records there and uses the offline model."""
     with tempfile.TemporaryDirectory(prefix="statelab-", ignore_cleanup_errors=True) as folder:
-        copy_course(Path(folder))
+        copy_course(Path(folder), language)
         yield Path(folder), {**os.environ, **NO_TELEMETRY, "STATELAB_MODEL": "", "STATELAB_HOME": folder}

@@ -5,6 +5,7 @@ import sysconfig
 from pathlib import Path
 
 from statelab import paths
+from statelab.language import language_of
 from statelab.telemetry import NO_TELEMETRY
 
 FIRST_LESSON = "00_start_here.ipynb"
@@ -23,8 +24,9 @@ def open_lab(folder: Path, browser: bool, port: int | None) -> None:
         f"--ServerApp.root_dir={folder}",
         f"--LabApp.default_url=/lab/tree/{FIRST_LESSON}",
         # News, the check for updates and the extension catalogue would all go online.
-        # The settings also save a notebook every few seconds, so that `statelab reset` finds what was typed.
-        f"--LabApp.app_settings_dir={Path(__file__).with_name('lab_settings')}",
+        # The settings also save a notebook every few seconds, so that `statelab reset` finds what was typed,
+        # and choose JupyterLab's own language.
+        f"--LabApp.app_settings_dir={Path(__file__).with_name('lab_settings') / language_of(folder)}",
         "--LabApp.extension_manager=readonly",
         "--allow-root",  # containers often have no other user
     ]

@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from statelab import paths
+from statelab.course.translation.editions import translated_cell
+from statelab.language import ENGLISH
 
 if TYPE_CHECKING:
     from nbformat import NotebookNode
@@ -21,19 +23,25 @@ def sources() -> list[Path]:
     return sorted(found, key=lambda path: (_TAKEN_AFTER.get(path.name[:2], path.name[:2]), path.name))
 
 
-def notebook(source: Path, solved: bool = False) -> "NotebookNode":
-    """An exercise is two cells, marked `exercise="name"` and `solution="name"`. One of them is kept."""
+def cells_of(source: Path) -> list["NotebookNode"]:
+    """All the cells of a source, with both the stub and the solution of each exercise."""
     import jupytext  # it takes seconds to import, and checking an exercise does not need it
-    from nbformat import from_dict
 
-    lesson: NotebookNode = jupytext.reads(source.read_text(encoding="utf-8"), fmt="py:percent")
-    lesson.cells = [
-        cell for cell in lesson.cells if ("exercise" if solved else "solution") not in cell.metadata
-    ]
-    lesson.metadata = from_dict(_METADATA)
-    for number, cell in enumerate(lesson.cells, 1):
+    return list(jupytext.reads(source.read_text(encoding="utf-8"), fmt="py:percent").cells)
+
+
+def notebook(source: Path, solved: bool = False, language: str = ENGLISH) -> "NotebookNode":
+    """An exercise is two cells, marked `exercise="name"` and `solution="name"`. One of them is kept."""
+    from nbformat import from_dict
+    from nbformat.v4 import new_notebook
+
+    cells = [cell for cell in cells_of(source) if ("exercise" if solved else "solution") not in cell.metadata]
+    for number, cell in enumerate(cells, 1):
         cell.id = f"cell-{number}"
         cell.metadata = from_dict(
             {k: v for k, v in cell.metadata.items() if k in ("exercise", "solution", "tags")}
         )
+        if language != ENGLISH:
+            cell.source = translated_cell(cell.source, cell.cell_type, source.stem, language)
+    lesson: NotebookNode = new_notebook(cells=cells, metadata=from_dict(_METADATA))
     return lesson

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from statelab import paths
 from statelab.course.exercises import solutions
+from statelab.course.translation.editions import edition_folder
+from statelab.language import ENGLISH, TRANSLATIONS
 
 _EXERCISE = re.compile(r"""exercise\(\s*["']([\w-]+)["']""")
 _CHECK = re.compile(r'^statelab\.exercise\("([\w-]+)"\)\.check\((.*)\)', re.M | re.S)
@@ -37,8 +38,16 @@ def read_steps(path: Path) -> list[Step]:
 
 
 @cache
-def _code_of(lesson: str) -> tuple[str, ...]:
-    return tuple(step.code for step in read_steps(paths.bundled("notebooks") / f"{lesson}.ipynb"))
+def _code_of(lesson: str, language: str = ENGLISH) -> tuple[str, ...]:
+    return tuple(step.code for step in read_steps(edition_folder(language) / f"{lesson}.ipynb"))
+
+
+def _in_english(code: str, lesson: str) -> str:
+    """A translated lesson's own cell, with its English comments. Any other code is returned as it is."""
+    for language in TRANSLATIONS:
+        if code in (translated := _code_of(lesson, language)):
+            return _code_of(lesson)[translated.index(code)]
+    return code
 
 
 def lesson_of(path: Path, steps: list[Step]) -> str | None:
@@ -61,6 +70,7 @@ def with_every_check(steps: list[Step], lesson: str) -> list[Step]:
     definitions = {check[1]: _definition_of(re.findall(r"\w+", check[2])) for check in checks}
     steps = list(steps)
     for step in steps:
+        step.code = _in_english(step.code, lesson)
         step.unchanged = step.code in original
         if not step.unchanged:
             step.answers |= {name for name, pattern in definitions.items() if pattern.search(step.code)}

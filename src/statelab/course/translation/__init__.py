@@ -1,0 +1,1 @@
+"""Making the translated editions from the English one and gettext catalogues."""
