@@ -10,11 +10,16 @@ import nbformat
 import psutil
 from nbclient import NotebookClient
 
-from statelab import paths
 from statelab.course.kernels import OwnKernel
 from statelab.course.lessons import notebook
+from statelab.course.translation.editions import edition_folder
 
 GUARD = Path(__file__).parent / "guard"
+# What is new in every run: UUIDs, ids with a random part, ports and dates.
+NEW_EACH_TIME = re.compile(
+    r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(resp|msg|call|conv|fc)_[0-9a-zA-Z]{4,}|\b[0-9a-f]{16,}\b"
+    r"|(?<=127\.0\.0\.1:)\d+|\d{4}-\d\d-\d\d[T ][\d:.]+"
+)
 
 
 def needs_servers(source):
@@ -41,18 +46,18 @@ def exercises(source):
     return [cell.metadata.exercise for cell in notebook(source).cells if "exercise" in cell.metadata]
 
 
-def built(source):
-    return nbformat.read(paths.bundled("notebooks") / f"{source.stem}.ipynb", 4)
+def built(source, language="en"):
+    return nbformat.read(edition_folder(language) / f"{source.stem}.ipynb", 4)
 
 
 def warnings(lesson):
     return [output.text for output in outputs(lesson) if output.get("name") == "stderr"]
 
 
-def assert_solved(lesson, source):
+def assert_solved(lesson, source, heading="Passed."):
     assert warnings(lesson) == [], source.stem
     found = verdicts(lesson)
-    assert [verdict.splitlines()[0] for verdict in found] == ["Passed."] * len(exercises(source)), found
+    assert [verdict.splitlines()[0] for verdict in found] == [heading] * len(exercises(source)), found
 
 
 def assert_ended(processes):

@@ -13,7 +13,11 @@ import statelab
 from statelab.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("notebooks/*.md"))]
+PAGES = [
+    page
+    for pattern in ("README*.md", "docs/*.md", "notebooks/*.md", "notebooks/es/*.md")
+    for page in sorted(ROOT.glob(pattern))
+]
 
 
 def blocks(page, language):
@@ -55,7 +59,7 @@ def test_the_commands_examples_run(tmp_path, monkeypatch):
     assert {path.name for path in tmp_path.iterdir()} >= {"my-course", "tradeoff.png", "tables"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / name if name else page

@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 from cell_names import shared_and_rebound
-from lessons import assert_solved, exercises, guarded, kernel, needs_servers
+from lessons import NEW_EACH_TIME, assert_solved, exercises, guarded, kernel, needs_servers
 from nbclient.exceptions import CellExecutionError
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
@@ -24,11 +24,6 @@ from statelab.course.lessons import notebook, sources
 
 ANSWERS = Path(__file__).parent / "exercises" / "answers"
 ANSWER = re.compile(r"^## ([\w-]+): (right|wrong)\n\n(.*?)\n+```python\n(.*?)\n```$", re.M | re.S)
-# What is new in every run: UUIDs, ids with a random part, ports and dates.
-NEW_EACH_TIME = re.compile(
-    r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(resp|msg|call|conv|fc)_[0-9a-zA-Z]{4,}|\b[0-9a-f]{16,}\b"
-    r"|(?<=127\.0\.0\.1:)\d+|\d{4}-\d\d-\d\d[T ][\d:.]+"
-)
 NUMBER = re.compile(r"\d+(?:[,.]\d+)*")
 
 

@@ -1,6 +1,7 @@
 """Each way to install, away from the checkout, in a folder whose name has spaces and accents."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -40,6 +41,10 @@ assert (verdict := exercise.check(next_history)).passed, verdict
 assert drill.passed, drill.evidence
 assert ".sl-inspector" in statelab.inspect(drill.run).children[0].value
 assert (DESK / "ai_sdk_plain.ts").exists()
+"""
+IN_SPANISH = """
+import statelab, jupyterlab_language_pack_es_ES
+assert statelab.exercise("total-sent").hint().heading.startswith("Pista 1")
 """
 
 
@@ -113,9 +118,19 @@ def assert_whole_course(prefix, python, source, lesson=None, more=""):
         for_learners = {
             name.removeprefix("notebooks/")
             for name in tracked
-            if not name.startswith(("src/", "notebooks/source/", "notebooks/exercises/"))
+            if not re.match("src/|notebooks/(source|exercises|translations|es)/", name)
         }
         assert for_learners - files(course) == set()
+    spanish = prefix.with_name("en español")
+    run(shutil.which("statelab", path=scripts), "lab", spanish, "--lang", "es", "--copy-only")
+    assert {*for_learners, "teaching.md"} - files(spanish) == set()
+    assert "Empieza aquí" in (spanish / "00_start_here.ipynb").read_text("utf-8")
+    run(
+        shutil.which("python", path=os.pathsep.join(map(str, [scripts, prefix]))),
+        "-c",
+        IN_SPANISH,
+        cwd=spanish,
+    )
 
     notebook = nbformat.read(course / lesson, 4) if lesson else nbformat.v4.new_notebook()
     settings = f"prefix, python = {str(prefix)!r}, {python!r}"

@@ -18,6 +18,7 @@ from statelab.course.lessons import notebook, sources
 from statelab.services.programs import NODE, find
 
 each_lesson = pytest.mark.parametrize("source", sources(), ids=lambda source: source.stem)
+each_language = pytest.mark.parametrize("language", ["en", "es"])
 
 
 # The others are run in test_browser_lessons.py.
@@ -74,12 +75,15 @@ def test_runs_on_the_model_that_statelab_model_names(source, programs):
 
 
 @each_lesson
-def test_built_notebook_matches_its_source(source):
+@each_language
+def test_built_notebook_matches_its_source(source, language):
     def cells(lesson):
         return [(cell.cell_type, cell.source, cell.metadata) for cell in lesson.cells]
 
-    saved = built(source)
-    assert cells(saved) == cells(notebook(source)), f"run: python -m statelab.course.build {source.stem}"
+    saved = built(source, language)
+    assert cells(saved) == cells(notebook(source, language=language)), (
+        f"run: python -m statelab.course.build {source.stem}"
+    )
     counts = [cell.execution_count for cell in saved.cells if cell.cell_type == "code"]
     assert counts == list(range(1, len(counts) + 1))
 
@@ -101,8 +105,9 @@ def test_every_notebook_has_a_source():
 
 
 @each_lesson
-def test_saved_outputs_read_well_anywhere(source):
-    for output in outputs(built(source)):
+@each_language
+def test_saved_outputs_read_well_anywhere(source, language):
+    for output in outputs(built(source, language)):
         assert output.output_type != "error"
         if "image/png" in output.get("data", {}):
             assert output.metadata["image/png"]["alt"]

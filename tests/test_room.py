@@ -34,15 +34,15 @@ def started_in(folder):
 
 
 def solve(source, folder, environment):
-    with kernel(lesson := notebook(source, solved=True), folder, environment) as client:
+    with kernel(lesson := notebook(source, solved=True, language="es"), folder, environment) as client:
         for index, cell in enumerate(lesson.cells):
             client.execute_cell(cell, index)
-    assert_solved(lesson, source)
+    assert_solved(lesson, source, "Correcto.")
 
 
 def room(log, *names):
     chosen = [source for source in sources() if source.name.startswith(names or "")]
-    with scratch_course() as (folder, environment), ThreadPoolExecutor(8) as pool:
+    with scratch_course("es") as (folder, environment), ThreadPoolExecutor(8) as pool:
         jobs = [pool.submit(solve, source, folder, environment | guarded(log)) for source in chosen]
         failures = [
             f"{source.stem}: {job.exception()!r}"
@@ -54,7 +54,7 @@ def room(log, *names):
 
 
 @pytest.mark.alone
-def test_eight_kernels_in_one_folder_run_every_lesson_on_loopback_alone(tmp_path, need, programs):
+def test_eight_kernels_in_one_folder_run_every_spanish_lesson_on_loopback_alone(tmp_path, need, programs):
     """The guards watch Python and Node. Native code, such as DuckDB's, passes them unseen, so strace watches too."""
     strace = [need(shutil.which("strace"), "strace"), "-f", "--seccomp-bpf", "-e", "trace=connect"]
     log, calls = tmp_path / "network.log", tmp_path / "calls"
