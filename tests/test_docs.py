@@ -77,3 +77,14 @@ def test_the_readmes_figure_is_lesson_06s():
         b64decode(output.data["image/png"]) for output in saved if "image/png" in output.get("data", {})
     ]
     assert (ROOT / "docs" / "kept.png").read_bytes() in figures
+
+
+@pytest.mark.parametrize(("guide", "lessons"), [("docs", "notebooks"), ("notebooks/es", "notebooks/es")])
+def test_the_sections_that_an_agenda_cuts_exist(guide, lessons):
+    text = " ".join((ROOT / guide / "teaching.md").read_text(encoding="utf-8").replace("\n\n", "¶").split())
+    advice = re.findall(r"\*\*(?:When late|Si vas tarde),\*\*[^¶]*", text)
+    named = re.findall(r'["«](.+?)["»]', " ".join(advice))
+    cells = [cell for path in (ROOT / lessons).glob("*.ipynb") for cell in nbformat.read(path, 4).cells]
+    headings = [found for cell in cells for found in re.findall(r"^##+ (.*)", cell.source, re.M)]
+    assert len(named) > 5
+    assert [name for name in named if not any(each.startswith(name) for each in headings)] == []
