@@ -4,15 +4,18 @@ import pandas as pd
 
 from statelab.course.exercises import solutions
 from statelab.database.queries import sql
+from statelab.language import translatable, translate
 from statelab.markup import template
 
-_SIGNS = {"passed": "✓", "wrong": "✗", "not attempted": "○"}
+_SIGNS = {translatable("passed"): "✓", translatable("wrong"): "✗", translatable("not attempted"): "○"}
 _PROGRESS = template("""
 {% macro link(lesson) %}<a href="{{ lesson }}.ipynb">{{ lesson }}</a>{% endmacro %}
 {% set left = rows | rejectattr("status", "eq", "passed") | list %}
-<p><b>{{ rows | length - left | length }} of {{ rows | length }} exercises passed.</b>
-{%- if left %} Next: {{ left[0].exercise }}, in {{ link(left[0].lesson) }}.{% endif %}</p>
-<details><summary>By lesson ({{ key }})</summary><table>
+<p><b>{{ translate("{passed} of {total} exercises passed.",
+  passed=rows | length - left | length, total=rows | length) }}</b>
+{%- if left %} {{ translate("Next: {exercise}, in {lesson}.",
+  exercise=left[0].exercise, lesson=link(left[0].lesson)) }}{% endif %}</p>
+<details><summary>{{ translate("By lesson ({key})", key=key) }}</summary><table>
 {% for lesson, exercises in rows | groupby("lesson") %}
 <tr><td style="text-align:left">{{ link(lesson) }}</td>
 {% for row in exercises %}<td style="text-align:left">{{ signs[row.status] }} {{ row.exercise }}</td>{% endfor %}</tr>
@@ -25,7 +28,7 @@ class Progress(pd.DataFrame):  # type: ignore[misc]
     """A row for each exercise, which a notebook shows as a line for each lesson."""
 
     def _repr_html_(self) -> str:
-        key = ", ".join(f"{sign} {status}" for status, sign in _SIGNS.items())
+        key = ", ".join(f"{sign} {translate(status)}" for status, sign in _SIGNS.items())
         return str(_PROGRESS(rows=self.to_dict("records"), signs=_SIGNS, key=key))
 
 

@@ -1,6 +1,7 @@
 """One request set against the whole conversation, to show which earlier messages it lacks."""
 
 from statelab.database.deltas import diff, walk
+from statelab.language import translatable
 from statelab.run.history import Loss, MessageHistory, answered_call
 
 Aligned = list[tuple[str, Loss | None]]  # a message's id, and why the request lacks it, if it does
@@ -25,7 +26,7 @@ def as_far_as_known(history: MessageHistory, loss: Loss) -> Loss:
     """A request that is only assumed can show a summary, but cannot show that a trim or the client was at work."""
     if history.run.has.requests or loss.how != "dropped":
         return loss
-    return Loss("dropped", "the source shows that the agent went on without it")
+    return Loss("dropped", translatable("the source shows that the agent went on without it"))
 
 
 def _matched(history: MessageHistory, index: int, sent: list[str]) -> Aligned:

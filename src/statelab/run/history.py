@@ -4,13 +4,14 @@ import html
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 from statelab.database.deltas import Change
+from statelab.language import translatable
 from statelab.run.changes import (
     NOT_CONVERSATION,
     added_to_requests,
@@ -29,7 +30,22 @@ _SUMMARY_HEADING = re.compile(
 
 class Loss(NamedTuple):
     how: str  # dropped, cleared or summarized
-    cause: str
+    wording: str  # of the cause. It may have the field {who}
+    node: str | None = None  # that changed the state. With None, the caller's input did
+
+    @property
+    def cause(self) -> str:
+        """In English, as findings are."""
+        return self.cause_in(str)
+
+    def cause_in(self, language: Callable[[str], str]) -> str:
+        """`language` gives the translation of an English text."""
+        return language(self.wording).format(who=_who(self.node, language))
+
+
+def _who(node: str | None, language: Callable[[str], str] = str) -> str:
+    wording = translatable("the node {node}") if node else translatable("the caller's input")
+    return language(wording).format(node=node)
 
 
 @dataclass(frozen=True)
@@ -134,9 +150,12 @@ class MessageHistory:
 
     def changed_by(self, index: int) -> str:
         """Who made the change that led to this step's state."""
+        return _who(self.changing_node(index))
+
+    def changing_node(self, index: int) -> str | None:
+        """The node that led to this step's state, or None if the caller's input did."""
         before, now = self.steps[index - 1], self.steps[index]
-        node = before.state and before.state.next_node
-        return f"the node {node}" if node and before.invocation is now.invocation else "the caller's input"
+        return before.state.next_node if before.state and before.invocation is now.invocation else None
 
     def summary_calls_before(self, index: int) -> list[Call]:
         """The summarizer's calls in the node that led to this step's state."""
@@ -156,7 +175,9 @@ class MessageHistory:
             if removed := [id_ for id_ in change.removed if self.items[id_].kind != "field"]:
                 new = [self.items[id_] for id_ in change.inserted + change.appended]
                 usual, replaced = self._why_removed(index, new), set(map(answered_call, new)) - {None}
-                cleared = Loss("cleared", f"{self.changed_by(index)} replaced it in the state")
+                cleared = Loss(
+                    "cleared", translatable("{who} replaced it in the state"), self.changing_node(index)
+                )
                 for id_ in removed:
                     left[id_].append(
                         (index, cleared if answered_call(self.items[id_]) in replaced else usual)
@@ -166,9 +187,11 @@ class MessageHistory:
     def _why_removed(self, index: int, new: list[Item]) -> Loss:
         before, now = self.steps[index - 1].invocation, self.steps[index].invocation
         if self.summary_calls_before(index) or any(item.kind == "summary" for item in new):
-            return Loss("summarized", f"{self.changed_by(index)} replaced it with a summary")
+            return Loss(
+                "summarized", translatable("{who} replaced it with a summary"), self.changing_node(index)
+            )
         if before is now:
-            return Loss("dropped", f"{self.changed_by(index)} removed it from the state")
+            return Loss("dropped", translatable("{who} removed it from the state"), self.changing_node(index))
         return Loss("dropped", _why_it_began_without(before, now))
 
     def loss(self, id_: str, index: int, inserted: list[Item]) -> Loss:
@@ -176,18 +199,34 @@ class MessageHistory:
         if left := [loss for at, loss in self.left_state.get(id_, ()) if at <= index]:
             return left[-1]
         if id_ in self._said_while_paused:
-            return Loss("dropped", "its run is paused, and a paused run is left out of the history")
+            return Loss(
+                "dropped", translatable("its run is paused, and a paused run is left out of the history")
+            )
         step = self.steps[index]
-        still = ", though it is still in the state" if step.state else ""
         if (call_id := answered_call(self.items[id_])) and call_id in map(answered_call, inserted):
-            return Loss("cleared", f"the tool result was cleared from the request{still}")
+            return Loss(
+                "cleared",
+                translatable("the tool result was cleared from the request, though it is still in the state")
+                if step.state
+                else translatable("the tool result was cleared from the request"),
+            )
         if self._has_summary(index, inserted):
-            return Loss("summarized", f"a summary took its place in the request{still}")
-        if still:
-            return Loss("dropped", f"a trim or a window left it out of the request{still}")
+            return Loss(
+                "summarized",
+                translatable("a summary took its place in the request, though it is still in the state")
+                if step.state
+                else translatable("a summary took its place in the request"),
+            )
+        if step.state:
+            return Loss(
+                "dropped",
+                translatable(
+                    "a trim or a window left it out of the request, though it is still in the state"
+                ),
+            )
         if step.call and step.call.held and self.run.options(step.call).get("truncation") == "auto":
-            return Loss("dropped", "the provider truncated it away, to fit the context window")
-        return Loss("dropped", "the client left it out of the request")
+            return Loss("dropped", translatable("the provider truncated it away, to fit the context window"))
+        return Loss("dropped", translatable("the client left it out of the request"))
 
     @cached_property
     def _summaries(self) -> list[tuple[int, str]]:
@@ -212,8 +251,14 @@ class MessageHistory:
     def why_gone(self, id_: str, index: int) -> Loss:
         """Why the call at this step lacks a message, which may be a summary or a system prompt."""
         if (kind := self.items[id_].kind) in NOT_CONVERSATION:
-            what = "the summary" if kind == "summary" else "the system prompt"
-            return Loss("dropped", f"it was only in {what}, which was then written again without it")
+            return Loss(
+                "dropped",
+                translatable("it was only in the summary, which was then written again without it")
+                if kind == "summary"
+                else translatable(
+                    "it was only in the system prompt, which was then written again without it"
+                ),
+            )
         call = self.steps[index].call
         assert call
         inserted = [self.items[each] for each in self.run.message_ids(call) if each not in self._ever_said]
@@ -248,9 +293,11 @@ def _gist(reply: Item) -> tuple[str, list[str]]:
 
 def _why_it_began_without(before: Invocation, now: Invocation) -> str:
     if not now.checkpointed:
-        return "there is no checkpointer, and the caller did not pass it in again"
+        return translatable("there is no checkpointer, and the caller did not pass it in again")
     if now.is_time_travel:
-        return "this invocation went back to an earlier checkpoint"
+        return translatable("this invocation went back to an earlier checkpoint")
     if now.overlaps(before):
-        return "two turns ran at once, and the later one began before the earlier was saved"
-    return "this invocation began from a state without it: a fork, a removal, or a thread that was lost"
+        return translatable("two turns ran at once, and the later one began before the earlier was saved")
+    return translatable(
+        "this invocation began from a state without it: a fork, a removal, or a thread that was lost"
+    )

@@ -15,18 +15,19 @@ from typing import Any, NamedTuple
 from statelab.conversation import Usage
 from statelab.database.deltas import Lists
 from statelab.errors import StatelabError
+from statelab.language import translatable
 from statelab.strategies.messages import Message, text_of
 
 # What a gap in a recording can leave out.
 MISSING = {
-    "everything": "what happened",
-    "calls": "the model calls",
-    "sent": "part of what the model saw",
-    "state": "the state",
-    "stored": "the bytes stored",
-    "tools": "the tool calls",
-    "store": "the use of the store",
-    "config": "the config, the context or the ending",
+    "everything": translatable("what happened"),
+    "calls": translatable("the model calls"),
+    "sent": translatable("part of what the model saw"),
+    "state": translatable("the state"),
+    "stored": translatable("the bytes stored"),
+    "tools": translatable("the tool calls"),
+    "store": translatable("the use of the store"),
+    "config": translatable("the config, the context or the ending"),
 }
 
 

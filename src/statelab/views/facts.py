@@ -9,12 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from statelab.language import translate
 from statelab.views.style import FAULT, INK, KEPT, LOST, turn_ticks
 from statelab.words import short
 
 _NEEDED_MARKERS: dict[bool, dict[str, Any]] = {
-    True: {"marker": "o", "color": INK, "ms": 5, "label": "needed, and there"},
-    False: {"marker": "X", "color": FAULT, "ms": 7, "label": "needed, and gone"},
+    True: {"marker": "o", "color": INK, "ms": 5, "label": translate("needed, and there")},
+    False: {"marker": "X", "color": FAULT, "ms": 7, "label": translate("needed, and gone")},
 }
 
 
@@ -37,11 +38,17 @@ def draw_kept(table: pd.DataFrame, ax: Axes) -> None:
     ax.spines["left"].set_visible(False)
     turn_ticks(ax)
     run = short(table["run"].iloc[0])
-    ax.set_title(f"{run}: {needed['kept'].sum()} of {len(needed)} facts kept when needed")
+    score = translate(
+        "{kept} of {needed} facts kept when needed", kept=needed["kept"].sum(), needed=len(needed)
+    )
+    ax.set_title(f"{run}: {score}")
 
 
 def add_key(figure: Figure) -> None:
     """Add the legend for `draw_kept`."""
-    fills = [Patch(color=KEPT, label="kept in the request"), Patch(color=LOST, label="not kept")]
+    fills = [
+        Patch(color=KEPT, label=translate("kept in the request")),
+        Patch(color=LOST, label=translate("not kept")),
+    ]
     marks = [Line2D([], [], linestyle="", **style) for style in _NEEDED_MARKERS.values()]
     figure.legend(handles=[*fills, *marks], loc="outside lower center", ncols=4, fontsize=9)

@@ -6,30 +6,60 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from statelab.language import translatable, translate
 from statelab.views.style import GREY, SENT, SERIES, STATE, STORED, SUMMARY, label_ends, turn_axes
 from statelab.words import short
 
 
 class Measure(NamedTuple):
     column: str
-    title: str
+    wording: str
     unit: str
     colour: str
     tools_column: str | None = None  # the tool definitions that were sent on top of this
+    assumed: bool = (
+        False  # with no real requests, each reply counts as having been sent the history before it
+    )
+
+    def title(self, step: str) -> str:
+        sent = translate("Sent (assumed from the history)") if self.assumed else translate("Sent")
+        return translate(self.wording, sent=sent, step=translate(step))
 
 
+_TOKENS = translate("tokens")
 MEASURES = {
     "sent": Measure(
-        "sent_tokens", "Sent: what the model received in each turn", "tokens", SENT, "schema_tokens"
+        "sent_tokens",
+        translatable("{sent}: what the model received in each {step}"),
+        _TOKENS,
+        SENT,
+        "schema_tokens",
     ),
-    "peak": Measure("sent_peak", "Sent: the largest request of each turn", "tokens", SENT, "schema_peak"),
+    "peak": Measure(
+        "sent_peak", translatable("{sent}: the largest request of each {step}"), _TOKENS, SENT, "schema_peak"
+    ),
     "total": Measure(
-        "total_tokens", "Sent: the running total over all model calls", "tokens", SENT, "schema_total"
+        "total_tokens",
+        translatable("{sent}: the running total over all model calls"),
+        _TOKENS,
+        SENT,
+        "schema_total",
     ),
-    "wire": Measure("wire_tokens", "On the wire: what the client itself sent in each turn", "tokens", GREY),
-    "state": Measure("state_tokens", "State: the thread's messages after each turn", "tokens", STATE),
-    "stored": Measure("stored_bytes", "Stored: all that has been saved for the thread", "bytes", STORED),
-    "duration": Measure("duration_ms", "Duration of each turn", "milliseconds", GREY),
+    "wire": Measure(
+        "wire_tokens", translatable("On the wire: what the client itself sent in each {step}"), _TOKENS, GREY
+    ),
+    "state": Measure(
+        "state_tokens", translatable("State: the thread's messages after each {step}"), _TOKENS, STATE
+    ),
+    "stored": Measure(
+        "stored_bytes",
+        translatable("Stored: all that has been saved for the thread"),
+        translate("bytes"),
+        STORED,
+    ),
+    "duration": Measure(
+        "duration_ms", translatable("Duration of each turn"), translate("milliseconds"), GREY
+    ),
 }
 # These are known for a whole turn only, and not for each model call.
 BY_TURN_ONLY = ("stored", "duration")
@@ -66,19 +96,29 @@ def draw_growth(table: pd.DataFrame, measure: Measure, ax: Axes, step: str) -> N
                 else 0 * y
             )
             if not crowded and np.nansum(tools) > _VISIBLE_SHARE * np.nansum(y):
-                band: Any = {"color": colour, "alpha": 0.18, "label": "plus tool definitions"}
+                band: Any = {"color": colour, "alpha": 0.18, "label": translate("plus tool definitions")}
                 if len(x) > 1:
                     ax.fill_between(x, y, y + tools, linewidth=0, **band)
                 else:
                     ax.bar(x, tools, 0.1, bottom=y, **band)
             if (events := line["summaries"].fillna(0).to_numpy() > 0).any():
                 size = 5.5 if events.mean() < 0.5 or len(x) <= 15 else 2.5  # many would hide the line
-                ax.plot(x[events], y[events], "v", color=SUMMARY, ms=size, zorder=3, label="summary written")
+                ax.plot(
+                    x[events],
+                    y[events],
+                    "v",
+                    color=SUMMARY,
+                    ms=size,
+                    zorder=3,
+                    label=translate("summary written"),
+                )
             label = f"{short(run, 18)}, {short(thread, 14)}" if len(threads) > 1 else short(run)
-            run_ends.append((x[end], y[end], f"{short(run)} ({len(threads)} threads)" if crowded else label))
+            if crowded:
+                label = translate("{run} ({count} threads)", run=short(run), count=len(threads))
+            run_ends.append((x[end], y[end], label))
         ends += [max(run_ends, key=lambda end: end[1])] if crowded else run_ends
     if not ends:
-        ax.text(0.5, 0.5, "unknown", transform=ax.transAxes, ha="center", backgroundcolor="white")
-    turn_axes(ax, measure.title.replace("turn", step), measure.unit)
+        ax.text(0.5, 0.5, translate("unknown"), transform=ax.transAxes, ha="center", backgroundcolor="white")
+    turn_axes(ax, measure.title(step), measure.unit)
     ax.spines["left"].set(color=measure.colour, linewidth=2.5)
     label_ends(ax, ends, gap=0.2 / ax.figure.bbox.height * ax.figure.dpi * len(ax.figure.axes) * 1.15)

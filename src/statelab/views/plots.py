@@ -11,10 +11,11 @@ from matplotlib.figure import Figure
 from statelab.compare.recorded import kept
 from statelab.conversation import Conversation
 from statelab.errors import StatelabError
+from statelab.language import translatable, translate
 from statelab.run.by_call import one_turn_per_call
 from statelab.views.errors import nothing_recorded
 from statelab.views.facts import add_key, draw_kept
-from statelab.views.growth import BY_TURN_ONLY, MEASURES, Measure, draw_growth
+from statelab.views.growth import BY_TURN_ONLY, MEASURES, draw_growth
 from statelab.views.requests import draw_composition, draw_summaries
 from statelab.views.sources import Source, as_run, name_of, sources
 from statelab.views.state import draw_agents, draw_fields, largest_parts
@@ -50,14 +51,9 @@ def _x_axis(runs: Sequence[Source], by: str | None) -> tuple[str, Sequence[Sourc
     if by is None:
         calls = trends(runs)["calls"]
         by = "call" if calls.sum() >= max(_FEWEST_CALLS, _CALLS_PER_TURN * len(calls)) else "turn"
-    return (
-        ("turn", runs) if by == "turn" else ("model call", [one_turn_per_call(as_run(run)) for run in runs])
-    )
-
-
-def _as_assumed(measure: Measure) -> Measure:
-    """For a source without the real requests, where each reply counts as having been sent the history before it."""
-    return measure._replace(title=measure.title.replace("Sent:", "Sent (assumed from the history):"))
+    if by == "turn":
+        return translatable("turn"), runs
+    return translatable("model call"), [one_turn_per_call(as_run(run)) for run in runs]
 
 
 def plot_growth(
@@ -83,7 +79,7 @@ def plot_growth(
     panels = [(MEASURES[name], "turn" if name in BY_TURN_ONLY else step) for name in names]
     panels = [(m, each) for m, each in panels if gaps[each] or tables[each][m.column].notna().any()]
     if not all(isinstance(run, str) or run.has.requests for run in found):
-        panels = [(_as_assumed(m), each) for m, each in panels]
+        panels = [(m._replace(assumed=True), each) for m, each in panels]
     if not panels:
         raise StatelabError(
             f"These runs have no {show!r}.",
@@ -91,12 +87,17 @@ def plot_growth(
         )
     last = {each: tables[each].groupby("run", sort=False).last(skipna=not gaps[each]) for each in views}
     alt = " ".join(
-        f"{m.title.replace('turn', each)}; at the last {each}, in {m.unit}: "
-        + ", ".join(f"{run} {value:,.0f}" for run, value in last[each][m.column].dropna().items())
-        + "."
+        translate(
+            "{title}; at the last {step}, in {unit}: {values}.",
+            title=m.title(each),
+            step=translate(each),
+            unit=m.unit,
+            values=", ".join(f"{run} {value:,.0f}" for run, value in last[each][m.column].dropna().items()),
+        )
         for m, each in panels
     )
-    with picture(f"Line charts by {step}. {alt}", 1.3 + 1.9 * len(panels)) as figure:
+    kind = translate("Line charts by {step}.", step=translate(step))
+    with picture(f"{kind} {alt}", 1.3 + 1.9 * len(panels)) as figure:
         _draw_panels(
             figure, [(each, partial(draw_growth, tables[each], m, step=each)) for m, each in panels], gaps
         )
@@ -117,13 +118,17 @@ def plot_state(run: Any, *, thread_id: str | None = None, by: str | None = None)
             "Give a run that record() made, or a checkpoint database. plot_requests() shows what was sent.",
         )
     alt = " ".join(
-        f"{what} at the end: " + ", ".join(f"{name} {size:,}" for name, size in table.iloc[-1].items()) + "."
-        for what, table in (("Tokens in the state", fields), ("Bytes stored", agents))
+        f"{what} " + ", ".join(f"{name} {size:,}" for name, size in table.iloc[-1].items()) + "."
+        for what, table in (
+            (translate("Tokens in the state at the end:"), fields),
+            (translate("Bytes stored at the end:"), agents),
+        )
         if not table.empty
     )
     panels = [] if fields.empty else [(step, partial(draw_fields, fields, step=step))]
     panels += [] if agents.empty else [("turn", partial(draw_agents, agents))]
-    with picture(f"Stacked charts of {name_of(run)}. {alt}", 0.6 + 2.5 * len(panels)) as figure:
+    kind = translate("Stacked charts of {run}.", run=name_of(run))
+    with picture(f"{kind} {alt}", 0.6 + 2.5 * len(panels)) as figure:
         _draw_panels(figure, panels, {"turn": gap_turns([run]), step: gap_turns([divided])})
     return figure
 
@@ -136,7 +141,7 @@ def _draw_panels(
     axes = figure.subplots(len(panels), sharex=len(set(steps)) == 1, squeeze=False)[:, 0]
     for (step, draw), ax, step_below in zip(panels, axes, [*steps[1:], None], strict=True):
         draw(ax)
-        ax.set_xlabel("" if step == step_below else step)
+        ax.set_xlabel("" if step == step_below else translate(step))
     for step in dict.fromkeys(steps):
         mark_gaps(
             figure, gaps[step], [ax for ax, each in zip(axes, steps, strict=True) if each == step], step
@@ -149,10 +154,15 @@ def plot_requests(run: Any, *, thread_id: str | None = None, by: str | None = No
     step, [run] = _x_axis(sources([run], thread_id), by)
     table = _require_rows(composition(run), [run])
     last = table.iloc[-1]
-    alt = (
-        f"Stacked chart of what the requests of {name_of(run)} are made of, by {step}. The last has "
-        f"{last['dialogue_tokens']:,} tokens of dialogue, {last['tool_tokens']:,} of tool results, "
-        f"{last['schema_tokens']:,} of tool definitions and {last['summary_tokens']:,} of summary."
+    alt = translate(
+        "Stacked chart of what the requests of {run} are made of, by {step}. The last has {dialogue:,} tokens of "
+        "dialogue, {results:,} of tool results, {definitions:,} of tool definitions and {summary:,} of summary.",
+        run=name_of(run),
+        step=translate(step),
+        dialogue=last["dialogue_tokens"],
+        results=last["tool_tokens"],
+        definitions=last["schema_tokens"],
+        summary=last["summary_tokens"],
     )
     with picture(alt, 3.4) as figure:
         draw_composition(table, figure.subplots(), step)
@@ -164,10 +174,15 @@ def plot_summaries(run: Any, *, thread_id: str | None = None, by: str | None = N
     """When summaries were written, what they did to the requests, and what they cost."""
     step, [run] = _x_axis(sources([run], thread_id), by)
     table = _require_rows(summaries(run), [run])
-    read = "an unknown number of" if table["read"].isna().any() else f"{table['read'].sum():,}"
-    alt = (
-        f"The size of the requests of {name_of(run)} by {step}, above a bar for each of its {table['summaries'].sum()} "
-        f"summaries, which read {read} tokens and wrote {table['written'].sum():,}."
+    read = translate("an unknown number of") if table["read"].isna().any() else f"{table['read'].sum():,}"
+    alt = translate(
+        "The size of the requests of {run} by {step}, above a bar for each of its {count} summaries, "
+        "which read {read} tokens and wrote {written:,}.",
+        run=name_of(run),
+        step=translate(step),
+        count=table["summaries"].sum(),
+        read=read,
+        written=table["written"].sum(),
     )
     with picture(alt, 4.6) as figure:
         above, below = figure.subplots(2, sharex=True, height_ratios=[3, 2])
@@ -185,20 +200,26 @@ def plot_kept(conversation: Conversation, *runs: str) -> Figure:
         raise StatelabError("plot_kept() needs runs that played this conversation alone, on one thread.")
     if not maps:
         _require_rows(composition(runs[0]), runs)
-        with picture("No facts to map.", 0.8) as figure:
+        with picture(translate("No facts to map."), 0.8) as figure:
             figure.text(
-                0.02, 0.5, "No fact to follow: these turns use no name, number or id from an earlier one."
+                0.02,
+                0.5,
+                translate("No fact to follow: these turns use no name, number or id from an earlier one."),
             )
         return figure
     scores = table[table["needed"]].groupby("run", sort=False)["kept"].agg(["sum", "size"])
-    alt = "Maps of which fact is in the request at which turn. Kept when needed: " + ", ".join(
-        f"{run} {there} of {needed}" for run, there, needed in scores.itertuples()
+    shares = ", ".join(
+        translate("{run} {there} of {needed}", run=run, there=there, needed=needed)
+        for run, there, needed in scores.itertuples()
     )
-    with picture(alt + ".", 0.8 + len(maps) * (0.45 + 0.17 * max(table["fact"].nunique(), 4))) as figure:
+    alt = translate(
+        "Maps of which fact is in the request at which turn. Kept when needed: {shares}.", shares=shares
+    )
+    with picture(alt, 0.8 + len(maps) * (0.45 + 0.17 * max(table["fact"].nunique(), 4))) as figure:
         axes = figure.subplots(len(maps), sharex=True, squeeze=False)[:, 0]
         for rows, ax in zip(maps, axes, strict=True):
             draw_kept(rows, ax)
-        axes[-1].set(xlabel="turn", xlim=(0.5, table["turn"].max() + 0.5))
+        axes[-1].set(xlabel=translate("turn"), xlim=(0.5, table["turn"].max() + 0.5))
         add_key(figure)
         mark_gaps(figure, gap_turns(runs))
     return figure
@@ -212,15 +233,22 @@ def plot_tradeoff(comparison: pd.DataFrame, cached: bool = False) -> Figure:
     if not isinstance(comparison, pd.DataFrame) or "bill" not in comparison or comparison.empty:
         raise StatelabError("plot_tradeoff() takes the table that compare() returns.")
     table = tradeoffs(comparison.reset_index(drop="strategy" in comparison), cached)
-    title = "Facts kept against " + ("the bill, with prefix caching" if cached else "tokens sent")
+    if cached:
+        title = translate("Facts kept against the bill, with prefix caching")
+        keeps = translatable("{strategy} keeps {share:.0%} for ${cost:,.2f}")
+    else:
+        title = translate("Facts kept against tokens sent")
+        keeps = translatable("{strategy} keeps {share:.0%} for {cost:,} tokens")
     best = ", ".join(
-        f"{row.strategy} keeps {row.share:.0%} for "
-        + (f"${row.cost:,.2f}" if cached else f"{row.cost:,} tokens")
+        translate(keeps, strategy=row.strategy, share=row.share, cost=row.cost)
         for row in table[table["best"]].sort_values("cost").itertuples()
     )
-    alt = f"{title}. The best trade-offs: {best or 'none'}."
+    if best:
+        alt = translate("{title}. The best trade-offs: {best}.", title=title, best=best)
+    else:
+        alt = translate("{title}. The best trade-offs: none.", title=title)
     if not comparison["probes"].any():
-        alt = "Bars of cost alone: these conversations need no earlier fact."
+        alt = translate("Bars of cost alone: these conversations need no earlier fact.")
     with picture(alt, 4.2) as figure:
         draw_tradeoff(table, figure.subplots(), title, cached)
     return figure

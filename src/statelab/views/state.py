@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 from matplotlib.axes import Axes
 
+from statelab.language import translate
 from statelab.views.style import GREY, SERIES, STATE, STORED, stack, turn_axes
 from statelab.words import short
 
@@ -17,7 +18,11 @@ def largest_parts(table: pd.DataFrame, first: str) -> pd.DataFrame:
     names = sorted(table.columns, key=lambda name: (name != first, -table[name].max()))
     if len(names) <= _MOST_PARTS + 1:
         return table[names]
-    others = table[names[_MOST_PARTS:]].sum(axis="columns").rename(f"{len(names) - _MOST_PARTS} others")
+    others = (
+        table[names[_MOST_PARTS:]]
+        .sum(axis="columns")
+        .rename(translate("{count} others", count=len(names) - _MOST_PARTS))
+    )
     return pd.concat([table[names[:_MOST_PARTS]], others], axis="columns")
 
 
@@ -28,10 +33,17 @@ def _draw(table: pd.DataFrame, ax: Axes, colours: Sequence[str]) -> None:
 
 
 def draw_fields(table: pd.DataFrame, ax: Axes, step: str) -> None:
-    turn_axes(ax, f"State: its fields after each {step}, and their shares at the end", "tokens")
+    title = translate(
+        "State: its fields after each {step}, and their shares at the end", step=translate(step)
+    )
+    turn_axes(ax, title, translate("tokens"))
     _draw(table, ax, [STATE, *SERIES[1:]])
 
 
 def draw_agents(table: pd.DataFrame, ax: Axes) -> None:
-    turn_axes(ax, "Stored: all that each agent has saved, and their shares at the end", "bytes")
+    turn_axes(
+        ax,
+        translate("Stored: all that each agent has saved, and their shares at the end"),
+        translate("bytes"),
+    )
     _draw(table, ax, [STORED, *reversed(SERIES[:4])])

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from statelab.database.deltas import spans
+from statelab.language import translatable, translate
 from statelab.markup import template
 
 # From the Okabe-Ito palette, which readers with any common colour blindness can tell apart.
@@ -100,9 +101,11 @@ def mark_gaps(figure: Picture, turns: Sequence[int], axes: Sequence[Axes] = (), 
             low, high = ax.get_xlim()
             ax.set_xlim(min(low, ranges[0][0]), max(high, ranges[-1][1]))
     if turns and not figure.get_suptitle():
-        note = (
-            f"Hatched: gaps in the recording, at {len(turns):,} of the {step}s. diagnose() gives the cause."
-        )
+        if step == "turn":
+            wording = translatable("Hatched: gaps in the recording, at {count:,} of the turns.")
+        else:
+            wording = translatable("Hatched: gaps in the recording, at {count:,} of the model calls.")
+        note = translate(wording, count=len(turns)) + " " + translate("diagnose() gives the cause.")
         figure.suptitle(note, x=0.01, ha="left", fontsize=9, color=FAULT)
         figure.alt += f" {note}"
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from statelab.language import translate
 from statelab.strategies.messages import Message
 from statelab.views.sources import Source, as_run, query, sources
 
@@ -92,7 +93,7 @@ def trends(runs: Sequence[Source]) -> pd.DataFrame:
 def state_fields(run: Source) -> pd.DataFrame:
     """The tokens in each field (a column) after each turn (a row), added up over the threads."""
     sql = "SELECT turn, coalesce(field, 'other fields') AS part, tokens AS size FROM state_fields WHERE run_id = ?"
-    return _by_turn_and_part(query(sql, [run]))
+    return _by_turn_and_part(query(sql, [run])).rename(columns={"other fields": translate("other fields")})
 
 
 def agent_bytes(run: Source) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from statelab.drills.run import events
+from statelab.language import translate
 from statelab.views.style import FAULT, GREY, INK, SENT, STORED, picture
 from statelab.words import short
 
@@ -37,8 +38,12 @@ def draw_timeline(table: pd.DataFrame, ax: Axes) -> None:
         ax.text(x + width / 43, row.Index, short(row.text, 52), style, bbox=_LABEL_BACKGROUND)
     elapsed = (table["happened_at"] - table["happened_at"].iloc[0]).dt.total_seconds()
     ax.set_yticks(table.index, [f"{seconds:.2f}" for seconds in elapsed], fontsize=8, color=GREY)
-    ax.set_xticks(range(len(workers)), [f"worker {name}" for name in workers], ha="left")
-    ax.set(xlim=(-0.03 * width, width), ylim=(len(table) - 0.5, -0.7), ylabel="seconds from the first event")
+    ax.set_xticks(range(len(workers)), [translate("worker {name}", name=name) for name in workers], ha="left")
+    ax.set(
+        xlim=(-0.03 * width, width),
+        ylim=(len(table) - 0.5, -0.7),
+        ylabel=translate("seconds from the first event"),
+    )
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)
 
@@ -48,9 +53,8 @@ def plot_drill(run: str) -> Figure:
     table = events(run)
     first = table.iloc[0]
     title = f"{short(first['worker'], 50)}, {first['drill']}: {first['outcome']}"
-    with picture(
-        f"A timeline with a column for each worker. {title}. {first['evidence']}", 1.2 + 0.25 * len(table)
-    ) as figure:
+    kind = translate("A timeline with a column for each worker.")
+    with picture(f"{kind} {title}. {first['evidence']}", 1.2 + 0.25 * len(table)) as figure:
         draw_timeline(table, ax := figure.subplots())
         ax.set_title(f"{title}\n{textwrap.fill(first['evidence'], 95)}", fontsize=10, pad=8)
     return figure

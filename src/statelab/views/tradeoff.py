@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
+from statelab.language import translate
 from statelab.views.style import FAULT, GREY, INK, si_formatter
 from statelab.words import short
 
@@ -27,16 +28,21 @@ def _name_points(rows: pd.DataFrame, ax: Axes, offset: tuple[int, int], align: s
 
 
 def draw_tradeoff(
-    table: pd.DataFrame, ax: Axes, title: str, cached: bool, offered: Sequence[str] = ()
+    table: pd.DataFrame, ax: Axes, title: str, cached: bool, offered: Sequence[str] = (), unit: str = ""
 ) -> None:
     """Draw the table of tradeoffs(), with a line through the budgets of each strategy.
 
     Each of the `offered` strategies keeps its colour and marker, whichever of them are in the table.
+    `unit` replaces the usual name of the cost on the x axis.
     """
-    unit = "estimated bill, in dollars" if cached else "tokens sent to the model and the summarizer"
+    unit = unit or (
+        translate("estimated bill, in dollars")
+        if cached
+        else translate("tokens sent to the model and the summarizer")
+    )
     if table["share"].isna().all():
         ax.barh([short(name, 24) for name in table["strategy"]], table["cost"], color=GREY)
-        ax.set(title="Cost alone: these conversations need no earlier fact", xlabel=unit)
+        ax.set(title=translate("Cost alone: these conversations need no earlier fact"), xlabel=unit)
         ax.invert_yaxis()
         return
     families = list(dict.fromkeys(map(family, [*offered, *table["strategy"]])))
@@ -47,7 +53,7 @@ def draw_tradeoff(
         ax.plot(rows["cost"], rows["share"], marker=marker, ms=5, color=colour, linewidth=1.2, label=label)
         ax.vlines(rows["cost"], rows["low"], rows["high"], color=colour, linewidth=1, alpha=0.6)
     if table["low"].notna().any():
-        ax.plot([], [], "|", ms=11, color=GREY, label="95% interval")
+        ax.plot([], [], "|", ms=11, color=GREY, label=translate("95% interval"))
     if len(unusable := table[~table["usable"]]):
         ax.plot(
             unusable["cost"],
@@ -55,18 +61,27 @@ def draw_tradeoff(
             "x",
             ms=11,
             color=FAULT,
-            label="a provider would refuse it,\nor the user's message is lost",
+            label=translate("a provider would refuse it,\nor the user's message is lost"),
         )
     best = table[table["best"]].drop_duplicates(["cost", "share"]).sort_values("cost")
-    ax.plot(best["cost"], best["share"], "o", ms=12, mfc="none", color=INK, mew=1, label="best trade-offs")
+    ax.plot(
+        best["cost"],
+        best["share"],
+        "o",
+        ms=12,
+        mfc="none",
+        color=INK,
+        mew=1,
+        label=translate("best trade-offs"),
+    )
     _name_points(best, ax, (-10, 7), "right")
     on_no_line = ~table["strategy"].map(family).duplicated(keep=False)
     _name_points(table[on_no_line & ~table["best"]], ax, (0, -18), "center")
     ax.set(
         title=title,
         xscale="log",
-        xlabel=f"{unit} (log scale)",
-        ylabel="facts kept",
+        xlabel=translate("{unit} (log scale)", unit=unit),
+        ylabel=translate("facts kept"),
         ylim=(-0.04, 1.12),
     )
     ax.set_xlim(table["cost"].min() / 1.9, table["cost"].max() * 1.15)

@@ -23,7 +23,7 @@ body:has(.sl-live-{{ id }}) .sl-still-{{ id }} { display: none; }
 .jp-OutputArea-child:has(> .jp-OutputArea-output.jupyter-widgets):has(+ * .sl-still-{{ id }}) { display: none; }
 </style>
 <div class="sl-still sl-still-{{ id }} tex2jax_ignore mathjax_ignore">
-<p><i>This is a saved view. Run the cell to use its controls.</i></p>
+<p><i>{{ translate("This is a saved view. Run the cell to use its controls.") }}</i></p>
 {{ content }}
 </div>
 """)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from statelab.language import translatable, translate, translate_count
 from statelab.markup import template
 from statelab.views.inspector.thread import IndexedThread, longest
 
@@ -15,11 +16,11 @@ _MARK = template(
     '<svg class="sl-mark" width="12" height="12" aria-hidden="true"><path d="{{ path }}"/></svg>'
 )
 _SYMBOLS = {
-    "summary": _MARK(path="M2 3H10L6 10Z"),
-    "pause": _MARK(path="M4 2V10M8 2V10"),
-    "fork": _MARK(path="M6 11V7L2 1M6 7L10 1"),
-    "error": _MARK(path="M2 2L10 10M10 2L2 10"),
-    "gap": _MARK(path="M4 2H1V10H4M8 2H11V10H8"),
+    translatable("summary"): _MARK(path="M2 3H10L6 10Z"),
+    translatable("pause"): _MARK(path="M4 2V10M8 2V10"),
+    translatable("fork"): _MARK(path="M6 11V7L2 1M6 7L10 1"),
+    translatable("error"): _MARK(path="M2 2L10 10M10 2L2 10"),
+    translatable("gap"): _MARK(path="M4 2H1V10H4M8 2H11V10H8"),
 }
 
 _LEGEND = template("""
@@ -27,16 +28,16 @@ _LEGEND = template("""
 <span><svg width="22" height="8"><path class="{{ line.css_class }}" d="M0 4H22"/></svg> {{ line.name }}</span>
 {% endfor %}
 {% for event, symbol in symbols.items() if event in events %}
-<span><span class="sl-{{ event }}">{{ symbol }}</span> {{ event }}</span>
+<span><span class="sl-{{ event }}">{{ symbol }}</span> {{ translate(event) }}</span>
 {% endfor %}
 """)
 _EVENTS = template("""
 {% for left, event in events %}
-<span class="sl-event sl-{{ event }}" style="left:{{ left }}%" title="{{ event }}">{{ symbols[event] }}</span>
+<span class="sl-event sl-{{ event }}" style="left:{{ left }}%"
+  title="{{ translate(event) }}">{{ symbols[event] }}</span>
 {% endfor %}
 """)
 _CURVE = template("""
-{% set title = "Size at each step, up to " ~ data.max_tokens | counted("token") %}
 <div class="sl-key">
   <span class="sl-quiet">{{ title }}</span>
   {{ data.legend }}
@@ -92,7 +93,11 @@ def curve_data(threads: list[IndexedThread]) -> CurveData:
         [(line.css_class, _path(line.points, last_step, max_tokens)) for line in lines],
         _EVENTS(events=events, symbols=_SYMBOLS),
         _LEGEND(lines=lines, events={event for _, event in events}, symbols=_SYMBOLS),
-        "the model saw it" if has.requests else "in the state" if has.states else "in the conversation",
+        translate("the model saw it")
+        if has.requests
+        else translate("in the state")
+        if has.states
+        else translate("in the conversation"),
     )
 
 
@@ -101,7 +106,10 @@ def curve(data: CurveData, step: int | None = None, visible: Sequence[tuple[int,
     last = data.last_step
     bands = [(_x(start, last), max(3, _x(end - start, last))) for start, end in visible[:_MAX_POINTS]]
     cursor = None if step is None else _x(step, last)
-    return _CURVE(data=data, bands=bands, cursor=cursor, width=_WIDTH, height=_HEIGHT)
+    title = translate_count(
+        data.max_tokens, "Size at each step, up to {count} token", "Size at each step, up to {count:,} tokens"
+    )
+    return _CURVE(title=title, data=data, bands=bands, cursor=cursor, width=_WIDTH, height=_HEIGHT)
 
 
 def _lines(threads: list[IndexedThread], main: IndexedThread) -> Iterator[_Line]:
@@ -112,9 +120,9 @@ def _lines(threads: list[IndexedThread], main: IndexedThread) -> Iterator[_Line]
         sent = [(index, call.tokens) for index, step in steps if (call := step.agents_call) and call.was_sent]
         run_name = f", {thread.run.name}" if len(threads) > 1 else ""
         dashed = "" if thread is threads[0] else " sl-second"
-        yield _Line(f"state{run_name}", f"sl-state{dashed}", state)
-        assumed = "" if thread.run.has.requests else " (assumed)"
-        yield _Line(f"sent{assumed}{run_name}", f"sl-sent{dashed}", sent)
+        yield _Line(translate("state") + run_name, f"sl-state{dashed}", state)
+        name = translate("sent") if thread.run.has.requests else translate("sent (assumed)")
+        yield _Line(name + run_name, f"sl-sent{dashed}", sent)
 
 
 def _x(step: int, last_step: int) -> float:

@@ -9,13 +9,13 @@ from collections.abc import Iterable
 
 from markupsafe import Markup
 
+from statelab.language import translate, translate_count
 from statelab.markup import template
 from statelab.run.model import Call, Item, State
 from statelab.strategies.messages import Message, calls_of, content_of
-from statelab.words import counted
 
 MAX_CHARACTERS = 20_000  # of one text, when it is expanded
-LIST_ALL = "List everything"
+LIST_ALL = translate("List everything")
 
 _HIGHLIGHTED = template(
     "{% for part in parts %}{% if loop.index is even %}<mark>{{ part }}</mark>"
@@ -26,7 +26,10 @@ _COLLAPSED = template(
 )
 _LABEL = template('<span class="sl-label sl-{{ style }}">{{ words }}</span>')
 _NOTE = template('<p class="sl-quiet">{{ words }}</p>')
-_MORE = template('<p class="sl-quiet sl-more">And {{ words }}: press “{{ button }}”, below.</p>')
+_MORE = template(
+    '<p class="sl-quiet sl-more">'
+    '{{ translate("And {words}: press “{button}”, below.", words=words, button=button) }}</p>'
+)
 _LIST = template("<ul>{% for row in rows %}<li>{{ row }}</li>{% endfor %}</ul>")
 _ENTRY = template("{% if label %}{{ label }} {% endif %}<b>{{ name }}</b> {{ value }}")
 
@@ -44,7 +47,11 @@ def expandable(text: str, search: str = "", preview_length: int = 160, most: int
     match = text.lower().find(search.lower())
     start = match - preview_length // 3 if match + len(search) > preview_length else 0
     preview = ("…" if start else "") + text[start : start + preview_length] + "…"
-    rest = f" … and {len(text) - most:,} more characters." if len(text) > most else ""
+    rest = (
+        " " + translate("… and {count:,} more characters.", count=len(text) - most)
+        if len(text) > most
+        else ""
+    )
     return collapsed(highlighted(preview, search), highlighted(text[:most], search), rest)
 
 
@@ -52,18 +59,18 @@ def collapsed(summary: str, *content: str, is_open: bool = False) -> Markup:
     return _COLLAPSED(summary=summary, content=content, is_open=is_open)
 
 
-def label(words: str, style: str | None = None) -> Markup:
-    """A coloured badge. `style` names its colour in widgets.css, and defaults to the words."""
-    return _LABEL(words=words, style=style or words)
+def label(words: str, style: str) -> Markup:
+    """A coloured badge. `style` names its colour in widgets.css."""
+    return _LABEL(words=words, style=style)
 
 
 def note(words: str) -> Markup:
     return _NOTE(words=words)
 
 
-def more(number: int, noun: str) -> Markup:
+def more(words: str) -> Markup:
     """A note at the end of a list that was cut short. While there is one, the inspector offers `LIST_ALL`."""
-    return _MORE(words=counted(number, f"more {noun}"), button=LIST_ALL)
+    return _MORE(words=words, button=LIST_ALL)
 
 
 def is_cut_short(html: str) -> bool:
@@ -92,5 +99,13 @@ def text_and_calls(message: Message) -> str:
     return "\n".join(filter(None, [content_of(message), *others, *calls]))
 
 
+def count_of_messages(count: int) -> str:
+    return translate_count(count, "{count} message", "{count:,} messages")
+
+
+def count_of_tokens(count: int) -> str:
+    return translate_count(count, "{count} token", "{count:,} tokens")
+
+
 def size_of(messages: Call | State) -> str:
-    return f"{counted(messages.message_count, 'message')}, {counted(messages.tokens, 'token')}"
+    return f"{count_of_messages(messages.message_count)}, {count_of_tokens(messages.tokens)}"

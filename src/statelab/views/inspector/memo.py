@@ -5,16 +5,17 @@ from typing import Any
 
 from markupsafe import Markup
 
+from statelab.language import translate, translate_count
 from statelab.markup import template
 from statelab.views.inspector.fragments import expandable
-from statelab.words import counted, serialized
+from statelab.words import serialized
 
 MEMO_FIELD = "statelab_memo"
 
 _MEMO = template("""
 {% for strategy, sentences in memos %}
-What the middleware {{ strategy }} saves between calls.
-{% for words, text in sentences %}{{ words }} {{ text }} {% else %}Nothing so far. {% endfor %}
+{{ translate("What the middleware {strategy} saves between calls.", strategy=strategy) }}
+{% for words, text in sentences %}{{ words }} {{ text }} {% else %}{{ translate("Nothing so far.") }} {% endfor %}
 {% endfor %}
 """)
 
@@ -27,7 +28,7 @@ def described(saved: dict[str, Any], search: str = "") -> Markup:
             (words, expandable(text, search, 80)) for words, text in _sentences(each.get("memo", {}))
         ]
         if "thinking" in each:
-            sentences.append(("It notes which of the model's thinking can be sent again.", ""))
+            sentences.append((translate("It notes which of the model's thinking can be sent again."), ""))
         memos.append((each.get("strategy", ""), sentences))
     return _MEMO(memos=memos)
 
@@ -40,12 +41,15 @@ def _sentences(memo: Any) -> Iterator[tuple[str, str]]:
         for stage in memo.values():
             yield from _sentences(stage)
     elif isinstance(memo, dict) and "upto" in memo and memo.keys() & {"checksums", "last_id"}:
-        yield f"It covers the first {counted(memo['upto'], 'message')}.", ""
+        covers = translate_count(
+            memo["upto"], "It covers the first {count} message.", "It covers the first {count:,} messages."
+        )
+        yield covers, ""
         if memo.get("note"):
-            yield "The note that it sends:", memo["note"]
+            yield translate("The note that it sends:"), memo["note"]
         elif isinstance(memo.get("summary"), str):
-            yield "Its summary of them:", memo["summary"] or "(empty)"
+            yield translate("Its summary of them:"), memo["summary"] or translate("(empty)")
         elif memo.get("places"):
-            yield f"It marks {len(memo['places']):,} of them as worth quoting.", ""
+            yield translate("It marks {count:,} of them as worth quoting.", count=len(memo["places"])), ""
     else:
-        yield "The strategy's own data:", serialized(memo)
+        yield translate("The strategy's own data:"), serialized(memo)

@@ -5,6 +5,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from statelab.language import translatable, translate, translate_count
 from statelab.markup import template
 from statelab.run.history import MessageHistory
 from statelab.run.model import Item, Step
@@ -26,13 +27,41 @@ from statelab.words import serialized
 _MAX_CHANGES, _MAX_MESSAGES, _MAX_VALUES = 4, 30, 40
 _TITLES = ("State", "Config", "Context", "Store")
 _TITLES_BY_FRAMEWORK: dict[str | None, tuple[str, ...]] = {
-    "agno": ("State: the session", "Config", "Context: dependencies", "Store: user memories"),
+    "agno": (
+        translate("State: the session"),
+        "Config",
+        translate("Context: dependencies"),
+        translate("Store: user memories"),
+    ),
 }
 _NO_STATE = {  # by whether the run has the real requests
-    True: "a trace, or a run recorded at the model's endpoint, has only the model calls",
-    False: "a transcript or a log has only the messages",
+    True: translate("a trace, or a run recorded at the model's endpoint, has only the model calls"),
+    False: translate("a transcript or a log has only the messages"),
 }
-_WRITE_LABELS = {"put": label("written", "added"), "delete": label("deleted", "removed")}
+_WRITE_LABELS = {
+    "put": label(translate("written"), "added"),
+    "delete": label(translate("deleted"), "removed"),
+}
+_LABELS = {
+    word: label(translate(word), word)
+    for word in (
+        translatable("added"),
+        translatable("changed"),
+        translatable("removed"),
+        translatable("read"),
+    )
+}
+_MORE_MESSAGES = {
+    "removed": (
+        translatable("{count} more removed message"),
+        translatable("{count:,} more removed messages"),
+    ),
+    "added": (translatable("{count} more added message"), translatable("{count:,} more added messages")),
+    "earlier": (
+        translatable("{count} more earlier message"),
+        translatable("{count:,} more earlier messages"),
+    ),
+}
 
 _PANELS = template("""
 <div class="sl-panels">
@@ -43,7 +72,7 @@ _PANELS = template("""
 {% endfor %}
 </div>
 """)
-_CHANGED = template('{{ new }} <span class="sl-quiet">was</span> {{ old }}')
+_CHANGED = template('{{ new }} <span class="sl-quiet">{{ translate("was") }}</span> {{ old }}')
 # A long path may wrap after each separator.
 _PATH = template(
     "{% for part in parts %}{{ part }}{% if not loop.last %}{{ separator }}<wbr>{% endif %}{% endfor %}"
@@ -54,7 +83,9 @@ def panels(history: MessageHistory, index: int, search: str = "", whole: bool = 
     """With `whole`, no list is cut short."""
     has = history.run.has
     if not has.states:
-        return note(f"State, config, context and store cannot be shown: {_NO_STATE[has.requests]}.")
+        return note(
+            translate("State, config, context and store cannot be shown: {why}.", why=_NO_STATE[has.requests])
+        )
     step = history.steps[index]
     before = history.steps[index - 1] if index else None
     now, previous = step.invocation, (before or step).invocation
@@ -65,9 +96,11 @@ def panels(history: MessageHistory, index: int, search: str = "", whole: bool = 
         _store(history, step, before, search, whole),
     ]
     if not has.context:
-        unknown = note("Unknown: this source does not have it.")
+        unknown = note(translate("Unknown: this source does not have it."))
         saved = _value_rows(now.config, previous.config, search)
-        config = note("Only what was saved with the state:") + plain_list(saved) if saved else unknown
+        config = (
+            note(translate("Only what was saved with the state:")) + plain_list(saved) if saved else unknown
+        )
         contents[1:] = config, unknown, unknown
     titles = _TITLES_BY_FRAMEWORK.get(history.run.framework, _TITLES)
     return _PANELS(panels=zip(titles, contents, strict=True))
@@ -76,7 +109,7 @@ def panels(history: MessageHistory, index: int, search: str = "", whole: bool = 
 def _state(history: MessageHistory, index: int, search: str, whole: bool) -> Markup:
     run, steps = history.run, history.steps
     if not (state := steps[index].state):
-        return note("No state was recorded at this step.")
+        return note(translate("No state was recorded at this step."))
     before = next((step.state for step in reversed(steps[:index]) if step.state), None)
     rows = []
     if before is not state:
@@ -86,24 +119,25 @@ def _state(history: MessageHistory, index: int, search: str, whole: bool) -> Mar
             # The message with the value comes first, so that a long list is not cut before it.
             changed.sort(key=lambda item: search.lower() not in item.text.lower())
             shown = changed if whole else changed[:_MAX_CHANGES]
-            rows += [_message(item, search, label(word)) for item in shown]
+            rows += [_message(item, search, _LABELS[word]) for item in shown]
             if len(shown) < len(changed):
-                rows.append(more(len(changed) - len(shown), f"{word} message"))
+                rows.append(more(translate_count(len(changed) - len(shown), *_MORE_MESSAGES[word])))
     fields, earlier = run.fields(state), run.fields(before) if before else {}
     memo_rows = []
     if isinstance(fields.get(MEMO_FIELD), dict):
         memo, old = fields.pop(MEMO_FIELD), earlier.pop(MEMO_FIELD, None)
-        mark = "" if memo == old else label("changed" if old else "added")
+        mark = "" if memo == old else _LABELS["changed" if old else "added"]
         memo_rows.append(entry(MEMO_FIELD, described(memo, search), mark))
     rows += _value_rows(fields, earlier, search) + memo_rows
     ids = run.message_ids(state)
     newest = [_message(run.items[id_], search) for id_ in (ids if whole else ids[-_MAX_MESSAGES:])]
-    rest = more(len(ids) - len(newest), "earlier message") if len(newest) < len(ids) else ""
+    left = len(ids) - len(newest)
+    rest = more(translate_count(left, *_MORE_MESSAGES["earlier"])) if left else ""
     return collapsed(size_of(state), plain_list(newest), rest, is_open=whole) + plain_list(rows)
 
 
 def _message(item: Item, search: str, change: str = "") -> Markup:
-    role = "summary" if item.kind == "summary" else item.role
+    role = translate("summary") if item.kind == "summary" else item.role
     return entry(role, expandable(message_text(item), search, 60), change)
 
 
@@ -115,7 +149,7 @@ def _flattened(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         for key, inner in value.items():
             yield from _flattened(inner, f"{path}.{key}" if path else key)
     elif value is not None or path:
-        yield path or "value", value
+        yield path or translate("value"), value
 
 
 def _value_rows(now: Any, before: Any, search: str) -> list[Markup]:
@@ -127,11 +161,11 @@ def _value_rows(now: Any, before: Any, search: str) -> list[Markup]:
             continue
         value, change = expandable(serialized(new.get(name, old.get(name))), search, 80), ""
         if name not in new:
-            change = label("removed")
+            change = _LABELS["removed"]
         elif name not in old:
-            change = label("added")
+            change = _LABELS["added"]
         elif new[name] != old[name]:
-            change = label("changed")
+            change = _LABELS["changed"]
             value = _CHANGED(new=value, old=expandable(serialized(old[name]), search, 40))
         rows.append(entry(_PATH(parts=name.split("."), separator="."), value, change))
     return rows
@@ -140,7 +174,7 @@ def _value_rows(now: Any, before: Any, search: str) -> list[Markup]:
 def _arguments(now: Any, before: Any, search: str) -> Markup:
     """An invocation's config or context, compared with the previous step's."""
     rows = _value_rows(now, before, search)
-    return plain_list(rows) if rows else note("None was given.")
+    return plain_list(rows) if rows else note(translate("None was given."))
 
 
 def _store(history: MessageHistory, step: Step, before: Step | None, search: str, whole: bool) -> Markup:
@@ -157,13 +191,15 @@ def _store(history: MessageHistory, step: Step, before: Step | None, search: str
         earlier_label, _ = items.pop(path, ("", None))
         if number >= first_new and invocation is step.invocation:
             # An item that this step wrote and then read is labelled as written.
-            items[path] = _WRITE_LABELS.get(op.op) or earlier_label or label("read"), op.value
+            items[path] = _WRITE_LABELS.get(op.op) or earlier_label or _LABELS["read"], op.value
         elif op.op != "delete":
             items[path] = "", op.value
     if not items:
-        return note("Nothing read or written yet.")
+        return note(translate("Nothing read or written yet."))
     rows = []
     for path, (change, value) in reversed(list(items.items())[0 if whole else -_MAX_VALUES :]):
         name = _PATH(parts=[highlighted(part, search) for part in path], separator="/")
         rows.append(entry(name, "" if value is None else expandable(serialized(value), search, 80), change))
-    return plain_list(rows) + (more(len(items) - len(rows), "item") if len(rows) < len(items) else "")
+    left = len(items) - len(rows)
+    rest = more(translate_count(left, "{count} more item", "{count:,} more items")) if left else ""
+    return plain_list(rows) + rest

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from statelab.markup import template
+from statelab.language import translatable, translate, translate_count
+from statelab.markup import template, translated_html
 from statelab.run.alignment import aligned_request
 from statelab.run.history import Loss, MessageHistory
 from statelab.run.model import Item
@@ -24,7 +25,7 @@ from statelab.views.inspector.fragments import (
     plain_list,
     size_of,
 )
-from statelab.words import counted, serialized
+from statelab.words import serialized
 
 ROWS_PER_PAGE = 40
 _MAX_MISSING_SHOWN = 12
@@ -32,31 +33,42 @@ _MAX_MISSING_SHOWN = 12
 _TABLE = template("""
 <b class="sl-title">
   {% if not call.was_sent %}
-  Never sent. The next request would start with: {{ size }}
+  {{ translate("Never sent. The next request would start with: {size}", size=size) }}
   {% else %}
-  The {{ "summarizer" if call.purpose == "summary" else "model" }}'s request
-  {{- "" if has.requests else ", assumed" }}: {{ size }}
+  {{ translate("The summarizer's request") if call.purpose == "summary" else translate("The model's request") }}
+  {{- "" if has.requests else translate(", assumed") }}: {{ size }}
   {% endif %}
   {% if call.wire_tokens not in (none, call.tokens) %}
-  ({{ call.wire_tokens | counted("token") }} on the wire, from the client)
+  {{ translate_count(call.wire_tokens, "({count} token on the wire, from the client)",
+    "({count:,} tokens on the wire, from the client)") }}
   {% endif %}
   {{ losses | join(" ") }}
 </b>
 {% if call.was_sent and not has.requests %}
 <p class="sl-quiet">
-  This source lacks the real request. These are the saved messages that led to the reply.
-  The agent may have left some out, or added a system prompt.
+  {{ translate("This source lacks the real request. These are the saved messages that led to the reply. "
+    "The agent may have left some out, or added a system prompt.") }}
 </p>
 {% endif %}
 {% if call.usage %}
 <p class="sl-quiet">
-  The provider counted {{ call.usage.input | counted("input token") }}
-  {%- if call.usage.cached is not none %}, of which {{ call.usage.cached | commas }} came from its cache{% endif %}.
+  {% if call.usage.cached is none %}
+  {{ translate_count(call.usage.input, "The provider counted {count} input token.",
+    "The provider counted {count:,} input tokens.") }}
+  {% else %}
+  {{ translate_count(call.usage.input,
+    "The provider counted {count} input token, of which {cached:,} came from its cache.",
+    "The provider counted {count:,} input tokens, of which {cached:,} came from its cache.",
+    cached=call.usage.cached) }}
+  {% endif %}
 </p>
 {% endif %}
 {{ options }}
-<div class="sl-request{{ " sl-from-end" if scroll_to_end }}" tabindex="0" role="region" aria-label="Request"><table>
-<thead><tr><th>From</th><th>Message</th><th>Tokens</th></tr></thead>
+<div class="sl-request{{ " sl-from-end" if scroll_to_end }}" tabindex="0" role="region"
+  aria-label="{{ translate("Request") }}"><table>
+<thead><tr>
+  <th>{{ translate("From") }}</th><th>{{ translate("Message") }}</th><th>{{ translate("Tokens") }}</th>
+</tr></thead>
 {% for row in rows %}
   <tr class="{{ row.css_class }}">
     <td>{% if row.role %}<b>{{ row.role }}</b> {% endif %}{{ row.labels | join(" ") }}</td>
@@ -67,14 +79,14 @@ _TABLE = template("""
 </table></div>
 """)
 _NO_CALL = template("""
-<b class="sl-title">No model call at this step</b>
-{% if tools %}<p class="sl-quiet">Tools run:</p>{{ tools }}{% endif %}
+<b class="sl-title">{{ translate("No model call at this step") }}</b>
+{% if tools %}<p class="sl-quiet">{{ translate("Tools run:") }}</p>{{ tools }}{% endif %}
 """)
-_MISSING = template(
-    'This request lacks {{ count | counted("message") }}. '
-    "{% if matches %}{{ subject }} <mark>{{ search }}</mark>. {% endif %}"
-    '{{ "It" if count == 1 else "Each" }} is missing because {{ cause }}.'
-)
+_LOSSES = {  # the word for each way of losing a message, alone and after a number
+    translatable("dropped"): (translatable("{count} dropped"), translatable("{count:,} dropped")),
+    translatable("cleared"): (translatable("{count} cleared"), translatable("{count:,} cleared")),
+    translatable("summarized"): (translatable("{count} summarized"), translatable("{count:,} summarized")),
+}
 
 
 class Row(NamedTuple):
@@ -132,22 +144,37 @@ def request_table(
     start = max(0, stop - ROWS_PER_PAGE)
     shown = [_table_row(items, row, search, whole) for row in rows[start:stop]]
     if start:
-        shown.insert(0, _TableRow(note(f"{counted(start, 'earlier row')}: go to page {page + 1:,}, below.")))
-    if stop < len(rows):
-        shown.append(
-            _TableRow(note(f"{counted(len(rows) - stop, 'later row')}, on the pages before this one."))
+        earlier = translate_count(
+            start,
+            "{count} earlier row: go to page {page:,}, below.",
+            "{count:,} earlier rows: go to page {page:,}, below.",
+            page=page + 1,
         )
+        shown.insert(0, _TableRow(note(earlier)))
+    if stop < len(rows):
+        later = translate_count(
+            len(rows) - stop,
+            "{count} later row, on the pages before this one.",
+            "{count:,} later rows, on the pages before this one.",
+        )
+        shown.append(_TableRow(note(later)))
     if call.reply_id:
-        shown.append(_message(items[call.reply_id], search, (label("reply"),), "sl-reply"))
+        shown.append(
+            _message(items[call.reply_id], search, (label(translate("reply"), "reply"),), "sl-reply")
+        )
     if call.error:
-        shown.append(_TableRow(expandable(call.error, search), labels=(label("error", "removed"),)))
+        shown.append(
+            _TableRow(expandable(call.error, search), labels=(label(translate("error"), "removed"),))
+        )
     options = json.dumps(history.run.options(call), indent=1, ensure_ascii=False)
     return _TABLE(
         call=call,
         has=history.run.has,
         size=size_of(call),
         losses=_loss_labels(rows),
-        options=collapsed("Settings and tool definitions", expandable(options, search, MAX_CHARACTERS))
+        options=collapsed(
+            translate("Settings and tool definitions"), expandable(options, search, MAX_CHARACTERS)
+        )
         if call.options_id
         else "",
         scroll_to_end=not any(row.loss for row in rows[start:stop]),
@@ -165,38 +192,59 @@ def _loss_labels(rows: list[Row]) -> list[Markup]:
     for row in rows:
         if row.loss:
             counts[row.loss.how] += len(row.ids)
-    return [label(f"{count:,} {how}", how) for how, count in counts.items()]
+    return [label(translate_count(count, *_LOSSES[how]), how) for how, count in counts.items()]
 
 
 def _table_row(items: dict[str, Item], row: Row, search: str, whole: bool) -> _TableRow:
     if row.loss:
         return _missing_messages(items, row.ids, row.loss, search, whole)
-    return _message(items[row.ids[0]], search, (label("held by provider", "read"),) if row.held else ())
+    return _message(
+        items[row.ids[0]], search, (label(translate("held by provider"), "read"),) if row.held else ()
+    )
 
 
 def _message(item: Item, search: str, labels: tuple[Markup, ...], css_class: str = "") -> _TableRow:
     if item.kind == "summary":
-        labels += (label("summary", "summarized"),)
+        labels += (label(translate("summary"), "summarized"),)
     return _TableRow(expandable(message_text(item), search), item.role, labels, item.tokens, css_class)
+
+
+def _explanation(count: int, matches: int, search: str, loss: Loss) -> Markup:
+    """Of `count` missing messages, `matches` have the value that was searched for."""
+    lacks = translate_count(
+        count, "This request lacks {count} message.", "This request lacks {count:,} messages."
+    )
+    why = translate_count(
+        count,
+        "It is missing because {cause}.",
+        "Each is missing because {cause}.",
+        cause=loss.cause_in(translate),
+    )
+    if count == 1:
+        has = translatable("It has <mark>{value}</mark>.")
+    elif matches == 1:
+        has = translatable("One of them has <mark>{value}</mark>.")
+    else:
+        has = translatable("{count:,} of them have <mark>{value}</mark>.")
+    return Markup(" ").join(
+        [lacks, translated_html(has, count=matches, value=search), why] if matches else [lacks, why]
+    )
 
 
 def _missing_messages(
     items: dict[str, Item], ids: list[str], loss: Loss, search: str, whole: bool
 ) -> _TableRow:
     matches = _matching(items, ids, search)
-    if len(matches) == 1:
-        subject = "It has" if len(ids) == 1 else "One of them has"
-    else:
-        subject = f"{len(matches):,} of them have"
-    explanation = _MISSING(count=len(ids), matches=matches, subject=subject, search=search, cause=loss.cause)
+    explanation = _explanation(len(ids), len(matches), search, loss)
     examples = [items[id_] for id_ in (ids if whole else (matches or ids)[-_MAX_MISSING_SHOWN:])]
-    rest = more(len(ids) - len(examples), "message") if len(examples) < len(ids) else ""
+    left = len(ids) - len(examples)
+    rest = more(translate_count(left, "{count} more message", "{count:,} more messages")) if left else ""
     messages = plain_list(
         entry(item.role, expandable(message_text(item), search, most=2000)) for item in examples
     )
     return _TableRow(
         collapsed(explanation, messages, rest, is_open=whole),
-        labels=(label(loss.how),),
+        labels=(label(translate(loss.how), loss.how),),
         tokens=sum(items[id_].tokens for id_ in ids),
         css_class="sl-gone",
     )

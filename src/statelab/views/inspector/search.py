@@ -6,6 +6,7 @@ from functools import cached_property
 
 from markupsafe import Markup
 
+from statelab.language import translatable, translate
 from statelab.markup import template
 from statelab.run.alignment import as_far_as_known
 from statelab.run.history import Loss, ValueHistory
@@ -13,51 +14,50 @@ from statelab.run.model import Run, Thread
 from statelab.views.inspector.thread import IndexedThread
 from statelab.words import serialized
 
-_OPTIONS = "a request's settings or tool definitions"
+_OPTIONS = translate("a request's settings or tool definitions")
 
 _FOUND = template("""
-{% if has.requests %}
-  The model first saw <mark>{{ value }}</mark> at {{ first }},
-  {% if losses %}
-    and <b>stopped seeing it at {{ step_name(losses[0][0]) }}</b>: {{ losses[0][1].cause }}.
-  {% else %}
-    and in every call since.
-  {% endif %}
+{% if has.requests and losses %}
+  {{ translate("The model first saw <mark>{value}</mark> at {first}, and <b>stopped seeing it at {lost}</b>: {cause}.",
+    value=value, first=first, lost=step_name(losses[0]), cause=cause) }}
+{% elif has.requests %}
+  {{ translate("The model first saw <mark>{value}</mark> at {first}, and in every call since.",
+    value=value, first=first) }}
+{% elif has.states and losses %}
+  {{ translate("<mark>{value}</mark> entered {where} at {first}, and <b>left at {lost}</b>: {cause}.",
+    value=value, where=where, first=first, lost=step_name(losses[0]), cause=cause) }}
 {% elif has.states %}
-  <mark>{{ value }}</mark> entered {{ where }} at {{ first }},
-  {% if losses %}
-    and <b>left at {{ step_name(losses[0][0]) }}</b>: {{ losses[0][1].cause }}.
-  {% else %}
-    and is still there.
-  {% endif %}
+  {{ translate("<mark>{value}</mark> entered {where} at {first}, and is still there.",
+    value=value, where=where, first=first) }}
 {% else %}
-  <mark>{{ value }}</mark> first appears at {{ first }}.
+  {{ translate("<mark>{value}</mark> first appears at {first}.", value=value, first=first) }}
   {% if losses %}
-    It <b>left the conversation at {{ step_name(losses[0][0]) }}</b>: {{ losses[0][1].cause }}.
+    {{ translate("It <b>left the conversation at {lost}</b>: {cause}.", lost=step_name(losses[0]), cause=cause) }}
   {% endif %}
 {% endif %}
 {% if losses | length > 1 %}
-  It came back, and was lost {{ (losses | length - 1) | counted("more time") }},
-  last at {{ step_name(losses[-1][0]) }}.
+  {{ translate_count(losses | length - 1, "It came back, and was lost {count} more time, last at {lost}.",
+    "It came back, and was lost {count:,} more times, last at {lost}.", lost=step_name(losses[-1])) }}
 {% endif %}
 {% if is_back %}
-  It is back {{ "in the last call" if has.requests else "at the end" }}.
+  {{ translate("It is back in the last call.") if has.requests else translate("It is back at the end.") }}
 {% elif losses and fields %}
-  The last state still has it, in {{ fields | join(" and ") }}.
+  {{ translate("The last state still has it, in {fields}.", fields=fields) }}
 {% endif %}
 {% if not has.requests %}
-  This source lacks the real requests, so it cannot show whether the model saw the value.
+  {{ translate("This source lacks the real requests, so it cannot show whether the model saw the value.") }}
 {% endif %}
 """)
 _NOT_FOUND = template("""
 {% if not places %}
-  <mark>{{ value }}</mark> is not in this thread.
+  {{ translate("<mark>{value}</mark> is not in this thread.", value=value) }}
 {% elif never_seen %}
-  The model never saw <mark>{{ value }}</mark>. It is in {{ places | join(" and ") }}.
+  {{ translate("The model never saw <mark>{value}</mark>. It is in {places}.", value=value, places=places) }}
 {% else %}
-  <mark>{{ value }}</mark> is only in {{ places | join(" and ") }}.
+  {{ translate("<mark>{value}</mark> is only in {places}.", value=value, places=places) }}
 {% endif %}
 """)
+_AND = " " + translate("and") + " "
 
 
 class Matches:
@@ -77,15 +77,18 @@ class Matches:
         requests = [call for call in calls if call.was_sent and self.run.has.requests]
         store_ops = (op for each in thread.invocations for op in each.store_ops)
         found = {
-            "the state": self._in_any([state.id for state in states]),
-            "a request": self._in_any([call.id for call in requests if call.is_agents]),
-            "a summarizer's request": self._in_any([call.id for call in requests if not call.is_agents]),
-            "a message": not (self.run.has.requests or states) and self._in_any([call.id for call in calls]),
-            "a reply": any(call.reply_id in self.ids for call in calls),
+            translate("the state"): self._in_any([state.id for state in states]),
+            translate("a request"): self._in_any([call.id for call in requests if call.is_agents]),
+            translate("a summarizer's request"): self._in_any(
+                [call.id for call in requests if not call.is_agents]
+            ),
+            translate("a message"): not (self.run.has.requests or states)
+            and self._in_any([call.id for call in calls]),
+            translate("a reply"): any(call.reply_id in self.ids for call in calls),
             _OPTIONS: any(call.options_id in self.ids for call in calls),
-            "the config": any(self._has(each.config) for each in thread.invocations),
-            "the context": any(self._has(each.context) for each in thread.invocations),
-            "the store": any(self._has((op.namespace, op.key, op.value)) for op in store_ops),
+            translate("the config"): any(self._has(each.config) for each in thread.invocations),
+            translate("the context"): any(self._has(each.context) for each in thread.invocations),
+            translate("the store"): any(self._has((op.namespace, op.key, op.value)) for op in store_ops),
         }
         return [name for name, is_there in found.items() if is_there]
 
@@ -104,7 +107,7 @@ class Search:
 
     def __init__(self, thread: IndexedThread, matches: Matches) -> None:
         self._thread, self._matches, has = thread, matches, thread.run.has
-        self._where = "the state's messages"
+        self._where = translate("the state's messages")
         if not matches.ids:
             self._found = ValueHistory(None, [], [])
         elif has.requests or not has.states:
@@ -115,7 +118,7 @@ class Search:
             fields = {id_ for id_ in matches.ids if thread.run.items[id_].kind == "field"}
             self._found = self._follow_state(matches.ids - fields)
             if not self._found.seen:
-                self._found, self._where = self._follow_state(fields), "the state's fields"
+                self._found, self._where = self._follow_state(fields), translate("the state's fields")
         self.was_seen = bool(self._found.seen)
         self.loss_steps = [index for index, _ in self._found.losses]
 
@@ -129,7 +132,9 @@ class Search:
             if present:
                 seen.append(index)
             elif removed:
-                unexplained = Loss("dropped", f"{history.changed_by(index)} changed the state")
+                unexplained = Loss(
+                    "dropped", translatable("{who} changed the state"), history.changing_node(index)
+                )
                 losses.append((index, dict(history.left_state.get(removed[-1], ())).get(index, unexplained)))
         return ValueHistory(seen[0] if seen else None, seen, losses)
 
@@ -155,7 +160,7 @@ class Search:
         if self.first_step is None:
             places = self._matches.places(thread.history.thread)
             result = _NOT_FOUND(
-                value=value, places=places, never_seen=has.requests and _OPTIONS not in places
+                value=value, places=_AND.join(places), never_seen=has.requests and _OPTIONS not in places
             )
         else:
             result = _FOUND(
@@ -163,16 +168,17 @@ class Search:
                 has=has,
                 where=self._where,
                 first=self._step_name(self.first_step),
-                losses=found.losses,
+                losses=self.loss_steps,
+                cause=found.losses[0][1].cause_in(translate) if found.losses else "",
                 is_back=found.losses and found.seen[-1] > found.losses[-1][0],
-                fields=self._fields_at_end(),
+                fields=_AND.join(self._fields_at_end()),
                 step_name=self._step_name,
             )
         has_gaps = any(each.gaps for each in thread.invocations)
-        return result + (" The recording has gaps, which may hide more." if has_gaps else "")
+        return result + (" " + translate("The recording has gaps, which may hide more.") if has_gaps else "")
 
     def _step_name(self, index: int) -> str:
-        return f"turn {self._thread.steps[index].turn:,} (step {index + 1:,})"
+        return translate("turn {turn:,} (step {step:,})", turn=self._thread.steps[index].turn, step=index + 1)
 
     def _fields_at_end(self) -> list[str]:
         run, changes = self._thread.run, self._thread.history.state_changes
@@ -181,4 +187,5 @@ class Search:
             if changes
             else ()
         )
-        return list(dict.fromkeys(f"the field {item.body['field']}" for item in held if item.kind == "field"))
+        names = dict.fromkeys(item.body["field"] for item in held if item.kind == "field")
+        return [translate("the field {name}", name=name) for name in names]

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from statelab.database.queries import run_exists
 from statelab.database.secrets import Redactor
 from statelab.errors import StatelabError
+from statelab.language import translate, translate_count
 from statelab.markup import template
 from statelab.run.model import Run, Thread
 from statelab.views.errors import nothing_recorded
@@ -22,7 +23,7 @@ from statelab.views.inspector.thread import IndexedThread, longest
 from statelab.views.redaction import redacted
 from statelab.views.sources import as_run, sources
 from statelab.views.widgets import STYLE, WidgetWithStill, set_html, show
-from statelab.words import counted, short
+from statelab.words import short
 
 _MAX_THREADS_NAMED = 8
 _FULL_LABEL = {"style": {"description_width": "initial"}}  # by default, ipywidgets cuts a long label short
@@ -40,13 +41,20 @@ _BODY = template("""
 </div>
 """)
 _OTHER_THREADS = template("""
-{% set rest = ids | length - most %}
-It is {{ "also " if is_here }}in {{ ids | length | counted("other thread") }}:
-{{ ids[:most] | join(", ") }}{% if rest > 0 %}, and {{ rest | commas }} more{% endif %}.
+{% set names = ids[:most] | join(", ") %}
+{% if ids | length > most %}
+  {% set names = translate("{names}, and {count:,} more", names=names, count=ids | length - most) %}
+{% endif %}
+{% if is_here %}
+  {{ translate_count(ids | length, "It is also in {count} other thread:", "It is also in {count:,} other threads:") }}
+{% else %}
+  {{ translate_count(ids | length, "It is in {count} other thread:", "It is in {count:,} other threads:") }}
+{% endif %}
+{{ names }}.
 """)
-_SECRET = "That looks like a secret. Secrets are hidden here, so they cannot be found."
+_SECRET = translate("That looks like a secret. Secrets are hidden here, so they cannot be found.")
 _STILL = template('{{ style }}<div class="sl-widget sl-inspector">{{ parts | join }}</div>')
-_THREAD_NAME = template("<b>Thread</b> {{ name }}")
+_THREAD_NAME = template('<b>{{ translate("Thread") }}</b> {{ name }}')
 
 
 class Inspector(WidgetWithStill):
@@ -62,24 +70,34 @@ class Inspector(WidgetWithStill):
         self.thread = w.Dropdown(
             options=options,
             value=thread or self._best_thread(turn),
-            description="Thread",
+            description=translate("Thread"),
             layout={"width": "22em", "max_width": "98%"},
             **_FULL_LABEL,
         )
         show(self.thread, len(options) > 1)
         self.search = w.Text(
             search,
-            description="Find",
-            placeholder="a value, then Enter",
+            description=translate("Find"),
+            placeholder=translate("a value, then Enter"),
             continuous_update=False,
             **_FULL_LABEL,
         )
-        self.step = w.IntSlider(min=1, max=1, readout=False, description="Step", layout={"width": "auto"})
+        self.step = w.IntSlider(
+            min=1, max=1, readout=False, description=translate("Step"), layout={"width": "auto"}
+        )
         self.step.add_class("sl-slider")
-        self.page = w.BoundedIntText(1, min=1, max=1, description="Page, from the newest", **_FULL_LABEL)
+        self.page = w.BoundedIntText(
+            1, min=1, max=1, description=translate("Page, from the newest"), **_FULL_LABEL
+        )
         previous_call, next_call, self._next_loss, self.next_thread, self.list_all = (
             w.Button(description=words, layout={"width": "auto"})
-            for words in ("Previous call", "Next call", "Next loss", "Next thread with it", LIST_ALL)
+            for words in (
+                translate("Previous call"),
+                translate("Next call"),
+                translate("Next loss"),
+                translate("Next thread with it"),
+                LIST_ALL,
+            )
         )
         self._result, self._curve, self._heading, self._body = (w.HTML() for _ in range(4))
         controls = w.HBox(
@@ -220,8 +238,8 @@ class Inspector(WidgetWithStill):
         for thread in self._threads:
             name, history = self._run_name(thread), thread.history
             if (at := thread.matching_step(self._main, index)) is None:
-                headings.append((name, "It has no such turn."))
-                requests.append(("", note("No such turn.")))
+                headings.append((name, translate("It has no such turn.")))
+                requests.append(("", note(translate("No such turn."))))
                 continue
             rows = request_rows(history, at)
             page = page or page_of_loss(history, rows, value)
@@ -250,16 +268,16 @@ class Inspector(WidgetWithStill):
 
 
 def _thread_name(thread: Thread) -> str:
-    return "no thread id" if thread.id is None else short(thread.id, 60)
+    return translate("no thread id") if thread.id is None else short(thread.id, 60)
 
 
 def _thread_label(thread: Thread) -> str:
     users = {each.user_id for each in thread.invocations} - {None}
-    details = [counted(thread.steps[-1].turn, "turn")]
+    details = [translate_count(thread.steps[-1].turn, "{count} turn", "{count:,} turns")]
     if len(users) > 1:
-        details.append(counted(len(users), "user"))
+        details.append(translate("{count:,} users", count=len(users)))
     if thread.invocations[-1].status == "interrupted":
-        details.append("paused")
+        details.append(translate("paused"))
     return f"{_thread_name(thread)} ({', '.join(details)})"
 
 

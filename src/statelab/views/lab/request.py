@@ -3,42 +3,53 @@
 from markupsafe import Markup
 
 from statelab.database.secrets import Redactor
+from statelab.language import translate
 from statelab.markup import template
 from statelab.strategies.messages import Message
-from statelab.views.inspector.fragments import MAX_CHARACTERS, expandable, highlighted, note, text_and_calls
+from statelab.views.inspector.fragments import (
+    MAX_CHARACTERS,
+    count_of_messages,
+    count_of_tokens,
+    expandable,
+    highlighted,
+    note,
+    text_and_calls,
+)
 from statelab.views.lab.sweep import Sweep, Trace
-from statelab.words import counted
 
 _NEWEST = 60  # older messages are folded away
 _PREVIEW = 150
 _PAGE_CHARACTERS = 1_000_000  # shared among the messages, so that a long transcript does not freeze the page
 _MISS_HEADINGS = {
-    "gone": "Needed by this call, and gone:",
-    "unclear": "Sent, but no longer with the words that say what it is:",
-    "rule": "The user's instruction, dropped at this call:",
+    "gone": translate("Needed by this call, and gone:"),
+    "unclear": translate("Sent, but no longer with the words that say what it is:"),
+    "rule": translate("The user's instruction, dropped at this call:"),
 }
 
 _REQUEST = template("""
 <div class="sl-heading" role="status">
-<b>Turn {{ turn | commas }}, call {{ call | commas }} of {{ calls | commas }}.</b>
-{% if others %}Other calls of this turn that lack something: {{ others | join(", ") }}.{% endif %}
+<b>{{ translate("Turn {turn:,}, call {call:,} of {calls:,}.", turn=turn, call=call, calls=calls) }}</b>
+{% if others %}
+{{ translate("Other calls of this turn that lack something: {calls}.", calls=others | join(", ")) }}
+{% endif %}
 {% for heading, facts in misses if facts %}
 <div><b>{{ heading }}</b> {{ facts | join(", ") }}</div>
 {% endfor %}
 </div>
 <div class="sl-requests">
-{% for name, heading, earlier, rows in columns %}
+{% for kind, name, heading, earlier, rows in columns %}
 <div><b class="sl-title">{{ heading }}</b>
-<div class="sl-messages sl-{{ name | lower }}-messages" tabindex="0" role="region" aria-label="{{ name }}">
+<div class="sl-messages sl-{{ kind }}-messages" tabindex="0" role="region" aria-label="{{ name }}">
 {% if earlier %}
-<details><summary>{{ earlier | length | counted("earlier message") }}</summary>{{ earlier | join }}</details>
+{% set title = translate_count(earlier | length, "{count} earlier message", "{count:,} earlier messages") %}
+<details><summary>{{ title }}</summary>{{ earlier | join }}</details>
 {% endif %}
 {{ rows | join }}
 </div></div>
 {% endfor %}
 </div>
-<p class="sl-quiet">A blue bar marks a message that was sent as it is, and a pink bar one that the strategy wrote
-or shortened.</p>
+<p class="sl-quiet">{{ translate("A blue bar marks a message that was sent as it is, "
+    "and a pink bar one that the strategy wrote or shortened.") }}</p>
 """)
 _MESSAGE = template(
     '<div class="sl-message{{ " sl-written" if written }}"><b>{{ role }}</b> {{ text }}</div>'
@@ -60,7 +71,7 @@ class RequestView:
     def html(self, trace: Trace, turn: int, call: int) -> Markup:
         """`call` counts from 1 in its turn."""
         if not (numbers := self._sweep.calls_by_turn.get(turn)):
-            return note(f"Turn {turn:,} has no model call.")
+            return note(translate("Turn {turn:,} has no model call.", turn=turn))
         number = numbers[call - 1]
         sent, misses = trace.request(number), trace.misses.get(number, [])
         sent_ids = set(map(id, sent))
@@ -70,7 +81,8 @@ class RequestView:
             (heading, [highlighted(facts[miss.fact], facts[miss.fact]) for miss in misses if miss.how == how])
             for how, heading in _MISS_HEADINGS.items()
         ]
-        size = f"{counted(len(sent), 'message')}, {counted(trace.tokens[number], 'token')}"
+        size = f"{count_of_messages(len(sent))}, {count_of_tokens(trace.tokens[number])}"
+        gone_heading = translate("Gone or shortened: {size}", size=count_of_messages(len(gone)))
         marked = list(facts.values())
         return _REQUEST(
             turn=turn,
@@ -79,8 +91,8 @@ class RequestView:
             others=[at for at, each in enumerate(numbers, 1) if each in trace.misses and each != number],
             misses=by_heading,
             columns=[
-                ("Sent", f"Sent: {size}", *self._rows(sent, marked)),
-                ("Gone", f"Gone or shortened: {counted(len(gone), 'message')}", *self._rows(gone, marked)),
+                ("sent", translate("Sent"), translate("Sent: {size}", size=size), *self._rows(sent, marked)),
+                ("gone", translate("Gone"), gone_heading, *self._rows(gone, marked)),
             ],
         )
 

@@ -12,6 +12,7 @@ from statelab.compare.simulate import Case, Simulation
 from statelab.compare.untraced import untraced
 from statelab.conversation import Conversation
 from statelab.errors import StatelabError
+from statelab.language import translate
 from statelab.strategies.history import Strategy, Tools
 from statelab.strategies.messages import Message
 from statelab.strategies.summarizers import Summarizer
@@ -62,10 +63,11 @@ class Sweep:
             try:
                 self._results[name] = self._simulate(strategy)
             except NotImplementedError:
-                self._results[name] = f"{name} is not written yet, so it is left out."
+                self._results[name] = translate("{name} is not written yet, so it is left out.", name=name)
             except Exception as error:  # a user's middleware can raise anything
                 kind = "" if isinstance(error, StatelabError) else f"{type(error).__name__}: "
-                self._results[name] = f"{name} failed, so it is left out. {kind}{error}"
+                failed = translate("{name} failed, so it is left out.", name=name)
+                self._results[name] = f"{failed} {kind}{error}"
         return self._results[name]
 
     def _simulate(self, strategy: Strategy) -> Trace:

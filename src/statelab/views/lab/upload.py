@@ -12,6 +12,8 @@ from typing import Any
 import ipywidgets as w
 from traitlets import List
 
+from statelab.language import translate
+
 MAX_BYTES = 10 * 2**20 - 2**12  # the message also has headers
 
 
@@ -28,7 +30,9 @@ class Upload(w.Box):  # type: ignore[misc]
         self._add_button()
 
     def _add_button(self) -> None:
-        self.button = w.FileUpload(description="Upload", tooltip="Any file that statelab.load reads")
+        self.button = w.FileUpload(
+            description=translate("Upload"), tooltip=translate("Any file that statelab.load reads")
+        )
         self.announced = _Announcing([self.button])
         self._link = w.jsdlink((self.button, "value"), (self.announced, "files"))
         self.button.observe(self._read, "value")

@@ -16,21 +16,23 @@ from statelab.conversation import Conversation
 from statelab.database.secrets import Redactor
 from statelab.endpoint.backends import OFFLINE_MODEL
 from statelab.errors import StatelabError
+from statelab.language import translate
 from statelab.markup import template
 from statelab.readers.load import samples
 from statelab.strategies.specs import Spec
+from statelab.views.inspector.fragments import count_of_messages, count_of_tokens
 from statelab.views.lab.request import RequestView
 from statelab.views.lab.scores import scores_figure, scores_table
 from statelab.views.lab.sweep import Sweep, Trace
 from statelab.views.lab.upload import MAX_BYTES, Upload
 from statelab.views.widgets import STYLE, WidgetWithStill, set_html, show
-from statelab.words import byte_size, counted, short
+from statelab.words import byte_size, short
 
 BUDGETS = (100, 250, 500, 1000, 2000, 4000, 8000)
-_SIZE = {"style": {"description_width": "6em"}, "layout": {"width": "32em", "max_width": "98%"}}
+_SIZE = {"style": {"description_width": "7em"}, "layout": {"width": "32em", "max_width": "98%"}}
 _WRAPPING = {"flex_flow": "row wrap"}
 
-_WORKING = template("<i>Working…</i>")
+_WORKING = template('<i>{{ translate("Working…") }}</i>')
 _STATUS = template('{% for line in lines %}<div class="sl-problem" role="alert">{{ line }}</div>{% endfor %}')
 _STILL = template("""
 {{ style }}<div class="sl-widget sl-lab">
@@ -56,25 +58,32 @@ class StrategyLab(WidgetWithStill):
         self._updating = False  # while our own code moves a control, its observer must not redraw
         self._sweep: Sweep | None = None
         self._alt = ""
-        self.transcript = w.Dropdown(description="transcript", options=_options(conversations), **_SIZE)
+        self.transcript = w.Dropdown(
+            description=translate("transcript"), options=_options(conversations), **_SIZE
+        )
         self.path = w.Text(
-            description="or a path",
-            placeholder="a file's path, then Enter",
+            description=translate("or a path"),
+            placeholder=translate("a file's path, then Enter"),
             continuous_update=False,
             **_SIZE,
         )
         self._uploader = Upload(self._with_status(self._add_upload), self._with_status(self._refuse_upload))
         self.strategies = w.SelectMultiple(
-            description="strategies", options=offered, value=selected, rows=min(len(offered), 12), **_SIZE
+            description=translate("strategies"),
+            options=offered,
+            value=selected,
+            rows=min(len(offered), 12),
+            **_SIZE,
         )
-        self.cached = w.Checkbox(description="with prefix caching", indent=False)
-        budgets = [(counted(budget, "token"), budget) for budget in BUDGETS]
+        self.cached = w.Checkbox(description=translate("with prefix caching"), indent=False)
+        budgets = [(count_of_tokens(budget), budget) for budget in BUDGETS]
         self.budget = w.SelectionSlider(
-            description="budget", options=budgets, value=1000, continuous_update=False, **_SIZE
+            description=translate("budget"), options=budgets, value=1000, continuous_update=False, **_SIZE
         )
-        self.shown = w.Dropdown(description="look inside", **_SIZE)
+        self.shown = w.Dropdown(description=translate("look inside"), **_SIZE)
         self.turn, self.call = (
-            w.IntSlider(description=name, min=1, readout_format=",d", **_SIZE) for name in ("turn", "call")
+            w.IntSlider(description=name, min=1, readout_format=",d", **_SIZE)
+            for name in (translate("turn"), translate("call"))
         )
         self.figure = w.Image(format="png", layout={"max_width": "100%", "width": "840px"})
         self.status, self.scores, self.request = w.HTML(), w.HTML(), w.HTML()
@@ -138,9 +147,16 @@ class StrategyLab(WidgetWithStill):
     def _refuse_upload(self, name: str, size: int) -> None:
         self._close_transcript()
         raise StatelabError(
-            f"{name} has {byte_size(size)}, and Jupyter lets a widget upload only {byte_size(MAX_BYTES)}.",
-            'Type its path in "or a path", and press Enter. If Jupyter runs on another computer, first drag '
-            "the file into the file browser, beside this notebook, and then type its name.",
+            translate(
+                "{name} has {size}, and Jupyter lets a widget upload only {most}.",
+                name=name,
+                size=byte_size(size),
+                most=byte_size(MAX_BYTES),
+            ),
+            translate(
+                'Type its path in "or a path", and press Enter. If Jupyter runs on another computer, first drag '
+                "the file into the file browser, beside this notebook, and then type its name."
+            ),
         )
 
     def _add_upload(self, name: str, content: bytes) -> None:
@@ -176,13 +192,15 @@ class StrategyLab(WidgetWithStill):
 
     def _draw(self, opens_turn: bool = False) -> None:
         if not self._sweep:
-            raise StatelabError("Choose a transcript, or give a file.")
+            raise StatelabError(translate("Choose a transcript, or give a file."))
         if not self._sweep.calls_by_turn:
             raise StatelabError(
-                "This transcript has no reply from the assistant, so no model call to compare."
+                translate("This transcript has no reply from the assistant, so no model call to compare.")
             )
         if not self.strategies.value:
-            raise StatelabError("Choose a strategy. Hold Ctrl, or Command on a Mac, to choose several.")
+            raise StatelabError(
+                translate("Choose a strategy. Hold Ctrl, or Command on a Mac, to choose several.")
+            )
         swept: list[Trace] = []
         opens_turn, self._traces = opens_turn or not self._traces, {}
         for name in self.strategies.value:
@@ -247,7 +265,7 @@ def _refuse_real_model(model: str | None) -> None:
 
 def _options(conversations: list[Conversation]) -> list[tuple[str, Conversation]]:
     return [
-        (f"{short(each.id, 40)} ({counted(len(each.messages), 'message')})", each) for each in conversations
+        (f"{short(each.id, 40)} ({count_of_messages(len(each.messages))})", each) for each in conversations
     ]
 
 
