@@ -9,10 +9,13 @@ from matplotlib.patches import Patch
 
 import statelab
 from aids.long_runs import cache_use
-from statelab.course.kit import INK, SENT, Picture, picture, turn_axes
+from statelab.course.kit import INK, SENT, Picture, picture, translate, turn_axes
 
 _CACHED = "#C6DFEF"  # a pale tint of the colour of what is sent
-_EVENTS = {"changed": ("v", "an earlier message changed"), "expired": ("x", "the cache had expired")}
+_EVENTS = {
+    "changed": ("v", translate("an earlier message changed")),
+    "expired": ("x", translate("the cache had expired")),
+}
 
 
 def _draw_calls(ax: Axes, calls: pd.DataFrame, top: float) -> None:
@@ -30,18 +33,28 @@ def plot_cache(run: Any, *strategies: Any) -> Picture:
     rows = list(statelab.compare(run, list(strategies), name="cache figure").itertuples())
     uses = [cache_use(run, strategy) for strategy in strategies]
     titles = [
-        f"{row.strategy}: ${row.bill:.2f}, with {calls['uncached'].sum():,} tokens not cached "
-        f"and {calls['changed'].sum()} of {len(calls)} requests changed"
+        translate(
+            "{strategy}: ${bill:.2f}, with {uncached:,} tokens not cached "
+            "and {changed} of {requests} requests changed",
+            strategy=row.strategy,
+            bill=row.bill,
+            uncached=calls["uncached"].sum(),
+            changed=calls["changed"].sum(),
+            requests=len(calls),
+        )
         for row, calls in zip(rows, uses, strict=True)
     ]
-    alt = f"The cached and uncached tokens of each request. {'. '.join(titles)}."
+    alt = translate("The cached and uncached tokens of each request. {titles}.", titles=". ".join(titles))
     with picture(alt, 1.2 + 1.7 * len(uses)) as figure:
         axes = figure.subplots(len(uses), sharex=True, squeeze=False)[:, 0]
         for ax, calls, title in zip(axes, uses, titles, strict=True):
             _draw_calls(ax, calls, max(row.tokens_peak for row in rows))
-            turn_axes(ax, title, "tokens sent")
-        axes[-1].set_xlabel("model call")
-        key = [Patch(color=_CACHED, label="cached"), Patch(color=SENT, label="not cached")]
+            turn_axes(ax, title, translate("tokens sent"))
+        axes[-1].set_xlabel(translate("model call"))
+        key = [
+            Patch(color=_CACHED, label=translate("cached")),
+            Patch(color=SENT, label=translate("not cached")),
+        ]
         key += [
             Line2D([], [], marker=marker, linestyle="", color=INK, markersize=5, label=label)
             for event, (marker, label) in _EVENTS.items()

@@ -8,9 +8,12 @@ import statelab
 from statelab.course.kit import byte_size, template
 
 _FORECAST = template("""
-{{ conversations | commas }} conversations × {{ turns | commas }} turns: <b>{{ row["tokens sent"] }}</b> tokens sent,
-for <b>{{ row.dollars }}</b> dollars, and <b>{{ row.stored }}</b> stored.<br>
-The largest request is {{ row["largest request"] }} tokens.
+{{ translate(
+  "{conversations:,} conversations × {turns:,} turns: <b>{sent}</b> tokens sent, for <b>{dollars}</b> dollars, "
+  "and <b>{stored}</b> stored.",
+  conversations=conversations, turns=turns, sent=row["tokens sent"], dollars=row.dollars, stored=row.stored
+) }}<br>
+{{ translate("The largest request is {tokens} tokens.", tokens=row["largest request"]) }}
 """)
 
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from statelab.course.kit import INK, SENT, TOOL, Picture, picture, turn_axes
+from statelab.course.kit import INK, SENT, TOOL, Picture, picture, translate, turn_axes
 
 
 def plot_latency(growth: pd.DataFrame) -> Picture:
@@ -12,19 +12,25 @@ def plot_latency(growth: pd.DataFrame) -> Picture:
     warm = times.iloc[1:] if len(times) > 1 else times  # the first turn also pays for starting up
     third = max(1, len(warm) // 3)
     early, late = warm.head(third).median(), warm.tail(third).median()
-    medians = f"Median: {early:,.0f} ms in the first third of the turns, {late:,.0f} ms in the last"
+    medians = translate(
+        "Median: {early:,.0f} ms in the first third of the turns, {late:,.0f} ms in the last",
+        early=early,
+        late=late,
+    )
     groups = [
-        ("one model call", (times <= top) & (growth["calls"] <= 1), "o", SENT),
-        ("two or more", (times <= top) & (growth["calls"] > 1), "s", TOOL),
-        ("off the scale", times > top, "^", INK),
+        (translate("one model call"), (times <= top) & (growth["calls"] <= 1), "o", SENT),
+        (translate("two or more"), (times <= top) & (growth["calls"] > 1), "s", TOOL),
+        (translate("off the scale"), times > top, "^", INK),
     ]
-    with picture(f"Scatter chart of each turn's duration. {medians}.", 3.4) as figure:
+    title = translate("The time that each turn took, with a model that answers at once")
+    alt = translate("Scatter chart of each turn's duration. {medians}.", medians=medians)
+    with picture(alt, 3.4) as figure:
         ax = figure.subplots()
         for label, chosen, marker, colour in groups:
             if chosen.any():
                 heights = times[chosen].clip(upper=top)
                 ax.plot(growth["turn"][chosen], heights, marker, color=colour, ms=4, label=label)
-        turn_axes(ax, f"The time that each turn took, with a model that answers at once\n{medians}", "ms")
-        ax.set(xlabel="turn", ylim=(0, top * 1.06))
+        turn_axes(ax, f"{title}\n{medians}", "ms")
+        ax.set(xlabel=translate("turn"), ylim=(0, top * 1.06))
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=9, handletextpad=0.2)
     return figure

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 import statelab
-from statelab.course.kit import count_tokens
+from statelab.course.kit import count_tokens, translate
 
 Message = dict[str, Any]
 CACHE_SECONDS = 300  # how long compare() takes a cache to last
@@ -63,20 +63,36 @@ def edits_in_view(run: Any, strategy: Any) -> int:
 def against_full(table: pd.DataFrame) -> str:
     """In sentences, how each row of a comparison differs from its first row, which is `full`."""
     full, *others = table.itertuples()
-    bill = "under $0.01" if full.bill < 0.01 else f"${full.bill:,.2f}"
-    lines = [f"Sending everything: {bill} for {full.calls:,} model calls."]
+    bill = translate("under $0.01") if full.bill < 0.01 else f"${full.bill:,.2f}"
+    lines = [translate("Sending everything: {bill} for {calls:,} model calls.", bill=bill, calls=full.calls)]
     unused = []
     for row in others:
         if (row.tokens_sent, row.tokens_cached) == (full.tokens_sent, full.tokens_cached):
             unused.append(row.strategy)
             continue
         change = round(100 * (row.bill / full.bill - 1)) if full.bill else 0
-        cost = f"{abs(change)}% {'more' if change > 0 else 'less'}" if change else "about the same"
-        kept = f", and keeps {row.kept:,} of {row.probes:,} needed values" if row.probes else ""
-        lines.append(f"{row.strategy} costs {cost}{kept}.")
+        if change > 0:
+            line = translate("{strategy} costs {percent}% more", strategy=row.strategy, percent=change)
+        elif change < 0:
+            line = translate("{strategy} costs {percent}% less", strategy=row.strategy, percent=-change)
+        else:
+            line = translate("{strategy} costs about the same", strategy=row.strategy)
+        if row.probes:
+            line = translate(
+                "{cost}, and keeps {kept:,} of {probes:,} needed values",
+                cost=line,
+                kept=row.kept,
+                probes=row.probes,
+            )
+        lines.append(f"{line}.")
     if unused:
-        lines.append(f"Nothing in this run is shortened by {', '.join(unused)}.")
         lines.append(
-            f"Its largest request has {full.tokens_peak:,} tokens. Try a longer run, or smaller limits."
+            translate("Nothing in this run is shortened by {strategies}.", strategies=", ".join(unused))
+        )
+        lines.append(
+            translate(
+                "Its largest request has {tokens:,} tokens. Try a longer run, or smaller limits.",
+                tokens=full.tokens_peak,
+            )
         )
     return "\n".join(lines)

@@ -16,22 +16,38 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
 
 import statelab
-from statelab.course.kit import Wrong, expect
+from statelab.course.kit import Wrong, expect, translate
 
 HINTS = {
     "tool-bill-sql": [
-        "A result is in every model call of its run that started after the tool did, in its own turn too.",
-        "Join tool_calls to calls, so that there is a row for each pair of a result and a later call.",
-        "Join on the same run and c.started_at > t.started_at. Then group by name, and sum result_tokens.",
+        translate(
+            "A result is in every model call of its run that started after the tool did, in its own turn too."
+        ),
+        translate(
+            "Join tool_calls to calls, so that there is a row for each pair of a result and a later call."
+        ),
+        translate(
+            "Join on the same run and c.started_at > t.started_at. Then group by name, and sum result_tokens."
+        ),
     ],
     "pages-within-budget": [
-        "There are two jobs, and their order matters: shrink any oversized page, then make the list fit.",
-        "One new page may push out several old ones. Drop the first for as long as size(pages) is over 1000.",
+        translate(
+            "There are two jobs, and their order matters: shrink any oversized page, then make the list fit."
+        ),
+        translate(
+            "One new page may push out several old ones. Drop the first for as long as size(pages) is over 1000."
+        ),
     ],
     "erase-from-thread": [
-        "Only delete_thread removes rows, and it removes them all. What must you read before that?",
-        "Read the messages with get_state, leave out those whose .text has the text, and delete the thread.",
-        "update_state works on an empty thread, as `start` shows. Write the clean messages back with it.",
+        translate(
+            "Only delete_thread removes rows, and it removes them all. What must you read before that?"
+        ),
+        translate(
+            "Read the messages with get_state, leave out those whose .text has the text, and delete the thread."
+        ),
+        translate(
+            "update_state works on an empty thread, as `start` shows. Write the clean messages back with it."
+        ),
     ],
 }
 
@@ -69,20 +85,24 @@ def _record_desk(run: str, turns: list[list[str]]) -> dict[str, int]:
 
 def tool_bill_sql(answer: Any) -> str:
     if not isinstance(answer, str) or "?" not in answer:
-        raise Wrong("The answer is a query in a string, with one ? where the run's name goes.")
+        raise Wrong(translate("The answer is a query in a string, with one ? where the run's name goes."))
     run = "tool-bill-sql check"
     billed = _record_desk(run, [["check_stock", "lookup_order"], [], ["check_stock"], ["get_invoice"]])
     _record_desk("tool-bill-sql, another run", [["get_invoice"]])
     table = statelab.sql(answer, [run])
-    expect(list(table.columns), ["name", "billed"], "The query's columns:")
+    expect(list(table.columns), ["name", "billed"], translate("The query's columns:"))
     got = list(zip(table["name"], table["billed"].tolist(), strict=True))
     wanted = sorted(billed.items(), key=lambda row: -row[1])
     if dict(got) == billed and len(got) == len(wanted):
-        expect(got, wanted, "The numbers are right. Their order, largest first:")
-    expect(got, wanted, f"Each tool's tokens in the requests of the run {run!r}, which is one of several:")
-    return (
-        f"In the checker's run get_invoice returned the most, but {wanted[0][0]} came early and cost the most. "
-        'Now try statelab.sql(tool_bill, ["whole ticket"]).'
+        expect(got, wanted, translate("The numbers are right. Their order, largest first:"))
+    what = translate(
+        "Each tool's tokens in the requests of the run {run!r}, which is one of several:", run=run
+    )
+    expect(got, wanted, what)
+    return translate(
+        "In the checker's run get_invoice returned the most, but {tool} came early and cost the most. "
+        'Now try statelab.sql(tool_bill, ["whole ticket"]).',
+        tool=wanted[0][0],
     )
 
 
@@ -91,7 +111,11 @@ def pages_within_budget(answer: Any) -> str:
         before = deepcopy((old, new))
         merged = answer(old, new)
         if (old, new) != before:
-            raise Wrong("Your reducer changed `old` or `new`. Build a new list, and new pages where needed.")
+            raise Wrong(
+                translate(
+                    "Your reducer changed `old` or `new`. Build a new list, and new pages where needed."
+                )
+            )
         return merged
 
     class Desk(TypedDict):
@@ -103,26 +127,31 @@ def pages_within_budget(answer: Any) -> str:
     builder = StateGraph(Desk).add_node("desk", lambda state: {}).add_edge(START, "desk")
     graph = builder.compile(checkpointer=InMemorySaver())
     small, bare = {"/a": 200, "/b": 200, "/c": 200, "/d": 200}, len(json.dumps({"url": "/big"}))
-    for what, update, wanted in [
-        ("four small pages", small, small),
-        ("one enormous page", {"/big": 5000}, small | {"/big": bare}),
-        ("a page that needs the room of two", {"/e": 480}, {"/c": 200, "/d": 200, "/big": bare, "/e": 480}),
-        ("three pages at once", {"/f": 450, "/g": 450, "/h": 450}, {"/g": 450, "/h": 450}),
+    for added, update, wanted in [
+        (translate("four small pages"), small, small),
+        (translate("one enormous page"), {"/big": 5000}, small | {"/big": bare}),
         (
-            "a page that fits only if you forget the list's own brackets and commas",
+            translate("a page that needs the room of two"),
+            {"/e": 480},
+            {"/c": 200, "/d": 200, "/big": bare, "/e": 480},
+        ),
+        (translate("three pages at once"), {"/f": 450, "/g": 450, "/h": 450}, {"/g": 450, "/h": 450}),
+        (
+            translate("a page that fits only if you forget the list's own brackets and commas"),
             {"/i": 99},
             {"/h": 450, "/i": 99},
         ),
         (
-            "two pages, one of exactly 500, that make exactly 1,000",
+            translate("two pages, one of exactly 500, that make exactly 1,000"),
             {"/j": 500, "/k": 496},
             {"/j": 500, "/k": 496},
         ),
     ]:
         state = graph.invoke({"pages": [page(*entry) for entry in update.items()]}, _thread("ticket"))
         held = [(kept["url"], len(json.dumps(kept))) for kept in state["pages"]]
-        expect(held, list(wanted.items()), f"The url and size of each page in the field, after {what}:")
-    return "Whatever the site sent, the field stayed within its budget."
+        what = translate("The url and size of each page in the field, after {added}:", added=added)
+        expect(held, list(wanted.items()), what)
+    return translate("Whatever the site sent, the field stayed within its budget.")
 
 
 def erase_from_thread(answer: Any) -> str:
@@ -145,21 +174,26 @@ def erase_from_thread(answer: Any) -> str:
         answer(agent, alice, card)
 
         blobs = database.execute("select checkpoint from checkpoints union all select value from writes")
-        expect(sum(card.encode() in blob for (blob,) in blobs), 0, "Rows that still hold the card number:")
-        expect(len(list(agent.get_state_history(bob))), bobs, "Checkpoints on Bob's thread:")
+        what = translate("Rows that still hold the card number:")
+        expect(sum(card.encode() in blob for (blob,) in blobs), 0, what)
+        expect(len(list(agent.get_state_history(bob))), bobs, translate("Checkpoints on Bob's thread:"))
         clean = ["ORD-9001 is damaged.", "I am sorry to hear it.", "Yes, it is.", "Thank you."]
         left = agent.get_state(alice).values.get("messages", [])
-        expect([message.text for message in left], clean, "The messages left on Alice's thread:")
+        expect([message.text for message in left], clean, translate("The messages left on Alice's thread:"))
         after = agent.invoke(_said("When is it due?"), alice)["messages"]
-        expect([message.type for message in after], ["human", "ai"] * 3, "Who said what, one turn later:")
+        expect(
+            [message.type for message in after],
+            ["human", "ai"] * 3,
+            translate("Who said what, one turn later:"),
+        )
 
         slip = agent.invoke(_said(f"Mine is {card} too."), bob)["messages"][-2]
         agent.update_state(bob, {"messages": [RemoveMessage(id=slip.id)]})
         answer(agent, bob, card)
         blobs = database.execute("select checkpoint from checkpoints union all select value from writes")
-        what = "Rows that hold a card which had already left the state when erase was called:"
+        what = translate("Rows that hold a card which had already left the state when erase was called:")
         expect(sum(card.encode() in blob for (blob,) in blobs), 0, what)
-    return (
+    return translate(
         "No row holds the card, and Alice's chat continued. The thread lost its time travel. In production, "
         "make new turns wait until you have finished, and keep the clean messages safe until they are written."
     )

@@ -12,22 +12,34 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 import statelab
-from statelab.course.kit import Wrong, expect
+from statelab.course.kit import Wrong, expect, translate
 
 HINTS = {
     "cache-break-even": [
-        "Write tokens_sent + tokens_overhead - d * tokens_cached for each row, set the two equal, and solve for d.",
-        "d is the difference in all tokens, divided by the difference in cached tokens. The second may be 0, "
-        "and d may be outside 0 to 1.",
+        translate(
+            "Write tokens_sent + tokens_overhead - d * tokens_cached for each row, set the two equal, and solve for d."
+        ),
+        translate(
+            "d is the difference in all tokens, divided by the difference in cached tokens. The second may be 0, "
+            "and d may be outside 0 to 1."
+        ),
     ],
     "trim-in-steps": [
-        "Start as customer_first does, with the position of each user message. Their number is the current turn.",
-        "At most len(turns) - 4 turns may go. Round that down to a multiple of 4, and note that it can be negative.",
+        translate(
+            "Start as customer_first does, with the position of each user message. Their number is the current turn."
+        ),
+        translate(
+            "At most len(turns) - 4 turns may go. Round that down to a multiple of 4, and note that it can be negative."
+        ),
     ],
     "rolling-memo": [
-        "The memo needs two things: the summary, and the position in the history up to which it reaches.",
-        "Find where the current turn starts. Only if that is past the memo's position, summarize the old summary "
-        "and the messages between the two. Return the memo on every call, whether or not it changed.",
+        translate(
+            "The memo needs two things: the summary, and the position in the history up to which it reaches."
+        ),
+        translate(
+            "Find where the current turn starts. Only if that is past the memo's position, summarize the old summary "
+            "and the messages between the two. Return the memo on every call, whether or not it changed."
+        ),
     ],
 }
 
@@ -75,21 +87,39 @@ def cache_break_even(answer: Any) -> str:
         return float(bills[a] - bills[b])
 
     for a, b in [(a, b) for a in specs for b in specs if a != b] + [("full", "full")]:
-        got, pair = answer(table.loc[a], table.loc[b]), f"{a} and {b} on another ticket"
+        got, pair = answer(table.loc[a], table.loc[b]), {"a": a, "b": b}
         if a != b and 0 in (gap(a, b, 0), gap(a, b, 1)):
             continue  # a tie at either end can be read both ways
         if gap(a, b, 0) * gap(a, b, 1) >= 0:
             got = float(got) if isinstance(got, Real) else got  # NumPy's numbers print their type
-            expect(got, None, f"No single discount between 0 and 1 changes the ranking of {pair}:")
+            what = translate(
+                "No single discount between 0 and 1 changes the ranking of {a} and {b} on another ticket:",
+                **pair,
+            )
+            expect(got, None, what)
         elif not isinstance(got, Real):
-            raise Wrong(f"The ranking of {pair} does change, but you returned {got!r}.")
+            raise Wrong(
+                translate(
+                    "The ranking of {a} and {b} on another ticket does change, but you returned {got!r}.",
+                    got=got,
+                    **pair,
+                )
+            )
         elif not abs(gap(a, b, float(got))) <= 1:
             raise Wrong(
-                f"At your discount of {got:.3f}, the tokens_billed of {pair} still differ by "
-                f"{abs(gap(a, b, float(got))):,.0f}."
+                translate(
+                    "At your discount of {got:.3f}, the tokens_billed of {a} and {b} on another ticket "
+                    "still differ by {gap:,.0f}.",
+                    got=got,
+                    gap=abs(gap(a, b, float(got))),
+                    **pair,
+                )
             )
     found = answer(table.loc["full"], table.loc["ledger:400"])
-    return f"On another ticket, full is cheaper than ledger:400 once the discount passes {found:.0%}."
+    return translate(
+        "On another ticket, full is cheaper than ledger:400 once the discount passes {found:.0%}.",
+        found=found,
+    )
 
 
 def trim_in_steps(answer: Any) -> str:
@@ -101,10 +131,12 @@ def trim_in_steps(answer: Any) -> str:
         ends = [-3, -1] if turn % 3 == 0 else [-1]
         for request, end in zip(requests, ends, strict=True):
             sent = [message.text or "(a tool call)" for message in request]
-            expect(sent[:1], [history[start]], f"The first message sent at turn {turn}:")
-            expect(sent, history[start:end], f"The messages sent at turn {turn}:")
+            expect(sent[:1], [history[start]], translate("The first message sent at turn {turn}:", turn=turn))
+            expect(sent, history[start:end], translate("The messages sent at turn {turn}:", turn=turn))
             moves, previous = moves + (sent[: len(previous)] != previous), sent
-    return f"In {turn} turns the start of the request changed only {moves} times."
+    return translate(
+        "In {turns} turns the start of the request changed only {moves} times.", turns=turn, moves=moves
+    )
 
 
 def rolling_memo(answer: Any) -> str:
@@ -124,19 +156,32 @@ def rolling_memo(answer: Any) -> str:
     saver, summaries, costs = InMemorySaver(), {}, []
     for turn in (1, 2, 3):
         for name in ("Carol", "Dev"):
-            before, label, when = len(read), f"{name} {turn}", f"in {name}'s turn {turn}"
+            before, label, when = len(read), f"{name} {turn}", {"name": name, "turn": turn}
             middleware = statelab.middleware(watched, summarizer=summarizer)
             requests, state = _turn(middleware, saver, name, label, lookup=True)
-            expect(len(read) - before, int(turn > 1), f"The number of summaries {when}:")
+            what = translate("The number of summaries in {name}'s turn {turn}:", **when)
+            expect(len(read) - before, int(turn > 1), what)
             if turn > 1:
                 new = [f"{name} {turn - 1} {part}" for part in ("question", "result", "reply")]
-                expect(_labels(read[-1]), summaries.get(name, []) + new, f"What the summarizer read {when}:")
+                what = translate("What the summarizer read in {name}'s turn {turn}:", **when)
+                expect(_labels(read[-1]), summaries.get(name, []) + new, what)
                 summaries[name] = [f"summary {len(read)} text"]
             for request, parts in zip(requests, [["question"], ["question", "result"]], strict=True):
                 wanted = summaries.get(name, []) + [f"{label} {part}" for part in parts]
-                expect(_labels(" ".join(m.text for m in request)), wanted, f"What the model was sent {when}:")
+                what = translate("What the model was sent in {name}'s turn {turn}:", **when)
+                expect(_labels(" ".join(m.text for m in request)), wanted, what)
             if turn > 1 and summaries[name][0] not in json.dumps(state.get("statelab_memo")):
-                raise Wrong(f"The summary is not in the memo {when}, so another worker would not have it.")
+                raise Wrong(
+                    translate(
+                        "The summary is not in the memo in {name}'s turn {turn}, "
+                        "so another worker would not have it.",
+                        **when,
+                    )
+                )
     if not all(costs):
-        raise Wrong("You summarized but returned a cost of 0, so compare() would count the summary as free.")
-    return "Each message was read once, and each customer's summary stayed in their own thread."
+        raise Wrong(
+            translate(
+                "You summarized but returned a cost of 0, so compare() would count the summary as free."
+            )
+        )
+    return translate("Each message was read once, and each customer's summary stayed in their own thread.")

@@ -6,22 +6,30 @@ from itertools import count
 from typing import Any
 
 import statelab
-from statelab.course.kit import Wrong, expect, short, text_of
+from statelab.course.kit import Wrong, expect, short, text_of, translate
 
 HINTS = {
     "shared-start": [
-        "Compare the two lists from their beginning, one pair of messages at a time, with ==.",
-        "Stop at the first pair that differs, or when either list ends. Equal messages after that do not count.",
+        translate("Compare the two lists from their beginning, one pair of messages at a time, with ==."),
+        translate(
+            "Stop at the first pair that differs, or when either list ends. Equal messages after that do not count."
+        ),
     ],
     "cut-pays-back": [
-        "Write two totals for n calls. Without the cut, every call costs before * read.",
-        "With the cut, the first call costs after * write, and each of the other n - 1 costs after * read. "
-        "Try n = 1, 2, 3 and so on, until that total is the smaller one.",
+        translate("Write two totals for n calls. Without the cut, every call costs before * read."),
+        translate(
+            "With the cut, the first call costs after * write, and each of the other n - 1 costs after * read. "
+            "Try n = 1, 2, 3 and so on, until that total is the smaller one."
+        ),
     ],
     "clear-in-batches": [
-        "List the positions of the tool results. From their number alone, decide how many of the oldest to clear.",
-        "All but the newest 3 may be cleared. Round that number down to a multiple of 10, so that it stays the "
-        "same for many calls. Early in a run it is negative, and nothing should be cleared.",
+        translate(
+            "List the positions of the tool results. From their number alone, decide how many of the oldest to clear."
+        ),
+        translate(
+            "All but the newest 3 may be cleared. Round that number down to a multiple of 10, so that it stays the "
+            "same for many calls. Early in a run it is negative, and nothing should be cleared."
+        ),
     ],
 }
 
@@ -60,20 +68,20 @@ def shared_start(answer: Any) -> str:
     other_call[3]["tool_calls"][0]["function"]["arguments"] = json.dumps({"path": "app/main.py"})
     other_id[2]["tool_call_id"] = "call_0"
     cases = [
-        ("adds 2 messages to the previous 5", run[:5], run[:7], 5),
-        ("has its fifth message cleared, and the others as before", run[:9], cleared, 4),
-        ("keeps the task, and drops the 2 messages after it", run[:9], [run[0], *run[3:11]], 1),
-        ("has other arguments in the tool call of its fourth message", run[:5], other_call, 3),
-        ("has another tool_call_id in its third message", run[:5], other_id, 2),
-        ("drops the task", run[:7], run[1:9], 0),
-        ("is the same 7 messages again", run[:7], run[:7], 7),
-        ("is the first 3 of the previous 9 messages", run[:9], run[:3], 3),
-        ("is the first of the run", [], run[:1], 0),
+        (translate("adds 2 messages to the previous 5"), run[:5], run[:7], 5),
+        (translate("has its fifth message cleared, and the others as before"), run[:9], cleared, 4),
+        (translate("keeps the task, and drops the 2 messages after it"), run[:9], [run[0], *run[3:11]], 1),
+        (translate("has other arguments in the tool call of its fourth message"), run[:5], other_call, 3),
+        (translate("has another tool_call_id in its third message"), run[:5], other_id, 2),
+        (translate("drops the task"), run[:7], run[1:9], 0),
+        (translate("is the same 7 messages again"), run[:7], run[:7], 7),
+        (translate("is the first 3 of the previous 9 messages"), run[:9], run[:3], 3),
+        (translate("is the first of the run"), [], run[:1], 0),
     ]
     for case, previous, request, wanted in cases:
         got = answer(deepcopy(previous), deepcopy(request))
-        expect(got, wanted, f"The number of cached messages when the request {case}:")
-    return "One changed message loses the cache for every message after it."
+        expect(got, wanted, translate("The number of cached messages when the request {case}:", case=case))
+    return translate("One changed message loses the cache for every message after it.")
 
 
 def cut_pays_back(answer: Any) -> str:
@@ -83,37 +91,73 @@ def cut_pays_back(answer: Any) -> str:
     for case in [deep, slight, *others, (30_000, 11_000, 0.125, 1.25)]:
         before, after, read, write = case
         found[case] = int(after * (write - read) / ((before - after) * read)) + 1
-        expect(answer(*case), found[case], f"calls_to_repay{case}, counting the call that cuts:")
+        told = translate("calls_to_repay{case}, counting the call that cuts:", case=case)
+        expect(answer(*case), found[case], told)
     for case, tie in [((2_000, 1_000, 1, 3), 2), ((3_000, 1_000, 0.5, 1.5), 1)]:
-        told = f"calls_to_repay{case}, where both totals are equal at call {tie}, and equal is not less:"
+        told = translate(
+            "calls_to_repay{case}, where both totals are equal at call {tie}, and equal is not less:",
+            case=case,
+            tie=tie,
+        )
         expect(answer(*case), tie + 1, told)
-    return (
-        f"A cut from {deep[0]:,} tokens to {deep[1]:,} pays for itself in {found[deep]} calls. "
-        f"A cut to {slight[1]:,}, as trim makes, needs {found[slight]}, and trim cuts again long before that."
+    return translate(
+        "A cut from {before:,} tokens to {deep:,} pays for itself in {deep_calls} calls. "
+        "A cut to {slight:,}, as trim makes, needs {slight_calls}, and trim cuts again long before that.",
+        before=deep[0],
+        deep=deep[1],
+        deep_calls=found[deep],
+        slight=slight[1],
+        slight_calls=found[slight],
     )
 
 
 def _check_request(request: list[Message], history: list[Message], when: str) -> None:
     if len(request) != len(history):
         raise Wrong(
-            f"{when}, the history has {len(history)} messages, and you sent {len(request)}. Send every message: "
-            "a provider refuses a call without its result, so a cleared result must stay in its place."
+            translate(
+                "{when}, the history has {given} messages, and you sent {sent}. Send every message: "
+                "a provider refuses a call without its result, so a cleared result must stay in its place.",
+                when=when,
+                given=len(history),
+                sent=len(request),
+            )
         )
     whole = []
     for number, (sent, given) in enumerate(zip(request, history, strict=True), 1):
         for key in ["role", "tool_call_id", "tool_calls", *(["content"] if given["role"] != "tool" else [])]:
-            expect(sent.get(key), given.get(key), f"{when}, the {key!r} of message {number} must not change:")
+            what = translate(
+                "{when}, the {key!r} of message {number} must not change:", when=when, key=key, number=number
+            )
+            expect(sent.get(key), given.get(key), what)
         if given["role"] == "tool":
             whole.append(text_of(sent) == text_of(given))
             if not whole[-1] and (sent.get("content") is None or len(text_of(sent)) >= CLEARED_UNDER):
                 raise Wrong(
-                    f"{when}, result {len(whole)} is neither whole nor a text of under {CLEARED_UNDER} "
-                    f"characters: {short(repr(sent.get('content')), 60)}"
+                    translate(
+                        "{when}, result {number} is neither whole nor a text of under {limit} characters: {found}",
+                        when=when,
+                        number=len(whole),
+                        limit=CLEARED_UNDER,
+                        found=short(repr(sent.get("content")), 60),
+                    )
                 )
     if not all(whole[-NEWEST:]):
-        raise Wrong(f"{when}, you cleared one of the newest {NEWEST} results. The model still needs those.")
+        raise Wrong(
+            translate(
+                "{when}, you cleared one of the newest {newest} results. The model still needs those.",
+                when=when,
+                newest=NEWEST,
+            )
+        )
     if sum(whole) > MOST_WHOLE:
-        raise Wrong(f"{when}, you sent {sum(whole)} whole results, and {MOST_WHOLE} are allowed.")
+        raise Wrong(
+            translate(
+                "{when}, you sent {sent} whole results, and {most} are allowed.",
+                when=when,
+                sent=sum(whole),
+                most=MOST_WHOLE,
+            )
+        )
 
 
 def clear_in_batches(answer: Any) -> str:
@@ -123,17 +167,28 @@ def clear_in_batches(answer: Any) -> str:
         for call, at in enumerate((at for at, m in enumerate(run) if m["role"] == "assistant"), 1):
             request, memo = statelab.apply(answer, run[:at], memo)
             results = sum(message["role"] == "tool" for message in run[:at])
-            _check_request(request, run[:at], f"At model call {call} (results so far: {results})")
+            when = translate("At model call {call} (results so far: {results})", call=call, results=results)
+            _check_request(request, run[:at], when)
             changes, previous = changes + (request[: len(previous)] != previous), deepcopy(request)
         if changes > (allowed := results // RESULTS_PER_CHANGE):
             raise Wrong(
-                f"In a run with {results} results, {changes} of your requests changed an earlier message, and "
-                f"{allowed} are allowed. Clear more results at a time, and keep each cleared text the same."
+                translate(
+                    "In a run with {results} results, {changes} of your requests changed an earlier message, and "
+                    "{allowed} are allowed. Clear more results at a time, and keep each cleared text the same.",
+                    results=results,
+                    changes=changes,
+                    allowed=allowed,
+                )
             )
     full, mask, yours = statelab.compare(runs[-1], ["full", "mask:3", answer], name="clear-in-batches")[
         "bill"
     ]
-    return (
-        f"In a run with {results} results, {changes} of your requests changed an earlier message. "
-        f"Your bill is ${yours:.2f}, against ${mask:.2f} for mask:3 and ${full:.2f} for full."
+    return translate(
+        "In a run with {results} results, {changes} of your requests changed an earlier message. "
+        "Your bill is ${yours:.2f}, against ${mask:.2f} for mask:3 and ${full:.2f} for full.",
+        results=results,
+        changes=changes,
+        yours=yours,
+        mask=mask,
+        full=full,
     )
