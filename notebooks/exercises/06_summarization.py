@@ -25,7 +25,8 @@ HINTS = {
             "It has the shape of the lesson's trim hook: call handler with an overridden request, and return that."
         ),
         translate(
-            'request.state.get("notes", {}) also works with no notes. Join request.system_prompt and the lines with "\\n".'
+            'request.state.get("notes", {}) also works with no notes. '
+            'Join request.system_prompt and the lines with "\\n".'
         ),
     ],
     "desk-summarizer": [
