@@ -10,7 +10,7 @@ from unittest.mock import patch
 import pandas as pd
 
 import statelab
-from statelab.course.kit import SENT, STORED, SUMMARY, Picture, picture, turn_axes
+from statelab.course.kit import SENT, STORED, SUMMARY, Picture, picture, translate, turn_axes
 
 
 def show_request(run: str, call: int = -1, width: int = 200) -> None:
@@ -25,23 +25,36 @@ def plot_designs(growth: pd.DataFrame) -> Picture:
     """A column for each run of `statelab.growth`: the tokens of each turn above, the bytes stored below."""
     runs = list(growth.groupby("run", sort=False))
     totals = "; ".join(
-        f"{name}: {rows['sent_tokens'].sum():,} tokens to the agent's model, {rows['summary_tokens'].sum():,} "
-        f"to the summarizer, {rows['stored_bytes'].max():,} bytes stored"
+        translate(
+            "{name}: {sent:,} tokens to the agent's model, {summary:,} to the summarizer, {stored:,} bytes stored",
+            name=name,
+            sent=rows["sent_tokens"].sum(),
+            summary=rows["summary_tokens"].sum(),
+            stored=rows["stored_bytes"].max(),
+        )
         for name, rows in runs
     )
-    with picture(f"Tokens and stored bytes by turn, for each design. {totals}.", 4.8) as figure:
+    alt = translate("Tokens and stored bytes by turn, for each design. {totals}.", totals=totals)
+    with picture(alt, 4.8) as figure:
         axes = figure.subplots(2, len(runs), sharex=True, sharey="row", squeeze=False, height_ratios=[2, 1])
         for (_, rows), (top, bottom) in zip(runs, axes.T, strict=True):
             turns, sent = rows["turn"], rows["sent_tokens"]
-            top.bar(turns, sent, 1, color=SENT, label="the agent's calls")
-            top.bar(turns, rows["summary_tokens"], 1, bottom=sent, color=SUMMARY, label="the summarizer's")
+            top.bar(turns, sent, 1, color=SENT, label=translate("the agent's calls"))
+            top.bar(
+                turns,
+                rows["summary_tokens"],
+                1,
+                bottom=sent,
+                color=SUMMARY,
+                label=translate("the summarizer's"),
+            )
             bottom.plot(turns, rows["stored_bytes"], color=STORED)
         for column, ((name, _), (top, bottom)) in enumerate(zip(runs, axes.T, strict=True)):
-            turn_axes(top, str(name), "" if column else "tokens in the turn")
-            turn_axes(bottom, "", "" if column else "bytes stored")
-            bottom.set_xlabel("turn")
+            turn_axes(top, str(name), "" if column else translate("tokens in the turn"))
+            turn_axes(bottom, "", "" if column else translate("bytes stored"))
+            bottom.set_xlabel(translate("turn"))
         axes[0, 0].legend(loc="upper left", fontsize=9)
-        figure.suptitle("What each turn costs, and what the session holds", x=0.01, ha="left")
+        figure.suptitle(translate("What each turn costs, and what the session holds"), x=0.01, ha="left")
     return figure
 
 

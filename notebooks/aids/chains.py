@@ -7,7 +7,7 @@ from openai.types.responses import Response
 
 import statelab
 from aids.figures import path_to, tree_rows
-from statelab.course.kit import GREY, INK, SENT, Picture, picture, short, turn_numbers
+from statelab.course.kit import GREY, INK, SENT, Picture, picture, short, translate, turn_numbers
 
 
 def dialogue(turns: int) -> tuple[list[str], list[str]]:
@@ -42,7 +42,11 @@ def plot_branches(turns: Mapping[str, Response], head: str) -> Picture:
     parents = [numbers.get(response.previous_response_id) for response in turns.values()]
     path, rows = [texts[n] for n in path_to(texts.index(head), parents)], tree_rows(parents)
     places = {text: (len(path_to(n, parents)) - 1, rows[n]) for n, text in enumerate(texts)}
-    alt = f"A tree of {len(turns)} responses. A request that continues from the head sees: {' '.join(path)}"
+    alt = translate(
+        "A tree of {count} responses. A request that continues from the head sees: {path}",
+        count=len(turns),
+        path=" ".join(path),
+    )
     with picture(alt, 1.6 + max(rows)) as figure:
         ax, boxes = figure.subplots(), {}
         for (text, place), parent_number in zip(places.items(), parents, strict=True):
@@ -57,8 +61,12 @@ def plot_branches(turns: Mapping[str, Response], head: str) -> Picture:
                 ends = {"patchA": boxes[text].get_bbox_patch(), "patchB": boxes[parent].get_bbox_patch()}
                 arrow = {"arrowstyle": "-|>", "color": edge, "linewidth": 1.5, **ends}
                 ax.annotate("", places[parent], place, arrowprops=arrow, zorder=4)
-        ax.annotate("head", places[head], (0, 25), textcoords="offset points", ha="center", weight="bold")
+        ax.annotate(
+            translate("head"), places[head], (0, 25), textcoords="offset points", ha="center", weight="bold"
+        )
         ax.set(xlim=(-0.45, max(x for x, _ in places.values()) + 0.45), ylim=(max(rows) + 0.4, -0.65))
-        ax.set_title("What the next request will see (blue). Each arrow is a previous_response_id.")
+        ax.set_title(
+            translate("What the next request will see (blue). Each arrow is a previous_response_id.")
+        )
         ax.set_axis_off()
     return figure

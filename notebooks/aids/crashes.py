@@ -18,9 +18,25 @@ from langgraph.checkpoint.postgres import PostgresSaver
 import statelab
 from aids.widgets import explore
 from statelab import StatelabError
-from statelab.course.kit import GREY, INK, STATE, STORED, Picture, WorkerProcess, picture, wait_until
+from statelab.course.kit import (
+    GREY,
+    INK,
+    STATE,
+    STORED,
+    Picture,
+    WorkerProcess,
+    picture,
+    translatable,
+    translate,
+    wait_until,
+)
 
-POINTS = ["before paying", "inside pay", "after pay returns", "in the next node"]
+POINTS = [
+    translatable("before paying"),
+    translatable("inside pay"),
+    translatable("after pay returns"),
+    translatable("in the next node"),
+]
 PROTECTIONS = ["none", "@task", "tool_call_id key", "order key"]
 DURABILITIES = ["sync", "async", "exit"]
 _TIMEOUT = 90  # seconds
@@ -116,7 +132,7 @@ def crash(
     with _worker([{**job, "crash": None} for job in jobs]) as recovered:
         rows = pd.DataFrame(jobs).drop(columns="request")
     rows["payments"] = [len(payments(thread)) for thread in rows["thread_id"]]
-    for name, events in [("killed", killed), ("recovered", recovered)]:
+    for name, events in [(translate("killed"), killed), ("recovered", recovered)]:
         rows[name] = [[e for e in events if e["thread_id"] == thread] for thread in rows["thread_id"]]
     return rows
 
@@ -136,12 +152,19 @@ def payments_table(rows: pd.DataFrame) -> pd.DataFrame:
 
 def plot_replay(rows: pd.DataFrame) -> Picture:
     """The points that each of the two workers passed, for the first row of `crash`."""
-    case, points = rows.iloc[0], ["model called", *POINTS, "finished"]
-    title = (
-        f"Killed {case.crash} (protection: {case.protection}; durability: {case.durability}). "
-        f"Payments: {case.payments}"
+    case, points = rows.iloc[0], [translatable("model called"), *POINTS, translatable("finished")]
+    title = translate(
+        "Killed {point} (protection: {protection}; durability: {durability}). Payments: {payments}",
+        point=translate(case.crash),
+        protection=case.protection,
+        durability=case.durability,
+        payments=case.payments,
     )
-    alt = f"{title}. The second worker's first report is '{case.recovered[0]['point']}'."
+    alt = translate(
+        "{title}. The second worker's first report is '{point}'.",
+        title=title,
+        point=translate(case.recovered[0]["point"]),
+    )
     caption = {"ha": "center", "va": "top", "weight": "bold"}
     with picture(alt, 2.9) as figure:
         ax = figure.subplots()
@@ -150,19 +173,24 @@ def plot_replay(rows: pd.DataFrame) -> Picture:
             ax.plot(xs, [y] * len(xs), "-o", color=GREY)
             for x, event in zip(xs, events, strict=True):
                 if "paid" in event:
-                    text, colour = ("bank pays", STORED) if event["paid"] else ("known key: not paid", STATE)
+                    text = translate("bank pays") if event["paid"] else translate("known key: not paid")
+                    colour = STORED if event["paid"] else STATE
                     ax.plot(x, y, "o", color=colour, markersize=17)
                     ax.text(x, y - 0.22, text, color=colour, **caption)
         end, start = points.index(case.crash), points.index(case.recovered[0]["point"])
         ax.plot(end, 1, "x", color=INK, markersize=12, markeredgewidth=2.5)
         if start < points.index("inside pay") and not any("paid" in event for event in case.recovered):
-            ax.text(points.index("inside pay"), -0.22, "saved result reused", color=STATE, **caption)
-        ax.text(end, 1.2, "killed", ha="center")
-        ax.text(start, 0.2, "starts here", ha="center")
+            ax.text(
+                points.index("inside pay"), -0.22, translate("saved result reused"), color=STATE, **caption
+            )
+        ax.text(end, 1.2, translate("killed"), ha="center")
+        ax.text(start, 0.2, translate("starts here"), ha="center")
         for left, right, node in [(-0.45, 0.45, "model"), (0.55, 3.45, "refund"), (3.55, 4.45, "reply")]:
             ax.axvspan(left, right, color="#F2F2F2", zorder=0)
-            ax.text((left + right) / 2, 1.62, f"node: {node}", ha="center", color="#555555")
-        ax.set_xticks(range(len(points)), points, fontsize=9)
+            ax.text(
+                (left + right) / 2, 1.62, translate("node: {node}", node=node), ha="center", color="#555555"
+            )
+        ax.set_xticks(range(len(points)), [translate(point) for point in points], fontsize=9)
         ax.set_yticks([1, 0], ["worker 1", "worker 2"])
         ax.set(title=title, xlim=(-0.55, 5.4), ylim=(-0.6, 1.9))
     return figure
@@ -175,11 +203,12 @@ def crash_explorer(rows: pd.DataFrame) -> ipywidgets.VBox:
         return plot_replay(rows[(rows[list(chosen)] == pd.Series(chosen)).all(axis=1)])
 
     def buttons(column: str, label: str) -> ipywidgets.ToggleButtons:
-        return ipywidgets.ToggleButtons(options=list(rows[column].unique()), description=label)
+        options = [(translate(each) if each in POINTS else each, each) for each in rows[column].unique()]
+        return ipywidgets.ToggleButtons(options=options, description=label)
 
     return explore(
         draw,
-        crash=buttons("crash", "Killed"),
-        protection=buttons("protection", "Protection"),
-        durability=buttons("durability", "Durability"),
+        crash=buttons("crash", translatable("Killed")),
+        protection=buttons("protection", translatable("Protection")),
+        durability=buttons("durability", translatable("Durability")),
     )

@@ -12,7 +12,17 @@ import pandas as pd
 
 from aids.listing import DESK
 from statelab import StatelabError
-from statelab.course.kit import GREY, INK, STATE, STORED, Picture, WorkerProcess, picture, turn_axes
+from statelab.course.kit import (
+    GREY,
+    INK,
+    STATE,
+    STORED,
+    Picture,
+    WorkerProcess,
+    picture,
+    translate,
+    turn_axes,
+)
 
 Json = dict[str, Any]
 _TIMEOUT = 120  # seconds
@@ -104,19 +114,27 @@ def stop_workers() -> None:
 def plot_turn_times(times: pd.DataFrame) -> Picture:
     """Draw the columns load, save, total and "in memory", in milliseconds, with a row for each turn."""
     load, save, total = times[["load", "save", "total"]].median()
-    alt = (
-        f"Stacked bars for {len(times)} turns. The median turn takes {total:.1f} ms, "
-        f"of which loading is {load:.1f} ms and saving {save:.1f} ms."
+    alt = translate(
+        "Stacked bars for {turns} turns. The median turn takes {total:.1f} ms, "
+        "of which loading is {load:.1f} ms and saving {save:.1f} ms.",
+        turns=len(times),
+        total=total,
+        load=load,
+        save=save,
     )
     turns, both = range(1, len(times) + 1), times["load"] + times["save"]
     with picture(alt, 3.4) as figure:
         ax = figure.subplots()
-        ax.bar(turns, times["load"], color=STATE, label="load")
-        ax.bar(turns, times["save"], bottom=times["load"], color=STORED, label="save")
+        ax.bar(turns, times["load"], color=STATE, label=translate("load"))
+        ax.bar(turns, times["save"], bottom=times["load"], color=STORED, label=translate("save"))
         rest = (times["total"] - both).clip(lower=0)
-        ax.bar(turns, rest, bottom=both, color=GREY, alpha=0.35, label="model and\nframework")
-        ax.plot(turns, times["in memory"], color=INK, lw=1.4, label="whole turn,\nin memory")
-        turn_axes(ax, "Where a turn's time goes, on two workers that share Postgres", "milliseconds")
-        ax.set(xlabel="turn", xlim=(0.3, len(times) + 0.7))
+        ax.bar(turns, rest, bottom=both, color=GREY, alpha=0.35, label=translate("model and\nframework"))
+        ax.plot(turns, times["in memory"], color=INK, lw=1.4, label=translate("whole turn,\nin memory"))
+        turn_axes(
+            ax,
+            translate("Where a turn's time goes, on two workers that share Postgres"),
+            translate("milliseconds"),
+        )
+        ax.set(xlabel=translate("turn"), xlim=(0.3, len(times) + 0.7))
         ax.legend(loc="lower left", bbox_to_anchor=(1, 0), reverse=True)
     return figure

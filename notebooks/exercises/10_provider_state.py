@@ -5,21 +5,29 @@ from typing import Any
 
 import openai
 
-from statelab.course.kit import Wrong, expect, scripted_endpoint
+from statelab.course.kit import Wrong, expect, scripted_endpoint, translate
 
 HINTS = {
     "chain-turn": [
-        "heads.get(thread_id) is None for a new thread, and previous_response_id=None starts a chain.",
-        "Pass the rules as instructions= on every turn, and put the new response's id in heads.",
+        translate(
+            "heads.get(thread_id) is None for a new thread, and previous_response_id=None starts a chain."
+        ),
+        translate("Pass the rules as instructions= on every turn, and put the new response's id in heads."),
     ],
     "strike-from-conversation": [
-        "Loop over the listing, not its .data. Skip items whose type is not 'message', and look at every part.",
-        "The next page is asked for by the id of the last item seen. Fetch them all before you delete one.",
+        translate(
+            "Loop over the listing, not its .data. Skip items whose type is not 'message', and look at every part."
+        ),
+        translate(
+            "The next page is asked for by the id of the last item seen. Fetch them all before you delete one."
+        ),
     ],
     "survive-forgetting": [
-        "Try the chain first. In the `except`, raise again unless error.code is 'previous_response_not_found'.",
-        "To recover, send the copy and the new message as input, with no id.",
-        "Change the ticket last, once you have a response: its id, Alice's message and the reply.",
+        translate(
+            "Try the chain first. In the `except`, raise again unless error.code is 'previous_response_not_found'."
+        ),
+        translate("To recover, send the copy and the new message as input, with no id."),
+        translate("Change the ticket last, once you have a response: its id, Alice's message and the reply."),
     ],
 }
 
@@ -34,7 +42,7 @@ class _Provider:
 
     def last(self, wire_only: bool = False) -> list[str]:
         if not self.calls:
-            raise Wrong("The model was never called.")
+            raise Wrong(translate("The model was never called."))
         call = self.calls[-1]
         return [
             m["content"]
@@ -49,18 +57,20 @@ def chain_turn(answer: Any) -> str:
     def turn(thread_id: str, text: str, rules: str) -> Any:
         return answer(provider.client, provider.endpoint.model, heads, thread_id, text, rules)
 
-    expect(turn("mei", "I am Mei.", "Old rules."), "reply 1", "What your first turn returned:")
-    expect(provider.last(), ["Old rules.", "I am Mei."], "What the model saw on the first turn:")
-    expect(list(heads), ["mei"], "The threads in heads after the first turn:")
+    expect(turn("mei", "I am Mei.", "Old rules."), "reply 1", translate("What your first turn returned:"))
+    expect(provider.last(), ["Old rules.", "I am Mei."], translate("What the model saw on the first turn:"))
+    expect(list(heads), ["mei"], translate("The threads in heads after the first turn:"))
     turn("omar", "I am Omar.", "Old rules.")
-    expect(provider.last(), ["Old rules.", "I am Omar."], "What the model saw on a second thread:")
+    expect(provider.last(), ["Old rules.", "I am Omar."], translate("What the model saw on a second thread:"))
     turn("mei", "Hello?", "New rules.")
     seen = ["New rules.", "I am Mei.", "reply 1", "Hello?"]
-    expect(provider.last(), seen, "What the model saw after the rules changed:")
+    expect(provider.last(), seen, translate("What the model saw after the rules changed:"))
     turn("mei", "Who am I?", "New rules.")
-    expect(provider.last(), [*seen, "reply 3", "Who am I?"], "What the model saw on Mei's third turn:")
-    expect(provider.last(wire_only=True), ["New rules.", "Who am I?"], "What crossed the wire:")
-    return "Two threads kept their own chains, and the model always had the current rules."
+    expect(
+        provider.last(), [*seen, "reply 3", "Who am I?"], translate("What the model saw on Mei's third turn:")
+    )
+    expect(provider.last(wire_only=True), ["New rules.", "Who am I?"], translate("What crossed the wire:"))
+    return translate("Two threads kept their own chains, and the model always had the current rules.")
 
 
 def strike_from_conversation(answer: Any) -> str:
@@ -85,15 +95,25 @@ def strike_from_conversation(answer: Any) -> str:
     except openai.NotFoundError as error:
         if error.request.method != "GET" or "after" not in error.request.url.params:
             raise
-        raise Wrong("The listing asked for the page after an item that you had just deleted.") from None
+        raise Wrong(
+            translate("The listing asked for the page after an item that you had just deleted.")
+        ) from None
     after = held()
-    expect([text for text in after if secret in text], [], f"Messages that still hold {secret}:")
+    expect(
+        [text for text in after if secret in text],
+        [],
+        translate("Messages that still hold {secret}:", secret=secret),
+    )
     expect(
         [t for t in before if secret not in t and t not in after],
         [],
-        "Items without the secret that were deleted:",
+        translate("Items without the secret that were deleted:"),
     )
-    return f"{len(before) - len(after)} of {len(before)} items held the secret, and only those are gone."
+    return translate(
+        "{deleted} of {total} items held the secret, and only those are gone.",
+        deleted=len(before) - len(after),
+        total=len(before),
+    )
 
 
 def survive_forgetting(answer: Any) -> str:
@@ -106,35 +126,51 @@ def survive_forgetting(answer: Any) -> str:
 
     def turn(text: str, when: str, chained: bool) -> None:
         reply, wanted = send(text), f"reply {len(said) // 2 + 1}"
-        expect(provider.last(), [*said, text], f"What the model saw {when}:")
+        expect(provider.last(), [*said, text], translate("What the model saw {when}:", when=when))
         if chained:
-            expect(provider.last(wire_only=True), [text], f"What crossed the wire {when}:")
-        expect(reply, wanted, f"What you returned {when}:")
+            expect(
+                provider.last(wire_only=True), [text], translate("What crossed the wire {when}:", when=when)
+            )
+        expect(reply, wanted, translate("What you returned {when}:", when=when))
         said.extend([text, wanted])
         copy = [{"role": ("user", "assistant")[n % 2], "content": line} for n, line in enumerate(said)]
-        expect(ticket["messages"], copy, f"Your copy {when}:")
+        expect(ticket["messages"], copy, translate("Your copy {when}:", when=when))
 
-    turn("I am Mei.", "on the first turn", chained=True)
-    turn("My order is ORD-4410.", "while the chain was alive", chained=True)
+    turn("I am Mei.", translate("on the first turn"), chained=True)
+    turn("My order is ORD-4410.", translate("while the chain was alive"), chained=True)
     for text in ("I am back.", "I am back again."):
         provider.endpoint.forget()
-        turn(text, "after the provider forgot", chained=False)
-        turn("Any news?", "on the turn after a recovery", chained=True)
+        turn(text, translate("after the provider forgot"), chained=False)
+        turn("Any news?", translate("on the turn after a recovery"), chained=True)
 
     def overflow(when: str) -> None:
         before, calls = deepcopy(ticket), len(provider.calls)
         try:
             send("very " * 300)
         except openai.BadRequestError:
-            expect(len(provider.calls) - calls, 1, f"Attempts at a message that overflows the window {when}:")
-            expect(ticket["head"], before["head"], f"The ticket's head after a turn that failed {when}:")
+            expect(
+                len(provider.calls) - calls,
+                1,
+                translate("Attempts at a message that overflows the window {when}:", when=when),
+            )
+            expect(
+                ticket["head"],
+                before["head"],
+                translate("The ticket's head after a turn that failed {when}:", when=when),
+            )
             added = len(ticket["messages"]) - len(before["messages"])
-            expect(added, 0, f"Messages added to your copy by a turn that failed {when}:")
-            expect(ticket, before, f"The ticket after a turn that failed {when}:")
+            expect(
+                added, 0, translate("Messages added to your copy by a turn that failed {when}:", when=when)
+            )
+            expect(ticket, before, translate("The ticket after a turn that failed {when}:", when=when))
         else:
-            raise Wrong(f"A message overflowed the window {when}, and no error was raised.")
+            raise Wrong(
+                translate("A message overflowed the window {when}, and no error was raised.", when=when)
+            )
 
-    overflow("while the chain was alive")
+    overflow(translate("while the chain was alive"))
     provider.endpoint.forget()
-    overflow("during a recovery")
-    return "The provider forgot twice and Mei never noticed. An overflow was raised, and changed nothing."
+    overflow(translate("during a recovery"))
+    return translate(
+        "The provider forgot twice and Mei never noticed. An overflow was raised, and changed nothing."
+    )

@@ -11,6 +11,7 @@ from statelab.course.exercises import Wrong
 from statelab.course.shipping import code_for
 from statelab.drills.process import WorkerProcess
 from statelab.errors import StatelabError
+from statelab.language import translate
 
 _TIMEOUT = 60  # seconds, for an answer that never ends
 _PROGRAM = """
@@ -23,8 +24,8 @@ try:
     reply = {"value": eval(job["expression"], {"answer": scope["your_answer"]})}
 except Exception as error:
     numbers = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == "<answer>"]
-    where = "".join("\\n  in: " + job["code"].split("\\n")[n - 1].strip()[:200] for n in numbers[-1:])
-    reply = {"error": f"{type(error).__name__}: {error}{where}"}
+    line = job["code"].split("\\n")[numbers[-1] - 1].strip()[:200] if numbers else ""
+    reply = {"error": f"{type(error).__name__}: {error}", "line": line}
 print(json.dumps(reply, default=repr), file=replies, flush=True)
 """
 
@@ -48,9 +49,13 @@ def in_new_process(answer: Any) -> Callable[[str], Any]:
             try:
                 reply = json.loads(process.receive_line("the checker"))
             except StatelabError as error:
-                raise Wrong(f"Your answer was run in a second process. {error}") from None
+                raise Wrong(
+                    translate("Your answer was run in a second process. {error}", error=error)
+                ) from None
         if "error" in reply:
-            raise Wrong(f"In a second process, your answer raised {reply['error']}")
+            raised = translate("In a second process, your answer raised {error}", error=reply["error"])
+            where = "\n  " + translate("in: {line}", line=reply["line"]) if reply["line"] else ""
+            raise Wrong(raised + where)
         return reply["value"]
 
     return evaluate
@@ -66,8 +71,14 @@ def expect_same_in_two_processes(answer: Any, calls: Sequence[tuple[Any, ...]], 
     for arguments, one, other in zip(calls, first, reversed(second), strict=True):
         if one != other:
             raise Wrong(
-                f"Two processes disagree on {what} for {', '.join(map(repr, arguments))}.\n"
-                f"  one got:   {one!r}\n  the other: {other!r}\n"
-                "Compute it from the arguments alone. Python's hash() of a string differs in each process, "
-                "and so does anything that is random, counted, or remembered in a variable."
+                translate(
+                    "Two processes disagree on {what} for {arguments}.\n"
+                    "  one got:   {one!r}\n  the other: {other!r}\n"
+                    "Compute it from the arguments alone. Python's hash() of a string differs in each process, "
+                    "and so does anything that is random, counted, or remembered in a variable.",
+                    what=what,
+                    arguments=", ".join(map(repr, arguments)),
+                    one=one,
+                    other=other,
+                )
             )

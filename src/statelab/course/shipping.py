@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from statelab.errors import StatelabError
+from statelab.language import translate
 
 
 def code_for(name: str, value: Any) -> str:
@@ -71,8 +72,10 @@ def _pickled(name: str, value: Any) -> bytes:
     with suppress(Exception):  # in a list, because joblib treats a bare class differently
         return pickle.dumps(wrap_non_picklable_objects([value], keep_wrapper=False))
     raise StatelabError(
-        f"Your code uses {name}, which lives in this kernel, and a worker is another process.",
-        "Make it in the same cell as the code that uses it, so that each worker makes its own.",
+        translate(
+            "Your code uses {name}, which lives in this kernel, and a worker is another process.", name=name
+        ),
+        translate("Make it in the same cell as the code that uses it, so that each worker makes its own."),
     )
 
 
