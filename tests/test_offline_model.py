@@ -1,6 +1,8 @@
 """The offline model, on names, ids, tools and sentences that no lesson uses."""
 
 import json
+import runpy
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -300,3 +302,32 @@ def test_structured_output_always_fits_its_schema(schema, text):
 def test_any_text_gets_a_reply(said):
     answer = reply(*said, tools=TOOLS)
     assert answer["content"] or answer["tool_calls"]
+
+
+RECALL = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "recall.py"))
+
+
+@pytest.mark.parametrize("path", RECALL["FILES"], ids=lambda path: path.stem)
+def test_understands_a_beginner(path):
+    counts = RECALL["score"](path)
+    assert counts["answered alone"] >= 0.9 * counts["rows"] > 0
+    assert counts["wrong with no history"] == 0
+
+
+@pytest.mark.parametrize("asked", ["como me llamo", "¿Te acuerdas de mi nombre?"])
+def test_finds_a_name_only_if_it_is_the_users(asked):
+    assert "Ana" in reply("Hola, soy Ana.", asked)["content"]
+    assert reply("Mi gata se llama Ana.", "soy enfermera", asked)["content"].startswith("No lo sé")
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "I bought a compact grinder.",
+        "Compact cars are cheap.",
+        "I summarized my thesis.",
+        "Compré leche condensada.",
+    ],
+)
+def test_a_summary_needs_a_request(said):
+    assert reply("My claim is CL-20981.", said)["content"] in ("Noted.", "Anotado.")

@@ -65,10 +65,3 @@ def is_request(sentence: str) -> bool:
     opening = re.sub(r"^(?:\W|ok\b|now\b|then\b|also\b|and\b|hi\b|hola\b|ahora\b|y\b)+", "", fold(sentence))
     first = re.match(r"\w+", opening)
     return asks(sentence) or wants(sentence) or (first is not None and bool(meaning(first[0])))
-
-
-def is_spanish(text: str) -> bool:
-    found = re.findall(r"\w+", fold(text))
-    spanish = {"el", "la", "de", "que", "mi", "es", "por", "y", "hola", "soy", "llamo", "en", "un", "cual"}
-    english = {"the", "my", "is", "i", "what", "and", "to", "of", "you", "hi", "it"}
-    return "¿" in text or sum(w in spanish for w in found) > sum(w in english for w in found)

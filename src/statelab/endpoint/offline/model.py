@@ -6,8 +6,8 @@ from typing import Any
 
 from statelab.endpoint.completions import new_call
 from statelab.endpoint.offline.arguments import Schema, fill, with_defaults
-from statelab.endpoint.offline.meaning import asks, is_spanish
-from statelab.endpoint.offline.recall import Statement, recall, statements
+from statelab.endpoint.offline.recall import Statement, answer_to, statements
+from statelab.endpoint.offline.subjects import asks_for_fact, is_spanish
 from statelab.endpoint.offline.summarizing import summary_of, wants_summary
 from statelab.endpoint.offline.tools import Tool, plan, relevance
 from statelab.endpoint.protocol import assistant_message
@@ -53,7 +53,7 @@ def respond(request: dict[str, Any]) -> Message:
     elif wants_summary(messages, bool(tools)):
         lines = [summary_of(messages) or say("empty")]
     else:
-        questions = [sentence for sentence in sentences(prompt) if asks(sentence)]
+        questions = [sentence for sentence in sentences(prompt) if asks_for_fact(sentence)]
         answers = [answer for question in questions for answer in _answers(question, known)]
         lines = [say("found", answer.text) if answer else say("unknown") for answer in answers]
         if planned and not any(answers):
@@ -84,8 +84,8 @@ def _tool_results(messages: Sequence[Message]) -> list[tuple[str, str]]:
 
 def _answers(question: str, known: Sequence[Statement]) -> list[Statement | None]:
     """An answer to each half of "my name and my city", or one to the whole question."""
-    halves = [recall(half, known) for half in question.replace(" y ", " and ").split(" and ")]
-    return halves if all(halves) else [recall(question, known), *filter(None, halves)]
+    halves = [answer_to(half, known) for half in question.replace(" y ", " and ").split(" and ")]
+    return halves if all(halves) else [answer_to(question, known), *filter(None, halves)]
 
 
 def _structured(schema: Schema, messages: list[Message], known: Sequence[Statement], text: str) -> Any:

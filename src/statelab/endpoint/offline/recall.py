@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from math import fsum, log
 
-from statelab.endpoint.offline.meaning import FIND, INTRODUCTION, NUMBER, asks, meaning
+from statelab.endpoint.offline.meaning import FIND, INTRODUCTION, NUMBER, meaning
+from statelab.endpoint.offline.subjects import asks_for_fact, contradicts, fit, introduction_in
 from statelab.strategies.messages import Message, content_of
 from statelab.strategies.text import (
     CODE,
@@ -30,6 +31,7 @@ class Statement:
     words: frozenset[str]
     subject: frozenset[str]  # the words before "is" or a colon: what it is about
     role: str
+    corrects: str = ""  # the text of the statement that this one replaces
 
 
 def statements(messages: Sequence[Message]) -> list[Statement]:
@@ -42,7 +44,9 @@ def statements(messages: Sequence[Message]) -> list[Statement]:
         correcting = False
         for sentence in sentences(text):
             correcting = correcting or (role == "user" and is_correction(sentence))
-            if is_question(sentence) or (role == "user" and asks(sentence)) or not meaning(sentence):
+            if role == "user" and asks_for_fact(sentence):
+                sentence = introduction_in(sentence)
+            if is_question(sentence) or not meaning(sentence):
                 continue
             statement = _statement(sentence, role)
             found.append(_as_correction(statement, found) if correcting else statement)
@@ -69,7 +73,9 @@ def _as_correction(new: Statement, earlier: list[Statement]) -> Statement:
         return bool(new.subject) and old.subject == new.subject, len(old.words & new.words - {NUMBER})
 
     old = max(reversed(candidates), key=similarity, default=new)
-    return Statement(new.text, new.words | old.words, old.subject or new.subject, new.role)
+    return Statement(
+        new.text, new.words | old.words, old.subject or new.subject, new.role, f"{old.corrects} {old.text}"
+    )
 
 
 def recall(question: str, known: Sequence[Statement]) -> Statement | None:
@@ -90,3 +96,18 @@ def recall(question: str, known: Sequence[Statement]) -> Statement | None:
         return shared, statement.subject <= words | {NUMBER}, statement.subject >= needed - {NUMBER}
 
     return max(reversed(answers), key=score, default=None)
+
+
+def answer_to(question: str, known: Sequence[Statement]) -> Statement | None:
+    """The statement that shares the question's words, or else the user's latest one on the same subject."""
+
+    def text(statement: Statement) -> str:
+        return f"{statement.corrects} {statement.text}".strip()
+
+    remaining = list(known)
+    while found := recall(question, remaining):
+        if found.role not in ("user", "assistant") or not contradicts(question, text(found)):
+            return found
+        remaining.remove(found)
+    fitting = [s for s in known if s.role == "user" and fit(question, text(s))]
+    return max(reversed(fitting), key=lambda statement: fit(question, text(statement)), default=None)

@@ -4,18 +4,28 @@ import html
 import re
 from collections.abc import Sequence
 
-from statelab.endpoint.offline.meaning import asks
+from statelab.endpoint.offline.meaning import asks, wants
 from statelab.strategies.extractive import SUMMARY_TOKENS, summarize
 from statelab.strategies.messages import SYSTEM_ROLES, Message, content_of
 from statelab.strategies.text import fold, sentences
 
 _SUMMARY_REQUEST = re.compile(
-    r"\b(?:summari[sz]\w*|sum\b.{0,20}\bup|recap\w*|condens\w+|compress|compact|distil+|boil\b.{0,30}\bdown"
-    r"|shorten|tl;?dr|resum(?:e(?= (?:l[aoe]s?|el|est\w+|nuestr\w+|todo|en|brevemente)\b)|ir\w*|eme|elo|a)"
+    r"\b(?:summari[sz]\w*|sum\b.{0,20}\bup|recap(?:itul\w+)?|boil\b.{0,30}\bdown"
+    # These words have other uses, so they count only before a word for the text, or at the end of a command.
+    r"|(?:condens(?:e|es|ing|a|ar)|compress|compact|distil+|shorten)(?= (?:it|this|that|everything|esto"
+    r"|todo)\W*(?:$|please|to |in|for )"
+    r"|.{0,40}\b(?:conversa|chat|histor|messag|mensaj|text|transcript|context|output|result|above|following|said))"
+    r"|^(?:please )?(?:condense|compress|compact|shorten)(?:,? please)?\W*$"
+    r"|tl;?dr|resum(?:e(?= (?:l[aoe]s?|el|est\w+|nuestr\w+|todo|en|brevemente)\b)|ir\w*|eme|elo|a)"
     r"|sintetiza\w*|^(?:summary|resumen)(?:,? (?:please|por favor))?\W*$"
     r"|(?:write|give|create|make|produce|provide|generate|extend|update|extract|list|need|want|what are"
     r"|haz\w*|dame|escribe|crea|genera|necesito|quiero)\b.{0,60}"
     r"\b(?:summary|overview|gist|digest|synopsis|(?:key|main) (?:points|facts)|relevant context|resumen))\b"
+)
+# A sentence that starts like this tells of something, unless it also has a wish or a duty in it.
+_NARRATION = re.compile(r"\W*(?:i|we|he|she|they|it|my|our|the|that|thanks|yo|mi|el|la|ayer|gracias)\b")
+_DUTY = re.compile(
+    r"\b(?:you|should|must|is to|to be|debes?)\b|[,:;] (?:so |now )?(?:summari[sz]e|recap|resume|give)\b"
 )
 _TAGGED = re.compile(r"<message type=\"(\w+)\"[^>]*>(.*?)</message>", re.S)
 _LABEL = re.compile(
@@ -26,7 +36,10 @@ _ROLE = {"human": "user", "customer": "user", "usuario": "user", "cliente": "use
 
 
 def _asks_for_summary(sentence: str) -> bool:
-    return _SUMMARY_REQUEST.search(fold(sentence)) is not None
+    plain = fold(sentence)
+    if _NARRATION.match(plain) and not (wants(sentence) or asks(sentence) or _DUTY.search(plain)):
+        return False
+    return _SUMMARY_REQUEST.search(plain) is not None
 
 
 def wants_summary(messages: Sequence[Message], has_tools: bool) -> bool:

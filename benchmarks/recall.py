@@ -1,0 +1,53 @@
+"""How often the offline model finds a fact in a beginner's words, for each file in tests/phrasings."""
+
+import json
+import random
+from collections import Counter
+from pathlib import Path
+
+from statelab.endpoint.offline import respond
+from statelab.endpoint.offline.subjects import subjects_asked, subjects_stated
+
+FILES = sorted((Path(__file__).parents[1] / "tests" / "phrasings").glob("*.jsonl"))
+UNKNOWN = {"en": "I don't know", "es": "No lo sé"}
+Row = dict[str, str]
+
+
+def reply(*said: str) -> str:
+    messages = []
+    for text in said:
+        messages.append({"role": "user", "content": text})
+        messages.append(respond({"messages": messages}))
+    return str(messages[-1]["content"])
+
+
+def unrelated(row: Row, rows: list[Row]) -> list[str]:
+    """Three facts on other subjects. The model's own word lists tell subjects apart, which favours it."""
+    asked = subjects_asked(row["asked"])
+    others = [
+        other["said"]
+        for other in rows
+        if not asked & subjects_asked(other["asked"])
+        and not (asked and asked <= subjects_stated(other["said"]))
+        and other is not row
+    ]
+    return random.Random(row["said"]).sample(others, 3)
+
+
+def score(path: Path) -> Counter[str]:
+    """Counts of rows. With no fact, any reply but "I don't know" in the file's language is wrong."""
+    rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+    unknown, counts = UNKNOWN[path.name[:2]], Counter(rows=len(rows))
+    for row in rows:
+        said, asked, answer = row["said"], row["asked"], row["answer"].casefold()
+        first, *rest = unrelated(row, rows)
+        counts["answered alone"] += answer in reply(said, asked).casefold()
+        counts["answered among others"] += answer in reply(first, said, *rest, asked).casefold()
+        counts["wrong with no history"] += not reply(asked).startswith(unknown)
+        counts["wrong with unrelated facts"] += not reply(first, *rest, asked).startswith(unknown)
+    return counts
+
+
+if __name__ == "__main__":
+    for file in FILES:
+        print(file.stem, *(f"{name}: {count}" for name, count in score(file).items()), sep=" | ")

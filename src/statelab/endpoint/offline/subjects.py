@@ -1,0 +1,254 @@
+"""What a carelessly written sentence is about, and whether it asks for a fact or states one."""
+
+import re
+from difflib import get_close_matches
+from functools import lru_cache
+
+from statelab.endpoint.offline.meaning import INTRODUCTION, asks
+from statelab.endpoint.offline.vocabulary import (
+    ENGLISH,
+    FILLERS,
+    IMPLIED,
+    NAMES,
+    SHORT_FORMS,
+    SPANISH,
+    STATES,
+)
+from statelab.strategies.text import CODE, EMAIL, STOP_WORDS, fold, is_question, stem
+
+_KNOWN = {*NAMES, *IMPLIED, *FILLERS, *STOP_WORDS, *SPANISH, *STATES}
+_OFTEN_MISSPELT = sorted({*NAMES, *SPANISH, "remember", "what", "where", "which"})
+_PHRASES = sorted((word.replace("_", " ") for word in _KNOWN if "_" in word), key=len, reverse=True)
+_TERM = re.compile(rf"\b(?:{'|'.join(_PHRASES)}|\w+)\b")
+_LONGEST_QUESTION = 16  # in words, if it has no question mark
+
+# These subjects are too common to identify a fact: "my favourite film" is not "my favourite colour".
+_COMMON = {"like", "number", "name"}
+_OTHERS = {"pet", "dog", "cat", "child", "partner", "mother", "father", "brother", "sister", "friend", "boss"}
+_PERSONAL = {"age", "birthday", "live", "work", "study", "email", "phone"}
+
+_GREETING = re.compile(
+    r"\b(?:que (?:tal|onda|hubo|pasa)|como (?:estas?|andas|va|te va)|how (?:are|r) (?:you|u)(?: doing)?"
+    r"|what(?: i|\W?)s up"
+    r"|how is it going)\b"
+)
+_QUESTION = re.compile(
+    r"^(?:(?:ok|okay|so|and|but|now|hey|hi|wait|um|well|then|sorry|please|y|pero|oye|che|hola|bueno|pues|ahora"
+    r"|entonces|a ver|aver|porfa) )*(?:"
+    r"(?:what|which|who|where|how)\b|(?:do|did|does|am|is|are|was|have|can|would|will|when) (?:you|my|is)\b(?! call)"
+    r"|(?:do|did|am|was|have|can) i\b|(?:(?:a|de|en|con|para|por|desde) )?(?:que(?! sepas)|cual|quien"
+    r"|a?donde|cuando|cuant\w+)\b"
+    r"|como (?:me|se|te|le|es|era|dije|tomo|prefiero|quiero|pido)\b)"
+    r"|\b(?:what|where|when|who|which|how)(?: \w+){0,2} (?:is|was|are|did|do|does|am) (?:my|i)\b"
+    r"|\b(?:who (?:i am|am i)$|como (?:me|se) llam\w+|cual (?:es|era|fue)|quien soy|cuantos anos)\b"
+    r"|\b(?:my .*\b(?:is|was|called)|mi .*\b(?:es|era|llama)|me llamo|vivo en|live in)(?: (?:what|again|como|cual))*$"
+)
+_RECALLING = re.compile(
+    r"\b(?:you (?:\w+ )?(?:remember|recall|know(?!$)|forg[eo]t\w*)|i forg[eo]t|wonder\w*|(?:any|no) idea|to know"
+    r"|te (?:acuerdas?|acordas|olvidaste)|se acuerda|recuerdas|recordas|sab(?:es?|er)|olvid[eo]|adivina"
+    r"|decime|digame|recordame|(?:decir|recordar)me|pasame|repite\w*|repeti\w+|saludame|me (?:dices|decis"
+    r"|puedes decir))\b"
+    r"|^(?:\w+ ){0,2}(?:say|repeat|guess|spell|recall|remember|greet|give me|di|dame"
+    r"|escribe) (?:\w+ ){0,2}(?:m[yi]|name)\b|^(?:give me|dame) (?:the|el|la) \w+$"
+)
+_WH = re.compile(r"\b(?:what|which|who|where|when|how|como|cual|donde|cuando|quien|cuant\w+)\b")
+_GIVES_VALUE = re.compile(r"\b(?:is|es|im|i am|soy|llam[oa]|call me|that i|que (?:vivo|tengo|trabajo)) \w")
+_NAME_WITHOUT_VALUE = re.compile(r"\b(?:my name|mi nombre)\b")
+_ONLY_SUBJECT = re.compile(
+    r"(?:(?:and|y|ok|so|now|ahora) )?(?:(?P<owner>m[yi]) |(?:the|el|la) )?(?P<subject>\w+(?: \w+){0,2}?)"
+    r"(?P<please>(?: (?:please|again|porfa|por favor))*)"
+)
+_OWN_NAME = re.compile(
+    r"\b(?:my (?:first |full |real )?(?:nick)?name|calls? me(?! (?:at|on|back|when|if)\b)|(?:im"
+    r"|am) (?:called|named)|i go by"
+    r"|me llamo|mi (?:nombre|apodo)(?! de\b)|llam[ae]r?me|me (?:dicen|llaman|puedes llamar)|(?:le"
+    r"|te) (?:habla|escribe|saluda))\b"
+    r"|^(?:(?:hi|hey|hello|hola|the) )?(?:name|nombre)\b"
+)
+_ANOTHER_NAME = re.compile(
+    r"\b(?:m[yi]|our|nuestr[oa]|an?|una?|his|her|its|su) (?!user|customer|usuario)(?:\w+ ){0,3}(?:called"
+    r"|named|llama|name|nombre)\b"
+)
+_MAYBE_NAME = re.compile(
+    r"\b(?:im|i am|its|this is|soy(?: el| la)?|aqui|aca|habla) (?P<after>[a-z]+)(?: (?P<next>\w+))?"
+    r"|^(?:\w+ )??(?P<before>[a-z]+) (?:here|speaking|(?:por )?(?:aqui|aca))\b"
+)
+_JOB = re.compile(
+    r"\b(?:im|i am) an? (?:\w+ )?(?!beginner|vegetarian)\w{3,}(?:er|or|ist|ian|ant)\b"
+    r"|\bsoy (?:una? )?(?!salvador|soltero)\w{3,}(?:dora?|er[oa]|ista|log[oa]|ari[oa])\b"
+)
+_AGE = re.compile(
+    r"\b(?:im|i am|is|shes|hes|tengo|tiene) \d\d?(?: ?yo)?(?: (?:and|y|btw|now)\b|$)|\b\d\d ?yo\b"
+)
+_CLAUSE = re.compile(r"[,;]| (?:and|but|y|pero) (?=(?:my|mi|i|im|i'm|me|soy|tengo)\b)", re.I)
+_VAGUE = re.compile(
+    r"\b(?:what (?:do )?i do|where (?:am i|i am|im)|de donde|te pedi|remember me|acuerdas de mi)\b"
+)
+_NOUN = re.compile(
+    r"\b(?:my|the|our|of|mis?|el|la|los|las|del?|al) (?=(\w+(?: \w+)?))|\b(?=(\w+) (?:name|called))|\bllama (?=(\w+))"
+    r"|\b(?:does|is) (?=(\w+))"
+)
+_KIND = re.compile(r"\b(?:what|which|que|cual) (?:(?:kind|type|sort|tipo) (?:of|de) )?(\w+)(?= \w)")
+
+
+def _sound(word: str) -> str:
+    """The same for spellings that sound alike, such as "llamo" and "yamo"."""
+    return re.sub(r"(.)\1+", r"\1", word.replace("ll", "y").replace("v", "b").replace("z", "s"))
+
+
+_BY_SOUND = {_sound(word): word for word in _OFTEN_MISSPELT}
+
+
+@lru_cache(maxsize=16384)
+def _spelt(word: str) -> str:
+    """The known word that this is a short form, a plural or a misspelling of, or else the word itself."""
+    if word in SHORT_FORMS:
+        return SHORT_FORMS[word]
+    if word in _KNOWN or not 4 <= len(word) <= 14 or not word.isalpha():
+        return word
+    for singular in (word.removesuffix("s"), word.removesuffix("es")):
+        if singular in NAMES or singular in IMPLIED:
+            return singular
+    swaps = (word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(1, len(word) - 1))
+    if found := _BY_SOUND.get(_sound(word)) or next((w for w in swaps if w in NAMES or w in ENGLISH), None):
+        return found
+    alike = [w for w in _OFTEN_MISSPELT if w[0] == word[0] and len(word) > 5 and abs(len(w) - len(word)) < 2]
+    return next(iter(get_close_matches(word, alike, 1, 0.87)), word)
+
+
+@lru_cache(maxsize=16384)
+def _plain(text: str) -> str:
+    """The text's words, spelt properly, without punctuation or a greeting that looks like a question."""
+    words = re.findall(r"[^\W_]+", re.sub(r"['’´](?:d\b)?", "", fold(EMAIL.sub("email 0", text))))
+    english = not ENGLISH.isdisjoint(words)  # then "save" is not a misspelt "sabe"
+    spelt = (word if english and _spelt(word) in SPANISH else _spelt(word) for word in words)
+    return " ".join(_GREETING.sub("", " ".join(spelt)).split())
+
+
+def _terms(plain: str) -> list[str]:
+    return [term.replace(" ", "_") for term in _TERM.findall(plain)]
+
+
+def _subjects(plain: str) -> set[str]:
+    terms = (term for term in _terms(plain) if term in NAMES or not (term in STOP_WORDS or term in FILLERS))
+    return {NAMES.get(term) or stem(term) for term in terms if term != "son" or not is_spanish(plain)}
+
+
+def is_spanish(text: str) -> bool:
+    words = re.findall(r"\w+", _plain(CODE.sub("", text[:2000])))
+    return "¿" in text or sum(word in SPANISH for word in words) > sum(word in ENGLISH for word in words)
+
+
+@lru_cache(maxsize=16384)
+def asks_for_fact(sentence: str) -> bool:
+    """Is it a question, perhaps an indirect one ("see if you remember my name") or only its subject?"""
+    if is_question(sentence) or len(sentence.split()) > _LONGEST_QUESTION:
+        return asks(sentence)
+    plain = _plain(sentence)
+    if _GREETING.search(fold(sentence)) and _introduces(sentence):
+        return False
+    if asks(sentence):
+        return True
+    if CODE.search(plain):
+        return False
+    if _QUESTION.search(plain):
+        return True
+    if _RECALLING.search(plain) and (_WH.search(plain) or not _GIVES_VALUE.search(plain)):
+        return bool(_subjects(plain))
+    if _NAME_WITHOUT_VALUE.search(plain) and not _GIVES_VALUE.search(plain):
+        return not _subjects(plain.partition(" name ")[2] or plain.partition(" nombre ")[2])
+    if bare := _ONLY_SUBJECT.fullmatch(plain):
+        named = [term in NAMES for term in _terms(bare["subject"]) if term not in ("de", "del")]
+        if bare["owner"] or len(plain.split()) == 1:
+            return any(named) and all(named)
+        return (
+            any(named)
+            and bool(bare["please"])
+            and not _GIVES_VALUE.search(plain)
+            and not plain.endswith("again")
+        )
+    return False
+
+
+def _introduces(sentence: str) -> bool:
+    """Does the user give their own name? After "I am", a name is a word that the model does not know."""
+    for clause in map(_plain, _CLAUSE.split(sentence)):
+        if _OWN_NAME.search(clause):
+            return True
+        for found in _MAYBE_NAME.finditer(clause):
+            word, following = found["after"] or found["before"], found["next"]
+            if word in _KNOWN or re.search(r"\w{4}(?:ing|ed|ist|ful|ly)$", word) or _JOB.match(f"soy {word}"):
+                continue
+            if following not in ("to", "of", "a", "about", "with", "at", "in", "on", "for", "al", "en"):
+                return True
+    capitalised = (_plain(sentence[m.end() :]).partition(" ")[0] for m in INTRODUCTION.finditer(sentence))
+    return any(not IMPLIED.get(word, set()) & {"live", "language", "work", "sign"} for word in capitalised)
+
+
+@lru_cache(maxsize=16384)
+def subjects_asked(question: str) -> frozenset[str]:
+    """What a question is about. The user's own name is "own name"."""
+    plain = _plain(question)
+    found = _subjects(_VAGUE.sub("", plain)) or _subjects(plain)
+    # Beside a known subject, an unknown word matters only if it is a noun: "my bike", but not "did I pick".
+    if known := found & set(NAMES.values()) - {"like", "number"}:
+        nouns = _subjects(" ".join(noun for match in _NOUN.findall(plain) for noun in match))
+        found = known | (found & (nouns | _COMMON))
+    return frozenset({"own name"} if found == {"name"} else found - _COMMON or found)
+
+
+@lru_cache(maxsize=16384)
+def subjects_stated(sentence: str) -> frozenset[str]:
+    """What a statement names or implies: "I'm a nurse" is about work."""
+    plain = _plain(sentence)
+    found = _subjects(plain).union(*(IMPLIED.get(term, ()) for term in _terms(plain)))
+    if "number" not in found and any(_AGE.search(_plain(clause)) for clause in _CLAUSE.split(sentence)):
+        found.add("age")
+    if _JOB.search(plain):
+        found.add("work")
+    if _introduces(sentence):
+        found |= {"name", "own name"}
+    return frozenset(found)
+
+
+def contradicts(question: str, sentence: str) -> bool:
+    """Do they share only common words, or are they about different people, as "my age" and "my son is 7" are?"""
+    asked, stated, plain = subjects_asked(question), subjects_stated(sentence), _plain(sentence)
+    if asked == {"own name"}:
+        return "own name" not in stated and bool(stated & _OTHERS or _ANOTHER_NAME.search(plain))
+    if (asked & _OTHERS) - stated:
+        return True
+    if asked <= _PERSONAL:
+        about = [_plain(part) for part in _CLAUSE.split(sentence) if subjects_stated(part) & asked]
+        if about and all(_subjects(" ".join(part.split()[:3])) & _OTHERS for part in about):
+            return True
+    if "like" in _subjects(_plain(question)) and "like" not in stated and not asked & _subjects(plain):
+        return True  # to have a cat is not to have a favourite animal
+    return bool(asked) and not asked & stated
+
+
+def fit(question: str, sentence: str) -> int:
+    """How many of the question's subjects the statement has, or 0 if it lacks half or more of them."""
+    asked, stated = subjects_asked(question), subjects_stated(sentence)
+    needed = asked - _subjects(" ".join(_KIND.findall(_plain(question)))) or asked
+    if contradicts(question, sentence) or len(question.split()) > _LONGEST_QUESTION:
+        return 0
+    if "number" in _subjects(_plain(question)) and "number" not in stated and not CODE.search(sentence):
+        return 0
+    if (
+        asked == {"color"}
+        and "color" not in _subjects(_plain(sentence))
+        and len(stated & {*NAMES.values()} - _COMMON) > 1
+    ):
+        return 0  # it is the colour of something else
+    if 2 * len(needed & stated) > len(needed) or 2 * len(asked & stated) > len(asked):
+        return len(asked & stated)
+    return 0
+
+
+def introduction_in(question: str) -> str:
+    """The "Hi, I'm Sam" of "Hi, I'm Sam, can you help?", or else nothing."""
+    start = re.split(
+        r"(?i)¿|,? \b(?:how|what|can|could|c[oó]mo|qu[eé] tal|me ayudas|puedes|y t[uú])\b", question
+    )[0]
+    return start.strip(", ") if _introduces(start) and not asks_for_fact(start) else ""
