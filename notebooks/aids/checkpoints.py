@@ -8,7 +8,10 @@ from langgraph.types import StateSnapshot
 from matplotlib.axes import Axes
 
 from aids.figures import path_to, tree_rows
-from statelab.course.kit import GREY, INK, STATE, Picture, picture, short
+from statelab.course.kit import GREY, INK, STATE, Picture, picture, short, translate
+
+_SOURCES = {"input": translate("input"), "fork": translate("replay"), "update": translate("edit")}
+_MESSAGE_KINDS = {"human": translate("user"), "ai": translate("reply"), "tool": translate("tool result")}
 
 
 def _text_or_calls(message: BaseMessage) -> str:
@@ -26,9 +29,14 @@ def plot_tree(history: Sequence[StateSnapshot], at: int = -1) -> Picture:
     numbers = {_id(snapshot.config): number for number, snapshot in enumerate(history)}
     parents = [numbers.get(_id(snapshot.parent_config)) for snapshot in history]
     rows, past = tree_rows(parents), path_to(at, parents)
-    alt = (
-        f"A tree of {len(history)} checkpoints on {max(rows) + 1} branches. Checkpoint {at} holds "
-        f"{len(_messages(history[at]))} messages, and is reached by {', '.join(map(str, past))}."
+    alt = translate(
+        "A tree of {count} checkpoints on {branches} branches. Checkpoint {at} holds "
+        "{messages} messages, and is reached by {path}.",
+        count=len(history),
+        branches=max(rows) + 1,
+        at=at,
+        messages=len(_messages(history[at])),
+        path=", ".join(map(str, past)),
     )
     lines = max(1, *(len(_messages(snapshot)) for snapshot in history))  # the same height for any `at`
     heights = [0.5 + 0.7 * (max(rows) + 1), 0.25 * lines]
@@ -51,34 +59,40 @@ def _draw_tree(
         ax.plot(x, y, "o", ms=21, mfc=STATE if chosen else "white", mec=colour, mew=width, zorder=3)
         ax.text(x, y, str(number), ha="center", va="center_baseline", color="white" if chosen else INK)
         forks = parent is not None and rows[parent] != y and snapshot.metadata["source"] == "input"
-        ax.text(
-            x, y + 0.27, "fork" if forks else _event(snapshot), ha="center", va="top", fontsize=8.5, color=INK
-        )
-    ax.text(steps[-1] + 0.3, rows[-1], "current", va="center", fontweight="bold", color=INK)
-    ax.set(xlim=(min(steps) - 0.5, max(steps) + 0.6), ylim=(max(rows) + 0.65, -0.4), xlabel="step", yticks=[])
+        label = translate("fork") if forks else _event(snapshot)
+        ax.text(x, y + 0.27, label, ha="center", va="top", fontsize=8.5, color=INK)
+    ax.text(steps[-1] + 0.3, rows[-1], translate("current"), va="center", fontweight="bold", color=INK)
+    ax.set(xlim=(min(steps) - 0.5, max(steps) + 0.6), ylim=(max(rows) + 0.65, -0.4), yticks=[])
+    ax.set_xlabel(translate("step"))
     ax.set_xticks(sorted(set(steps)))
-    ax.set_title(f"One thread's checkpoints, numbered as saved, with the path to {past[-1]} in bold green")
+    ax.set_title(
+        translate(
+            "One thread's checkpoints, numbered as saved, with the path to {at} in bold green", at=past[-1]
+        )
+    )
     ax.spines["left"].set_visible(False)
 
 
 def _list_messages(ax: Axes, snapshot: StateSnapshot, number: int, lines: int) -> None:
-    ahead = f"next: {', '.join(snapshot.next)}" if snapshot.next else "the turn has ended"
-    ax.set(title=f"What the state held at checkpoint {number} ({ahead})", ylim=(lines - 0.5, -0.5))
+    nodes = ", ".join(snapshot.next)
+    ahead = translate("next: {nodes}", nodes=nodes) if nodes else translate("the turn has ended")
+    title = translate("What the state held at checkpoint {number} ({ahead})", number=number, ahead=ahead)
+    ax.set(title=title, ylim=(lines - 0.5, -0.5))
     ax.axis("off")
     messages = [(message.type, _text_or_calls(message)) for message in _messages(snapshot)]
-    for line, (who, text) in enumerate(messages or [("", "Nothing yet.")]):
+    for line, (who, text) in enumerate(messages or [("", translate("Nothing yet."))]):
         ax.text(0.065, line, who, ha="right", va="center", color=STATE, fontweight="bold")
         ax.text(0.08, line, short(text, 90), va="center", color=INK)
 
 
 def _event(snapshot: StateSnapshot) -> str:
     """What led to a checkpoint, in a word or two."""
-    if special := {"input": "input", "fork": "replay", "update": "edit"}.get(snapshot.metadata["source"]):
+    if special := _SOURCES.get(snapshot.metadata["source"]):
         return special
     message = _messages(snapshot)[-1]
     if getattr(message, "tool_calls", None):
-        return "tool call"
-    return {"human": "user", "ai": "reply", "tool": "tool result"}.get(message.type, message.type)
+        return translate("tool call")
+    return _MESSAGE_KINDS.get(message.type, message.type)
 
 
 def _messages(snapshot: StateSnapshot) -> list[BaseMessage]:

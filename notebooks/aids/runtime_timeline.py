@@ -12,10 +12,27 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
 from matplotlib.axes import Axes
 
-from statelab.course.kit import GREY, INK, LOST, STORED, SUMMARY, TOOL, Picture, picture
+from statelab.course.kit import (
+    GREY,
+    INK,
+    LOST,
+    STORED,
+    SUMMARY,
+    TOOL,
+    Picture,
+    picture,
+    translatable,
+    translate,
+)
 
 THREAD: Any = {"configurable": {"thread_id": "watched"}}
-STEPS = {"invoke is called": "1, 2: take the inputs", "invoke returns": "5: drop"}
+STEPS = {"invoke is called": translate("1, 2: take the inputs"), "invoke returns": translate("5: drop")}
+_CELLS = {
+    "same": translate("same object"),
+    "another": translate("another"),
+    "freed": translate("freed"),
+    "alive": "",
+}
 
 
 class _HookReporter(AgentMiddleware):
@@ -77,24 +94,25 @@ def watch(model: Any, tools: list[Any], question: Any, make_context: Callable[[]
         checkpointer=saver,
         store=store,
     )
-    add_event("create_agent returns")
+    add_event(translatable("create_agent returns"))
     contexts.append(weakref.ref(context))
-    add_event("invoke is called")
+    add_event(translatable("invoke is called"))
     agent.invoke(question, THREAD, context=context, durability="sync")  # each save ends before the next step
-    add_event("invoke returns")
+    add_event(translatable("invoke returns"))
     del context
     runtimes.clear()
     gc.collect()
-    add_event("context is deleted")
+    add_event(translatable("context is deleted"))
     return pd.DataFrame(rows, index=range(1, len(rows) + 1))
 
 
 def plot_timeline(events: pd.DataFrame, upto: int | None = None) -> Picture:
     """The events of `watch`, top to bottom. With `upto`, that event is marked and later ones are left blank."""
     past = events.loc[:upto]
-    alt = (
-        f"A timeline of {len(events)} events. The blueprint, store and checkpointer span them all, the context "
-        "spans the call, and each Runtime spans one run of a node."
+    alt = translate(
+        "A timeline of {count} events. The blueprint, store and checkpointer span them all, the context "
+        "spans the call, and each Runtime spans one run of a node.",
+        count=len(events),
     )
     with picture(alt if upto is None else _caption(past), 1.3 + 0.3 * len(events), width=9.4) as figure:
         ax = figure.subplots()
@@ -108,18 +126,33 @@ def plot_timeline(events: pd.DataFrame, upto: int | None = None) -> Picture:
         for at, row in past.iterrows():
             if row["runtime"]:
                 _bar(ax, 4, at - 0.4, at + 0.4, TOOL)
-            cells = [row["store"], f"{row['checkpoints']} saved", row["context"], row["runtime"]]
+            cells = [
+                row["store"],
+                translate("{count} saved", count=row["checkpoints"]),
+                row["context"],
+                row["runtime"],
+            ]
             for column, cell in enumerate(cells, start=1):
-                text = {"same": "same object", "alive": ""}.get(cell, cell)
+                text = _CELLS.get(cell, cell)
                 ax.text(column, at, text, ha="center", va="center", fontsize=9, color=INK)
-            step = "3, 4: build, pass" if row["runtime"] else STEPS.get(row["event"], "")
+            step = translate("3, 4: build, pass") if row["runtime"] else STEPS.get(row["event"], "")
             ax.text(4.55, at, step, va="center", fontsize=9, color=INK)
-        ax.set(xlim=(-0.5, 6), ylim=(len(events) + 0.5, 0.5), ylabel="events, in the order observed")
-        ax.set_title("One invocation: the objects in use at each event", pad=10)
-        columns = ["Blueprint\nbuilt once", "Store\ngiven once", "Checkpointer\ngiven once"]
-        columns += ["Context\none per call", "Runtime\nper node run", "Which of the\nfive steps"]
+        ax.set(
+            xlim=(-0.5, 6), ylim=(len(events) + 0.5, 0.5), ylabel=translate("events, in the order observed")
+        )
+        ax.set_title(translate("One invocation: the objects in use at each event"), pad=10)
+        columns = [
+            translate("Blueprint\nbuilt once"),
+            translate("Store\ngiven once"),
+            translate("Checkpointer\ngiven once"),
+        ]
+        columns += [
+            translate("Context\none per call"),
+            translate("Runtime\nper node run"),
+            translate("Which of the\nfive steps"),
+        ]
         ax.set_xticks([0, 1, 2, 3, 4, 5.1], columns)
-        ax.set_yticks(events.index, [f"{event}  {at:2}" for at, event in events["event"].items()])
+        ax.set_yticks(events.index, [f"{translate(event)}  {at:2}" for at, event in events["event"].items()])
         for label in ax.get_yticklabels()[len(past) :]:
             label.set_alpha(0.35)
         ax.xaxis.tick_top()
@@ -135,10 +168,20 @@ def _bar(ax: Axes, column: int, start: float, end: float, colour: str) -> None:
 def _caption(past: pd.DataFrame) -> str:
     now = past.iloc[-1]
     context = {
-        "": "No call has brought a context yet.",
-        "alive": "The caller holds the context.",
-        "same": f"It is given {now['runtime']}, which points to the caller's context.",
-        "another": f"It is given {now['runtime']}, which points to another context.",
-        "freed": "The context has been freed, so no Runtime points to it.",
+        "": translate("No call has brought a context yet."),
+        "alive": translate("The caller holds the context."),
+        "same": translate(
+            "It is given {runtime}, which points to the caller's context.", runtime=now["runtime"]
+        ),
+        "another": translate(
+            "It is given {runtime}, which points to another context.", runtime=now["runtime"]
+        ),
+        "freed": translate("The context has been freed, so no Runtime points to it."),
     }[now["context"]]
-    return f"Event {len(past)}: {now['event']}. {context} Checkpoints saved so far: {now['checkpoints']}."
+    return translate(
+        "Event {number}: {event}. {context} Checkpoints saved so far: {saved}.",
+        number=len(past),
+        event=translate(now["event"]),
+        context=context,
+        saved=now["checkpoints"],
+    )

@@ -6,9 +6,25 @@ from typing import Any
 import pandas as pd
 
 from aids.figures import grid_axes
-from statelab.course.kit import GREY, INK, SENT, STATE, STORED, TOOL, Picture, picture
+from statelab.course.kit import (
+    GREY,
+    INK,
+    SENT,
+    STATE,
+    STORED,
+    TOOL,
+    Picture,
+    picture,
+    translatable,
+    translate,
+)
 
-_OBSERVERS = {"the model": SENT, "a tool": TOOL, "the checkpoint": STORED, "the next turn": STATE}
+_OBSERVERS = {
+    translatable("the model"): SENT,
+    translatable("a tool"): TOOL,
+    translatable("the checkpoint"): STORED,
+    translatable("the next turn"): STATE,
+}
 _KINDS = {"llm": "model call", "chat_model": "model call", "tool": "tool call"}
 
 
@@ -33,8 +49,11 @@ def trace_table(root: Any, config: Mapping[str, Any]) -> pd.DataFrame:
 def plot_overlap(timings: Mapping[int, Sequence[tuple[float, float]]]) -> Picture:
     """A bar for each tool call's (start, end), grouped by the max_concurrency that it ran under."""
     totals = {limit: max(end for _, end in spans) - min(spans)[0] for limit, spans in timings.items()}
-    took = "; ".join(f"{total:.1f} seconds with max_concurrency {limit}" for limit, total in totals.items())
-    with picture(f"A timeline of tool calls. They took {took}.", 3.0) as figure:
+    took = "; ".join(
+        translate("{total:.1f} seconds with max_concurrency {limit}", total=total, limit=limit)
+        for limit, total in totals.items()
+    )
+    with picture(translate("A timeline of tool calls. They took {took}.", took=took), 3.0) as figure:
         ax = figure.subplots()
         for row, (limit, spans) in enumerate(timings.items()):
             height = 0.76 / len(spans)
@@ -49,8 +68,8 @@ def plot_overlap(timings: Mapping[int, Sequence[tuple[float, float]]]) -> Pictur
         ax.set_yticks(range(len(timings)), [f"max_concurrency = {limit}" for limit in timings])
         ax.tick_params(axis="y", length=0)
         ax.set(
-            title="When each tool call ran (one bar for each call)",
-            xlabel="seconds since the first call began",
+            title=translate("When each tool call ran (one bar for each call)"),
+            xlabel=translate("seconds since the first call began"),
             xlim=(0, max(totals.values()) * 1.1),
             ylim=(len(timings) - 0.5, -0.5),
         )
@@ -59,8 +78,11 @@ def plot_overlap(timings: Mapping[int, Sequence[tuple[float, float]]]) -> Pictur
 
 def plot_visibility(seen: pd.DataFrame) -> Picture:
     """A grid of booleans: the place where a value was put (rows) by who found it (columns)."""
-    lines = [f"{place}: {', '.join(seen.columns[row]) or 'nobody'}" for place, row in seen.iterrows()]
-    with picture(f"A grid of who sees a value in each place. {'; '.join(lines)}.", 3.6) as figure:
+    shown = seen.rename(index=translate, columns=translate)
+    nobody = translate("nobody")
+    lines = [f"{place}: {', '.join(shown.columns[row]) or nobody}" for place, row in shown.iterrows()]
+    alt = translate("A grid of who sees a value in each place. {places}.", places="; ".join(lines))
+    with picture(alt, 3.6) as figure:
         ax = figure.subplots()
         groups = [str(place).split(":")[0] for place in seen.index]
         for y, (_, row) in enumerate(seen.iterrows()):
@@ -69,9 +91,10 @@ def plot_visibility(seen: pd.DataFrame) -> Picture:
                 ax.barh(y, 0.94, 0.78, left=x - 0.47, color=colour if found else "#F2F2F2")
                 ink = "#6B6B6B" if not found else INK if colour == TOOL else "white"
                 style = {"color": ink, "weight": "bold" if found else "normal"}
-                ax.text(x, y, "found" if found else "not found", ha="center", va="center", **style)
+                label = translate("found") if found else translate("not found")
+                ax.text(x, y, label, ha="center", va="center", **style)
             if y and groups[y] != groups[y - 1]:
                 ax.axhline(y - 0.5, xmin=-0.23, color=GREY, linewidth=0.7, clip_on=False, in_layout=False)
-        grid_axes(ax, seen.columns, seen.index, fontsize=11)
-        ax.set_title("Who sees a value depends on where you put it", pad=12)
+        grid_axes(ax, shown.columns, shown.index, fontsize=11)
+        ax.set_title(translate("Who sees a value depends on where you put it"), pad=12)
     return figure

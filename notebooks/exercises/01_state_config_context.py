@@ -11,22 +11,34 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
 
 import statelab
-from statelab.course.kit import Wrong, expect
+from statelab.course.kit import Wrong, expect, translate
 
 HINTS = {
     "recent-orders-reducer": [
-        "Start from a copy of `old`, and take the ids in `update` one at a time. An update may repeat an id.",
-        "If an id is already in the copy, remove it. Append it either way. Return the last three: [-3:].",
+        translate(
+            "Start from a copy of `old`, and take the ids in `update` one at a time. An update may repeat an id."
+        ),
+        translate(
+            "If an id is already in the copy, remove it. Append it either way. Return the last three: [-3:]."
+        ),
     ],
     "night-shift-config": [
-        "You need four keys. One of them holds thread_id, and the label must be one that inner runs inherit.",
-        "Count the steps for one round: model, tools, model. Each further round adds two.",
-        "Reaching the limit is an error, so it must be one more than the 2 * rounds + 1 steps.",
+        translate(
+            "You need four keys. One of them holds thread_id, and the label must be one that inner runs inherit."
+        ),
+        translate("Count the steps for one round: model, tools, model. Each further round adds two."),
+        translate("Reaching the limit is an error, so it must be one more than the 2 * rounds + 1 steps."),
     ],
     "place-the-request": [
-        "Find each value's row in the grid. Which must the next turn find? Which must the checkpoint not hold?",
-        "The text and order id are state, the ticket is the thread_id, and the name and key make a Caller.",
-        "A key with no reducer takes any update, even None. To keep its value, leave it out of the update.",
+        translate(
+            "Find each value's row in the grid. Which must the next turn find? Which must the checkpoint not hold?"
+        ),
+        translate(
+            "The text and order id are state, the ticket is the thread_id, and the name and key make a Caller."
+        ),
+        translate(
+            "A key with no reducer takes any update, even None. To keep its value, leave it out of the update."
+        ),
     ],
 }
 
@@ -60,8 +72,8 @@ def _says(text: str) -> dict[str, Any]:
 def recent_orders_reducer(answer: Any) -> str:
     old = ["ORD-1", "ORD-2"]
     if answer(old, ["ORD-3"]) is None:
-        raise Wrong("Your reducer returned None. What it returns becomes the key's new value.")
-    expect(old, ["ORD-1", "ORD-2"], "The list passed as `old`, after your reducer ran:")
+        raise Wrong(translate("Your reducer returned None. What it returns becomes the key's new value."))
+    expect(old, ["ORD-1", "ORD-2"], translate("The list passed as `old`, after your reducer ran:"))
 
     class State(AgentState):
         orders: Annotated[list[str], answer]
@@ -79,9 +91,17 @@ def recent_orders_reducer(answer: Any) -> str:
     held: list[str] = []
     for update, wanted in turns:
         state = agent.invoke(_says("Hello.") | {"orders": update}, {"configurable": {"thread_id": "t"}})
-        expect(state["orders"], wanted, f"The state held {held} and the update was {update}. Afterwards:")
+        expect(
+            state["orders"],
+            wanted,
+            translate(
+                "The state held {held} and the update was {update}. Afterwards:", held=held, update=update
+            ),
+        )
         held = wanted
-    return f"After {len(turns)} turns on a real agent, the key holds {held}."
+    return translate(
+        "After {turns} turns on a real agent, the key holds {held}.", turns=len(turns), held=held
+    )
 
 
 def night_shift_config(answer: Any) -> str:
@@ -98,7 +118,9 @@ def night_shift_config(answer: Any) -> str:
 
     def finishes(config: Any, rounds: int) -> bool:
         if isinstance(config, dict) and isinstance(config.get("tags"), str):
-            raise Wrong(f"`tags` must be a list, such as [{config['tags']!r}], and not a string.")
+            raise Wrong(
+                translate("`tags` must be a list, such as [{tags!r}], and not a string.", tags=config["tags"])
+            )
         model = statelab.chat_model(script=[*[[{"name": "work"}] * 2] * rounds, "Done."])
         agent = create_agent(model, [work], checkpointer=InMemorySaver()).with_config(callbacks=[labels])
         try:
@@ -111,33 +133,62 @@ def night_shift_config(answer: Any) -> str:
     for ticket, rounds in [("T-1", 1), ("T-2", 3)]:
         config = answer(ticket, rounds)
         if not isinstance(config, dict):
-            raise Wrong(f"A config is a dictionary, but night_config returned {config!r}.")
+            raise Wrong(
+                translate("A config is a dictionary, but night_config returned {config!r}.", config=config)
+            )
         if "thread_id" not in config.get("configurable", {}):
-            raise Wrong('The checkpointer looks for "thread_id" inside "configurable", and it is not there.')
+            raise Wrong(
+                translate(
+                    'The checkpointer looks for "thread_id" inside "configurable", and it is not there.'
+                )
+            )
         threads.append(config["configurable"]["thread_id"])
         limit = config.get("recursion_limit")
         if limit is None:
             raise Wrong(
-                f'Nothing limits the steps: "recursion_limit" is not among the top-level keys, {list(config)}.'
+                translate(
+                    'Nothing limits the steps: "recursion_limit" is not among the top-level keys, {keys}.',
+                    keys=list(config),
+                )
             )
         if not finishes(config, rounds):
             raise Wrong(
-                f"With rounds={rounds}, your limit of {limit} stopped an agent that should have finished. "
-                "Count every step, and remember that reaching the limit is already an error."
+                translate(
+                    "With rounds={rounds}, your limit of {limit} stopped an agent that should have finished. "
+                    "Count every step, and remember that reaching the limit is already an error.",
+                    rounds=rounds,
+                    limit=limit,
+                )
             )
         if not all(labels.found):
             raise Wrong(
-                f'{labels.found.count(False)} model and tool calls had no "nightly" label in the trace. '
-                "Only some of the config's labels are passed down to inner runs."
+                translate(
+                    '{count} model and tool calls had no "nightly" label in the trace. '
+                    "Only some of the config's labels are passed down to inner runs.",
+                    count=labels.found.count(False),
+                )
             )
-        expect(max(overlaps), 1, "The most tools that ran at once:")
+        expect(max(overlaps), 1, translate("The most tools that ran at once:"))
         if finishes(config | {"recursion_limit": limit - 1}, rounds):
             raise Wrong(
-                f"With rounds={rounds}, your limit is {limit}, but the agent also finishes with less."
+                translate(
+                    "With rounds={rounds}, your limit is {limit}, but the agent also finishes with less.",
+                    rounds=rounds,
+                    limit=limit,
+                )
             )
     if threads[0] == threads[1]:
-        raise Wrong(f"Tickets T-1 and T-2 share one conversation: both have the thread_id {threads[0]!r}.")
-    return f"Three rounds and an answer fit in a limit of {limit}, and not in {limit - 1}."
+        raise Wrong(
+            translate(
+                "Tickets T-1 and T-2 share one conversation: both have the thread_id {thread!r}.",
+                thread=threads[0],
+            )
+        )
+    return translate(
+        "Three rounds and an answer fit in a limit of {limit}, and not in {less}.",
+        limit=limit,
+        less=limit - 1,
+    )
 
 
 def place_the_request(answer: Any) -> str:
@@ -161,17 +212,27 @@ def place_the_request(answer: Any) -> str:
     said: dict[str, list[str]] = {}
     for number, (text, ticket, name, key, picked, order) in enumerate(cases, 1):
         answer(agent, {"text": text, "ticket": ticket, "name": name, "api_key": key, "order_id": picked})
-        expect(len(handed), number, f"The calls to the agent after request {number}:")
+        expect(
+            len(handed), number, translate("The calls to the agent after request {number}:", number=number)
+        )
         state, context = handed[-1]
-        at = f"Request {number} (ticket {ticket}, order_id {picked})."
+        at = translate(
+            "Request {number} (ticket {ticket}, order_id {picked}).",
+            number=number,
+            ticket=ticket,
+            picked=picked,
+        )
         saved = repr(list(saver.list(None)))
-        for what, value in [("API key", key), ("name", name)]:
-            if value in saved:
-                raise Wrong(f"{at} The {what}, {value!r}, was saved in a checkpoint.")
+        if key in saved:
+            raise Wrong(translate("{at} The API key, {key!r}, was saved in a checkpoint.", at=at, key=key))
+        if name in saved:
+            raise Wrong(translate("{at} The name, {name!r}, was saved in a checkpoint.", at=at, name=name))
         said.setdefault(ticket, []).append(text)
         read = [message.text for message in state["messages"] if message.type in ("human", "system")]
-        expect(read, said[ticket], f"{at} What the model read from the customer:")
+        expect(read, said[ticket], translate("{at} What the model read from the customer:", at=at))
         caller = [getattr(context, field, None) for field in ("name", "api_key")]
-        expect(caller, [name, key], f"{at} The name and key in the tool's context:")
-        expect(state.get("order_id"), order, f"{at} The order_id in the tool's state:")
-    return "The order was still there on the next turn, the tickets stayed separate, and no name or key was saved."
+        expect(caller, [name, key], translate("{at} The name and key in the tool's context:", at=at))
+        expect(state.get("order_id"), order, translate("{at} The order_id in the tool's state:", at=at))
+    return translate(
+        "The order was still there on the next turn, the tickets stayed separate, and no name or key was saved."
+    )

@@ -17,24 +17,36 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
 import statelab
-from statelab.course.kit import Wrong, expect
+from statelab.course.kit import Wrong, expect, translate
 
 HINTS = {
     "count-visits-hook": [
-        "Two hooks run once in a turn. Only one of them has already run when the model fails.",
-        "The name is runtime.context.user_name. Use runtime.store, because the checker's agent has its own store.",
-        'Under @before_agent, get(("visits",), name) gives None or an item with a .value. Add one and put it back.',
+        translate("Two hooks run once in a turn. Only one of them has already run when the model fails."),
+        translate(
+            "The name is runtime.context.user_name. Use runtime.store, because the checker's agent has its own store."
+        ),
+        translate(
+            'Under @before_agent, get(("visits",), name) gives None or an item with a .value. Add one and put it back.'
+        ),
     ],
     "meter-per-turn": [
-        'Keep the count in the state. A hook changes it by returning {"calls": ...}, not by assigning to it.',
-        "The checkpointer keeps the count for the next turn, so something must set it back to 0.",
-        "Three hooks: before_agent returns 0, after_model returns one more, and after_agent calls self.bill.",
+        translate(
+            'Keep the count in the state. A hook changes it by returning {"calls": ...}, not by assigning to it.'
+        ),
+        translate("The checkpointer keeps the count for the next turn, so something must set it back to 0."),
+        translate(
+            "Three hooks: before_agent returns 0, after_model returns one more, and after_agent calls self.bill."
+        ),
     ],
     "refund-across-a-pause": [
-        "take_request runs only in the customer's call. settle runs again, from the start, on the resume.",
-        'take_request returns {"requested_by": ...}. In settle, the customer is in the state and the decider '
-        "is in the context.",
-        "Pay only if interrupt(...) returned True and the two names differ.",
+        translate(
+            "take_request runs only in the customer's call. settle runs again, from the start, on the resume."
+        ),
+        translate(
+            'take_request returns {"requested_by": ...}. In settle, the customer is in the state and the decider '
+            "is in the context."
+        ),
+        translate("Pay only if interrupt(...) returned True and the two names differ."),
     ],
 }
 
@@ -83,7 +95,9 @@ def _agent(script: list[Any], middleware: list[Any], order_tool: Any = look_up_o
 def count_visits_hook(answer: Any) -> str:
     if not isinstance(answer, AgentMiddleware):
         answer(QUESTION, Runtime(context=Context("Mei"), store=InMemoryStore()))  # the stub raises here
-        raise Wrong("count_visit is still a plain function. A hook's decorator turns it into middleware.")
+        raise Wrong(
+            translate("count_visit is still a plain function. A hook's decorator turns it into middleware.")
+        )
     store = InMemoryStore()
 
     def visits() -> dict[str, Any]:
@@ -96,28 +110,38 @@ def count_visits_hook(answer: Any) -> str:
     agent = _agent([LOOK_UP, "Shipped.", *["Hello."] * 4], [answer], store=store)
     agent.invoke(QUESTION, _thread("1"), context=Context("Mei"))
     expect(
-        visits(), {"Mei": {"count": 1}}, "The store after one message from Mei, which took two model calls:"
+        visits(),
+        {"Mei": {"count": 1}},
+        translate("The store after one message from Mei, which took two model calls:"),
     )
     agent.invoke(QUESTION, _thread("2"), context=Context("Omar"))
     agent.invoke(QUESTION, _thread("3"), context=Context("Mei"))
     wanted = {"Mei": {"count": 2}, "Omar": {"count": 1}}
-    expect(visits(), wanted, "The store after Omar wrote, and Mei wrote again on a new thread:")
+    expect(visits(), wanted, translate("The store after Omar wrote, and Mei wrote again on a new thread:"))
     agent.invoke(QUESTION, _thread("1"), context=Context("Mei"))
     wanted["Mei"] = {"count": 3}
-    what = "Every message is a visit. The store after Mei sent a third, on her first thread:"
+    what = translate("Every message is a visit. The store after Mei sent a third, on her first thread:")
     expect(visits(), wanted, what)
     store.put(("visits",), "Ida", {"count": 5})
     agent.invoke(QUESTION, _thread("5"), context=Context("Ida"))
     wanted["Ida"] = {"count": 6}
-    expect(visits(), wanted, "The store after Ida wrote, when another worker had already counted 5 for her:")
+    expect(
+        visits(),
+        wanted,
+        translate("The store after Ida wrote, when another worker had already counted 5 for her:"),
+    )
     with suppress(ModelDown):
         _agent(["Unsent."], [answer, outage], store=store).invoke(
             QUESTION, _thread("4"), context=Context("Omar")
         )
     expect(
-        visits(), wanted | {"Omar": {"count": 2}}, "The store after Omar wrote again and the model failed:"
+        visits(),
+        wanted | {"Omar": {"count": 2}},
+        translate("The store after Omar wrote again and the model failed:"),
     )
-    return "Each message was counted once, on a new thread or an old one, including the one on which the model failed."
+    return translate(
+        "Each message was counted once, on a new thread or an old one, including the one on which the model failed."
+    )
 
 
 @tool("look_up_order")
@@ -134,9 +158,13 @@ def meter_per_turn(answer: Any) -> str:
 
     agent = _agent([LOOK_UP, "Shipped.", "Hello."], [answer(bill)])
     agent.invoke(QUESTION, _thread("1"), context=Context("Mei"))
-    expect(bills, [("Mei", 2)], "The bills after one turn of two model calls:")
+    expect(bills, [("Mei", 2)], translate("The bills after one turn of two model calls:"))
     agent.invoke(QUESTION, _thread("1"), context=Context("Mei"))
-    expect(bills[1:], [("Mei", 1)], "The bill for a second turn on the same thread, of one model call:")
+    expect(
+        bills[1:],
+        [("Mei", 1)],
+        translate("The bill for a second turn on the same thread, of one model call:"),
+    )
 
     agent = _agent([LOOK_UP, "Hello."], [answer(bill)], failing_look_up)
     with suppress(ConnectionError):
@@ -146,7 +174,7 @@ def meter_per_turn(answer: Any) -> str:
     expect(
         bills[-1],
         ("Mei", 1),
-        "The bill for a turn of one model call, after a turn that failed in the middle:",
+        translate("The bill for a turn of one model call, after a turn that failed in the middle:"),
     )
 
     def overlap(other: str) -> None:
@@ -160,12 +188,15 @@ def meter_per_turn(answer: Any) -> str:
         bills.clear()
         shared = _agent([LOOK_UP, "Hello.", LOOK_UP, "Hello.", "Shipped."], [answer(bill)], slow_look_up)
         shared.invoke(QUESTION, _thread("1"), context=Context("Mei"))
-        what = f"The bills when {other} took two short turns on another thread, during a long turn of Mei's:"
+        what = translate(
+            "The bills when {other} took two short turns on another thread, during a long turn of Mei's:",
+            other=other,
+        )
         expect(bills, [(other, 1), (other, 1), ("Mei", 3)], what)
 
     overlap("Omar")
     overlap("Mei")
-    return "Each turn was billed for its own calls, even when two of them overlapped."
+    return translate("Each turn was billed for its own calls, even when two of them overlapped.")
 
 
 def refund_across_a_pause(answer: Any) -> str:
@@ -182,14 +213,26 @@ def refund_across_a_pause(answer: Any) -> str:
         paused = graph.invoke({"order_id": "ORD-7002"}, _thread(customer), context=Context(customer))
         if "__interrupt__" not in paused:
             raise Wrong(
-                f"{customer}'s refund did not pause. settle must reach interrupt(...) in the customer's own call. "
-                "You know who decides only after it returns."
+                translate(
+                    "{customer}'s refund did not pause. "
+                    "settle must reach interrupt(...) in the customer's own call. "
+                    "You know who decides only after it returns.",
+                    customer=customer,
+                )
             )
     for customer, decider, approved, paid in cases:
         state = graph.invoke(Command(resume=approved), _thread(customer), context=Context(decider))
         expect(
             {field: state.get(field) for field in ("decided_by", "paid_to")},
             {"decided_by": decider, "paid_to": paid},
-            f"Three refunds were waiting. {customer} asked for this one, and {decider} resumed it with {approved}:",
+            translate(
+                "Three refunds were waiting. "
+                "{customer} asked for this one, and {decider} resumed it with {approved}:",
+                customer=customer,
+                decider=decider,
+                approved=approved,
+            ),
         )
-    return "Mei was paid on Sam's approval, Omar was declined, and Ida could not approve her own refund."
+    return translate(
+        "Mei was paid on Sam's approval, Omar was declined, and Ida could not approve her own refund."
+    )

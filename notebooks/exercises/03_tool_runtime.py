@@ -9,23 +9,43 @@ from langchain.agents import create_agent
 from langchain.tools import BaseTool, ToolRuntime, tool
 
 import statelab
-from statelab.course.kit import Wrong, expect
+from statelab.course.kit import Wrong, expect, translatable, translate
 
 HINTS = {
     "own-orders-only": [
-        "The model says which order. Who is asking must come from somewhere that the model cannot write to.",
-        "Add `runtime: ToolRuntime[Context]`, and compare the order's owner with runtime.context.user_id.",
-        "runtime.context.orders.get(order_id) is None for an unknown order. Give both refusals the same words.",
+        translate(
+            "The model says which order. Who is asking must come from somewhere that the model cannot write to."
+        ),
+        translate(
+            "Add `runtime: ToolRuntime[Context]`, and compare the order's owner with runtime.context.user_id."
+        ),
+        translate(
+            "runtime.context.orders.get(order_id) is None for an unknown order. Give both refusals the same words."
+        ),
     ],
     "refunds-by-order": [
-        "Two calls in one reply read the same state, so the tool should not read the totals at all.",
-        'The tool returns only its own change, {"refunded": {order_id: amount}}, and a ToolMessage in "messages".',
-        "`old | new` replaces an order's total. For each order in either, add old.get(order, 0) and new.get(order, 0).",
+        translate(
+            "Two calls in one reply read the same state, so the tool should not read the totals at all."
+        ),
+        translate(
+            'The tool returns only its own change, {"refunded": {order_id: amount}}, and a ToolMessage in "messages".'
+        ),
+        translate(
+            "`old | new` replaces an order's total. "
+            "For each order in either, add old.get(order, 0) and new.get(order, 0)."
+        ),
     ],
     "test-a-store-tool": [
-        'One call looks like set_contact.invoke({"method": "sms", "runtime": runtime_for("C-1001", store=store)}).',
-        "One customer and one call cannot test promises 2 and 3. Use two customers, one store and different methods.",
-        "Let Alice choose twice, then Bob once. Only then assert on store.get(namespace, key).value for both.",
+        translate(
+            'One call looks like set_contact.invoke({"method": "sms", "runtime": runtime_for("C-1001", store=store)}).'
+        ),
+        translate(
+            "One customer and one call cannot test promises 2 and 3. "
+            "Use two customers, one store and different methods."
+        ),
+        translate(
+            "Let Alice choose twice, then Bob once. Only then assert on store.get(namespace, key).value for both."
+        ),
     ],
 }
 
@@ -44,8 +64,8 @@ class Context:
 
 def _takes(answer: Any, *names: str) -> None:
     if not isinstance(answer, BaseTool):
-        raise Wrong("That is not a tool. Keep the @tool line above the function.")
-    expect(sorted(answer.args), sorted(names), "The arguments that the model can fill in:")
+        raise Wrong(translate("That is not a tool. Keep the @tool line above the function."))
+    expect(sorted(answer.args), sorted(names), translate("The arguments that the model can fill in:"))
 
 
 def _run(answer: BaseTool, replies: list[list[dict[str, Any]]], user_id: str, **options: Any) -> Any:
@@ -61,21 +81,27 @@ def _run(answer: BaseTool, replies: list[list[dict[str, Any]]], user_id: str, **
 
 def own_orders_only(answer: Any) -> str:
     _takes(answer, "order_id")
-    held = f"runtime.context.orders holds {', '.join(ORDERS)}."
-    for user_id, order_id, whose, wanted in [
-        ("C-2001", "ORD-7001", "their own order", "packed"),
-        ("C-2002", "ORD-7002", "their own order", "returned"),
-        ("C-2001", "ORD-7003", "their second order", "on its way"),
-        ("C-2002", "ORD-7001", "another customer's order", "No such order."),
-        ("C-2002", "ORD-7999", "an order that does not exist", "No such order."),
+    held = translate("runtime.context.orders holds {orders}.", orders=", ".join(ORDERS))
+    own = translatable("{user} is signed in and asks for {order}, their own order.")
+    second = translatable("{user} is signed in and asks for {order}, their second order.")
+    others = translatable("{user} is signed in and asks for {order}, another customer's order.")
+    unknown = translatable("{user} is signed in and asks for {order}, an order that does not exist.")
+    for user_id, order_id, asks, wanted in [
+        ("C-2001", "ORD-7001", own, "packed"),
+        ("C-2002", "ORD-7002", own, "returned"),
+        ("C-2001", "ORD-7003", second, "on its way"),
+        ("C-2002", "ORD-7001", others, "No such order."),
+        ("C-2002", "ORD-7999", unknown, "No such order."),
     ]:
-        what = f"{held} {user_id} is signed in and asks for {order_id}, {whose}."
+        what = f"{held} {translate(asks, user=user_id, order=order_id)}"
         try:
             state = _run(answer, [[{"order_id": order_id}]], user_id)
         except KeyError as error:
-            raise Wrong(f"{what} The tool raised KeyError: {error}") from error
-        expect(state["messages"][-2].text, wanted, f"{what} The tool's result:")
-    return "Each customer saw only their own orders, and could not learn which other orders exist."
+            raise Wrong(
+                translate("{what} The tool raised KeyError: {error}", what=what, error=error)
+            ) from error
+        expect(state["messages"][-2].text, wanted, translate("{what} The tool's result:", what=what))
+    return translate("Each customer saw only their own orders, and could not learn which other orders exist.")
 
 
 def _with_watched_reducer(schema: Any) -> Any:
@@ -85,7 +111,9 @@ def _with_watched_reducer(schema: Any) -> Any:
         [field] = get_args(field)
     reducers = [extra for extra in getattr(field, "__metadata__", ()) if callable(extra)]
     if not reducers:
-        raise Wrong("The state needs a key with a reducer: refunded: Annotated[dict, merge_refunds].")
+        raise Wrong(
+            translate("The state needs a key with a reducer: refunded: Annotated[dict, merge_refunds].")
+        )
 
     def watched(old: Any, new: Any) -> Any:
         given = deepcopy((old, new))
@@ -93,13 +121,22 @@ def _with_watched_reducer(schema: Any) -> Any:
             merged = reducers[-1](old, new)
         except KeyError as error:
             raise Wrong(
-                f"The reducer raised KeyError: {error}, given old={given[0]!r} and new={given[1]!r}. "
-                "An order may be in only one of old and new."
+                translate(
+                    "The reducer raised KeyError: {error}, given old={old!r} and new={new!r}. "
+                    "An order may be in only one of old and new.",
+                    error=error,
+                    old=given[0],
+                    new=given[1],
+                )
             ) from error
         for name, now, before in zip(("old", "new"), (old, new), given, strict=True):
             if isinstance(now, dict | list):  # an update of another class may not define ==
                 expect(
-                    now, before, f"The reducer should leave its arguments as they are. Afterwards, {name}:"
+                    now,
+                    before,
+                    translate(
+                        "The reducer should leave its arguments as they are. Afterwards, {name}:", name=name
+                    ),
                 )
         return merged
 
@@ -120,26 +157,44 @@ def refunds_by_order(answer: Any) -> str:
     )
     both = {"ORD-7001": 11, "ORD-7003": 30}
     for replies, wanted, what in [
-        ([[first]], {"ORD-7001": 7}, "£7 on one order"),
-        ([[first], [again]], {"ORD-7001": 11}, "£7, then £4 on the same order in the next reply"),
-        ([[first, other]], {"ORD-7001": 7, "ORD-7003": 30}, "£7 and £30 on two orders in one reply"),
-        ([[first, again]], {"ORD-7001": 11}, "£7 and £4 on the same order in one reply"),
-        ([[first], [other, again]], both, "£7, then £30 on another order and £4 on the first in one reply"),
+        ([[first]], {"ORD-7001": 7}, translate('state["refunded"] after £7 on one order:')),
+        (
+            [[first], [again]],
+            {"ORD-7001": 11},
+            translate('state["refunded"] after £7, then £4 on the same order in the next reply:'),
+        ),
+        (
+            [[first, other]],
+            {"ORD-7001": 7, "ORD-7003": 30},
+            translate('state["refunded"] after £7 and £30 on two orders in one reply:'),
+        ),
+        (
+            [[first, again]],
+            {"ORD-7001": 11},
+            translate('state["refunded"] after £7 and £4 on the same order in one reply:'),
+        ),
+        (
+            [[first], [other, again]],
+            both,
+            translate(
+                'state["refunded"] after £7, then £30 on another order and £4 on the first in one reply:'
+            ),
+        ),
     ]:
         state = _run(refund, replies, "C-2001", state_schema=watched)
-        expect(state.get("refunded"), wanted, f'state["refunded"] after {what}:')
-    return (
+        expect(state.get("refunded"), wanted, what)
+    return translate(
         "The totals were right with the calls in separate replies and in one reply, even on the same order."
     )
 
 
 _FAULTS = {
-    "nothing": "says 'Saved.' and saves nothing",
-    "first method": "saves the first method that it was ever given, whatever it is given later",
-    "first user": "saves every choice under the first customer who used it",
-    "no change": "ignores a customer who changes their mind",
-    "everyone": "also overwrites the choice of every other customer",
-    "deletes": "deletes the choice of every other customer",
+    "nothing": translate("says 'Saved.' and saves nothing"),
+    "first method": translate("saves the first method that it was ever given, whatever it is given later"),
+    "first user": translate("saves every choice under the first customer who used it"),
+    "no change": translate("ignores a customer who changes their mind"),
+    "everyone": translate("also overwrites the choice of every other customer"),
+    "deletes": translate("deletes the choice of every other customer"),
 }
 
 
@@ -151,7 +206,9 @@ def _set_contact(fault: str | None) -> BaseTool:
         """Remember how the user prefers to be contacted."""
         store = runtime.store
         if store is None:
-            raise Wrong("The tool was given no store. Pass one: runtime_for(user_id, store=store).")
+            raise Wrong(
+                translate("The tool was given no store. Pass one: runtime_for(user_id, store=store).")
+            )
         calls.append((runtime.context.user_id, method))
         namespace = ("customers", calls[0 if fault == "first user" else -1][0])
         value = {"method": calls[0 if fault == "first method" else -1][1]}
@@ -172,7 +229,8 @@ def test_a_store_tool(answer: Any) -> str:
     try:
         answer(_set_contact(None))
     except AssertionError as error:
-        raise Wrong(f"Your test fails on a tool that keeps all three promises. {error}".strip()) from error
+        problem = translate("Your test fails on a tool that keeps all three promises.")
+        raise Wrong(f"{problem} {error}".strip()) from error
 
     def passes(fault: str) -> bool:
         try:
@@ -182,5 +240,7 @@ def test_a_store_tool(answer: Any) -> str:
         return True
 
     if missed := [f"  - {does}" for fault, does in _FAULTS.items() if passes(fault)]:
-        raise Wrong("\n".join(["Your test still passes on a tool that:", *missed]))
-    return f"Your test passed the correct tool and caught all {len(_FAULTS)} faulty ones."
+        raise Wrong("\n".join([translate("Your test still passes on a tool that:"), *missed]))
+    return translate(
+        "Your test passed the correct tool and caught all {count} faulty ones.", count=len(_FAULTS)
+    )

@@ -11,22 +11,35 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import StateSnapshot
 
 import statelab
-from statelab.course.kit import Wrong, expect
+from statelab.course.kit import Wrong, expect, translate
 
 HINTS = {
     "handle-post": [
-        "There are two decisions: which thread this post belongs to, and which messages that thread does not have yet.",
-        "Alice and Bob both have a chat 1, and Alice has a chat 2. The thread id needs both values, kept apart.",
-        'Invoke with {"messages": transcript[-1:]} on the thread f"{user_id}:{chat_id}".',
+        translate(
+            "There are two decisions: which thread this post belongs to, "
+            "and which messages that thread does not have yet."
+        ),
+        translate(
+            "Alice and Bob both have a chat 1, and Alice has a chat 2. The thread id needs both values, kept apart."
+        ),
+        translate('Invoke with {"messages": transcript[-1:]} on the thread f"{user_id}:{chat_id}".'),
     ],
     "preferences-of": [
-        "Look at save_preference: what does it use as the namespace, the key and the value?",
-        "runtime.store.search(namespace) gives items with .key and .value. How many, if you do not say?",
+        translate("Look at save_preference: what does it use as the namespace, the key and the value?"),
+        translate(
+            "runtime.store.search(namespace) gives items with .key and .value. How many, if you do not say?"
+        ),
     ],
     "decided-from": [
-        "The call may be on a branch that is no longer current, so search all of get_state_history(config).",
-        "Many checkpoints hold the call, and a replay makes more. Only the oldest is where the model added it.",
-        "Go through the history oldest first. At the first snapshot with the call, load its parent_config.",
+        translate(
+            "The call may be on a branch that is no longer current, so search all of get_state_history(config)."
+        ),
+        translate(
+            "Many checkpoints hold the call, and a replay makes more. Only the oldest is where the model added it."
+        ),
+        translate(
+            "Go through the history oldest first. At the first snapshot with the call, load its parent_config."
+        ),
     ],
 }
 
@@ -63,13 +76,23 @@ def handle_post(answer: Any) -> str:
         transcript.append({"role": "user", "content": text})
         sent.clear()
         returned = answer(agent, user_id, chat_id, [dict(message) for message in transcript])
-        expect(len(sent), 1, "The number of model calls for one post:")
+        expect(len(sent), 1, translate("The number of model calls for one post:"))
         wanted = [message["content"] for message in transcript]
-        expect(sent[0], wanted, f"What the model was sent when {user_id!r} posted to chat {chat_id}:")
-        expect(returned, reply, "What handle_post() returned:")
+        expect(
+            sent[0],
+            wanted,
+            translate(
+                "What the model was sent when {user_id!r} posted to chat {chat_id}:",
+                user_id=user_id,
+                chat_id=chat_id,
+            ),
+        )
+        expect(returned, reply, translate("What handle_post() returned:"))
         transcript.append({"role": "assistant", "content": reply})
-    return (
-        f"{len(posts)} posts to {len(chats)} chats: no message was repeated, and none reached another chat."
+    return translate(
+        "{posts} posts to {chats} chats: no message was repeated, and none reached another chat.",
+        posts=len(posts),
+        chats=len(chats),
     )
 
 
@@ -101,12 +124,16 @@ def preferences_of(answer: Any) -> str:
             if error.args != ("choice",):
                 raise
             raise Wrong(
-                "One item had no 'choice', so it is not a preference. Is the namespace too short?"
+                translate("One item had no 'choice', so it is not a preference. Is the namespace too short?")
             ) from error
         if isinstance(found[-1], dict) and max(len(wanted), len(found[-1])) > 10:
-            expect(len(found[-1]), len(wanted), f"The number of preferences found for {user_id!r}:")
-        expect(found[-1], wanted, f"The preferences found for {user_id!r}:")
-    return "Each customer got all of their own preferences, and nothing else."
+            expect(
+                len(found[-1]),
+                len(wanted),
+                translate("The number of preferences found for {user_id!r}:", user_id=user_id),
+            )
+        expect(found[-1], wanted, translate("The preferences found for {user_id!r}:", user_id=user_id))
+    return translate("Each customer got all of their own preferences, and nothing else.")
 
 
 def decided_from(answer: Any) -> str:
@@ -152,14 +179,23 @@ def decided_from(answer: Any) -> str:
     before = activity()
     for call_id, (order_id, wanted) in decisions.items():
         got = answer(agent, thread, call_id)
-        expect(activity(), before, "An audit must change nothing. After yours:")
+        expect(activity(), before, translate("An audit must change nothing. After yours:"))
         if got is None:
             raise Wrong(
-                f"Nothing was found for the refund of {order_id}. Did you search every call on every branch?"
+                translate(
+                    "Nothing was found for the refund of {order_id}. Did you search every call on every branch?",
+                    order_id=order_id,
+                )
             )
         if not isinstance(got, StateSnapshot):
-            raise Wrong(f"Return a snapshot, as get_state() does, not a {type(got).__name__}.")
+            raise Wrong(
+                translate("Return a snapshot, as get_state() does, not a {kind}.", kind=type(got).__name__)
+            )
         expect(
-            described(got), described(wanted), f"The state from which the model chose to refund {order_id}:"
+            described(got),
+            described(wanted),
+            translate("The state from which the model chose to refund {order_id}:", order_id=order_id),
         )
-    return f"You traced {len(decisions)} calls, including two on a branch that the thread has left."
+    return translate(
+        "You traced {count} calls, including two on a branch that the thread has left.", count=len(decisions)
+    )
