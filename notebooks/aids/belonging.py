@@ -77,7 +77,7 @@ def where_does_this_belong(seen: pd.DataFrame) -> ipywidgets.VBox:
     """The quiz. `seen` is the measured grid of places by observers."""
     value = ipywidgets.Dropdown(
         options=[(translate(case), case) for case in CASES],
-        description="Value",
+        description=translatable("Value"),
         style={"description_width": "initial"},
         layout={"width": "32em"},
     )

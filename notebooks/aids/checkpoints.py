@@ -1,5 +1,6 @@
 """A thread's checkpoints as a tree, with the messages that one of them holds."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -59,7 +60,7 @@ def _draw_tree(
         ax.plot(x, y, "o", ms=21, mfc=STATE if chosen else "white", mec=colour, mew=width, zorder=3)
         ax.text(x, y, str(number), ha="center", va="center_baseline", color="white" if chosen else INK)
         forks = parent is not None and rows[parent] != y and snapshot.metadata["source"] == "input"
-        label = translate("fork") if forks else _event(snapshot)
+        label = textwrap.fill(translate("fork") if forks else _event(snapshot), 12)
         ax.text(x, y + 0.27, label, ha="center", va="top", fontsize=8.5, color=INK)
     ax.text(steps[-1] + 0.3, rows[-1], translate("current"), va="center", fontweight="bold", color=INK)
     ax.set(xlim=(min(steps) - 0.5, max(steps) + 0.6), ylim=(max(rows) + 0.65, -0.4), yticks=[])
