@@ -329,6 +329,13 @@ def test_jobs_give_the_same_result():
     assert statelab.compare(*SPREAD, jobs=2).equals(statelab.compare(*SPREAD))
 
 
+def test_jobs_work_for_a_user_whose_temporary_folder_has_an_accent(tmp_path, monkeypatch):
+    monkeypatch.setenv(
+        "JOBLIB_TEMP_FOLDER", str(tmp_path / "Zoë")
+    )  # on Linux, joblib prefers /dev/shm to TMPDIR
+    assert statelab.compare(SPREAD[0], "full", jobs=2)["strategy"].tolist() == ["full"]
+
+
 @pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_result():
     from distributed import Client, LocalCluster

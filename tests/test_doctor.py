@@ -29,6 +29,7 @@ from statelab.readers.public import DATA_SETS
 from statelab.services import node, programs
 
 DOWNLOADED = ["Node", "npm packages", "Postgres", "pgvector", "Redis"]
+FETCHED = [name for name in DOWNLOADED if name != "Redis" or programs.can_download(programs.REDIS)]
 GUARD = Path(__file__).parent / "guard"
 WIDGETS = "@jupyter-widgets/jupyterlab-manager"
 NO_INSTALLER = "import os; open(os.environ['ASKED_TO_INSTALL'], 'w'); raise ImportError('no installer')"
@@ -80,7 +81,8 @@ def test_a_new_machine_is_examined_without_a_download_or_a_trace(bare, shadow, h
     assert {c.name: c.status for c in checks if c.status != "ok"} == dict.fromkeys(DOWNLOADED, "missing"), (
         checks
     )
-    assert all("doctor --fetch" in c.mend if c.name in DOWNLOADED else not c.mend for c in checks)
+    assert [c.name for c in checks if c.mend] == DOWNLOADED
+    assert [c.name for c in checks if "doctor --fetch" in c.mend] == FETCHED
     assert set((tmp_path / "network.log").read_text().splitlines()) == {"guarding"}
     assert not (list(bare.iterdir()) or home.exists() or (tmp_path / "asked").exists())
     assert psutil.Process().children(recursive=True) == before
@@ -209,7 +211,7 @@ def test_a_database_from_a_newer_release(home):
     broken("Database", "newer statelab", "^Upgrade")
 
 
-@pytest.mark.parametrize("name", ["Database", *DOWNLOADED])
+@pytest.mark.parametrize("name", ["Database", *FETCHED])
 def test_a_folder_that_cannot_be_written(bare, tmp_path, monkeypatch, name):
     variable = "STATELAB_HOME" if name == "Database" else "STATELAB_CACHE"
     monkeypatch.setenv(variable, str(write(tmp_path / "a file", "") / "folder"))
@@ -221,8 +223,20 @@ def test_a_folder_that_cannot_be_written(bare, tmp_path, monkeypatch, name):
     [("Node", "NODE"), ("Postgres", "POSTGRES"), ("pgvector", "PGVECTOR"), ("Redis", "REDIS")],
 )
 def test_a_download_that_has_been_damaged(bare, name, program):
+    if name not in FETCHED:
+        pytest.skip("there is none to download for Windows")
     write(programs.prefix_of(getattr(programs, program)) / ".complete", "")
     broken(name, "does not run", "^Delete the folder")
+
+
+@pytest.mark.parametrize("fetch", [False, True])
+def test_windows_without_redis_is_not_broken_and_is_not_told_to_fetch_it(bare, shadow, fetch):
+    windows = "from statelab.services import programs as p; p.sys = type('sys', (), {'platform': 'win32'})"
+    shadow("sitecustomize.py", windows)
+    shadow("rattler.py", NO_INSTALLER)
+    result = check("Redis", fetch)
+    assert (result.status, result.found) == ("missing", "There is no redis-server to download for Windows")
+    assert "STATELAB_REDIS_URL" in result.mend and "--fetch" not in result.mend
 
 
 def test_a_fetch_that_fails(bare, shadow, capfd):

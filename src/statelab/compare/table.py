@@ -87,7 +87,9 @@ def compare(
         if ask is None and jobs != 1 and not (budget.in_use or any(each.calls_models for each in chosen)):
             from joblib import Parallel, delayed
 
-            results = Parallel(n_jobs=jobs)(
+            # joblib fails if its temporary folder has an accent in its path, as a Windows user's may.
+            # With max_nbytes=None it writes nothing there, so any folder will do.
+            results = Parallel(n_jobs=jobs, max_nbytes=None, temp_folder=os.sep)(
                 delayed(_simulate_in_worker)(each, chosen, tools) for each in given
             )
             answers: list[dict[str, Any]] = []

@@ -201,6 +201,11 @@ def _require_program(name: str, fetch: bool) -> None:
     from statelab.services import programs
 
     program: programs.Program = getattr(programs, name)
+    if not (programs.can_download(program) or programs.is_installed(program)):
+        fix = (
+            f"The lessons run without it, and say what they leave out. For that part, {program.alternative}."
+        )
+        raise _NotDownloaded(f"There is no {program.package} to download for Windows", fix)
     if not (fetch or programs.is_installed(program)):
         _require_writable(programs.prefix_of(program), "STATELAB_CACHE")
         raise _NotDownloaded(f"No {program.description} is on PATH or in the cache", _FETCH)
