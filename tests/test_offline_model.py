@@ -211,6 +211,8 @@ def test_obeys_tool_choice():
         "Could you give me a short recap?",
         "TL;DR please",
         "Sum it all up.",
+        "Compact this conversation.",
+        "Tool results to compress:",
         "What are the key points so far?",
         "Extend the summary by taking into account the new messages above:",
         "Resume la conversación.",

@@ -12,9 +12,10 @@ from statelab.strategies.text import fold, sentences
 _SUMMARY_REQUEST = re.compile(
     r"\b(?:summari[sz]\w*|sum\b.{0,20}\bup|recap(?:itul\w+)?|boil\b.{0,30}\bdown"
     # These words have other uses, so they count only before a word for the text, or at the end of a command.
-    r"|(?:condens(?:e|es|ing|a|ar)|compress|compact|distil+|shorten)(?= (?:it|this|that|everything|esto"
+    r"|(?:condens(?:e|es|ing|a|ar)|compress(?:ing)?|compact|distil+|shorten)(?= (?:it|this|that|everything|esto"
     r"|todo)\W*(?:$|please|to |in|for )"
     r"|.{0,40}\b(?:conversa|chat|histor|messag|mensaj|text|transcript|context|output|result|above|following|said))"
+    r"|to (?:condense|compress|compact|shorten)(?=:)"
     r"|^(?:please )?(?:condense|compress|compact|shorten)(?:,? please)?\W*$"
     r"|tl;?dr|resum(?:e(?= (?:l[aoe]s?|el|est\w+|nuestr\w+|todo|en|brevemente)\b)|ir\w*|eme|elo|a)"
     r"|sintetiza\w*|^(?:summary|resumen)(?:,? (?:please|por favor))?\W*$"
