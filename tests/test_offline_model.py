@@ -333,3 +333,8 @@ def test_finds_a_name_only_if_it_is_the_users(asked):
 )
 def test_a_summary_needs_a_request(said):
     assert reply("My claim is CL-20981.", said)["content"] in ("Noted.", "Anotado.")
+
+
+def test_a_system_prompt_may_ask_it_to_maintain_a_summary():
+    answer = reply("User: My claim is CL-20981.", system="You maintain a short summary of this chat.")
+    assert answer["content"] == "My claim is CL-20981."

@@ -19,7 +19,7 @@ _SUMMARY_REQUEST = re.compile(
     r"|^(?:please )?(?:condense|compress|compact|shorten)(?:,? please)?\W*$"
     r"|tl;?dr|resum(?:e(?= (?:l[aoe]s?|el|est\w+|nuestr\w+|todo|en|brevemente)\b)|ir\w*|eme|elo|a)"
     r"|sintetiza\w*|^(?:summary|resumen)(?:,? (?:please|por favor))?\W*$"
-    r"|(?:write|give|create|make|produce|provide|generate|extend|update|extract|list|need|want|what are"
+    r"|(?:write|give|create|make|produce|provide|generate|extend|update|maintain|extract|list|need|want|what are"
     r"|haz\w*|dame|escribe|crea|genera|necesito|quiero)\b.{0,60}"
     r"\b(?:summary|overview|gist|digest|synopsis|(?:key|main) (?:points|facts)|relevant context|resumen))\b"
 )
