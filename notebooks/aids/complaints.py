@@ -14,7 +14,7 @@ from langgraph.checkpoint.postgres import PostgresSaver
 
 import statelab
 from aids.prose_table import Table, heading
-from statelab.course.kit import Client, Rig, text_of, wait_until
+from statelab.course.kit import Client, Rig, text_of, translate, wait_until
 
 _TIME_TO_OVERTAKE = 2  # seconds for a second turn to get past a first, if no lock stops it
 
@@ -76,10 +76,13 @@ class Day:
 
     def table(self) -> Table:
         rows = [
-            [[("b", user.title())], [("span", problem) if problem else ("i", "Nothing went wrong.")]]
+            [
+                [("b", user.title())],
+                [("span", problem) if problem else ("i", translate("Nothing went wrong."))],
+            ]
             for user, problem in self.problems
         ]
-        return Table([heading("Customer", "What happened in the replay"), *rows])
+        return Table([heading(translate("Customer"), translate("What happened in the replay")), *rows])
 
 
 # A function, and the customer, chat and order to call it with. It returns what went wrong, or None.
@@ -95,16 +98,22 @@ def long_chat(day: Day, user: str, chat: str, order: str) -> str | None:
     day.send("turn", user, chat, "What is my order number?")
     if day.saw(order):
         return None
-    return f"The desk was given {order} in turn 1, and could not give it back in turn 30."
+    return translate(
+        "The desk was given {order} in turn 1, and could not give it back in turn 30.", order=order
+    )
 
 
 def same_chat(day: Day, user: str, chat: str, order: str) -> str | None:
     day.send("turn", "zoe", chat, f"My order number is {order}.")
     reply = day.send("turn", user, chat, "What is my order number?")
     if day.saw(order):
-        return f"Only Zoe had given an order number, and the desk said: {_quoted(reply)}"
+        return translate(
+            "Only Zoe had given an order number, and the desk said: {reply}", reply=_quoted(reply)
+        )
     day.send("turn", "zoe", chat, "What is my order number?")
-    return None if day.saw(order) else "Nothing leaked, but Zoe's second turn did not have her first."
+    return (
+        None if day.saw(order) else translate("Nothing leaked, but Zoe's second turn did not have her first.")
+    )
 
 
 def approved_refund(day: Day, user: str, chat: str, order: str) -> str | None:
@@ -112,7 +121,10 @@ def approved_refund(day: Day, user: str, chat: str, order: str) -> str | None:
     reply = day.send("approve", user, chat)
     if day.paid(order) == [user]:
         return None
-    return f"The payment service paid {day.paid(order) or 'nobody'}, and the desk said: {_quoted(reply)}"
+    paid = day.paid(order) or translate("nobody")
+    return translate(
+        "The payment service paid {paid}, and the desk said: {reply}", paid=paid, reply=_quoted(reply)
+    )
 
 
 def after_a_lookup(day: Day, user: str, chat: str, order: str) -> str | None:
@@ -120,7 +132,11 @@ def after_a_lookup(day: Day, user: str, chat: str, order: str) -> str | None:
     texts = [f"Please look up order {order}.", *small_talk]
     replies = [day.send("turn", user, chat, text) for text in texts]
     failed = [turn for turn, reply in enumerate(replies, 1) if "error" in reply]
-    return f"Turn {failed[0]} of {len(texts)} ended in an error." if failed else None
+    return (
+        translate("Turn {turn} of {total} ended in an error.", turn=failed[0], total=len(texts))
+        if failed
+        else None
+    )
 
 
 def recent_turns(day: Day, user: str, chat: str, order: str) -> str | None:
@@ -128,7 +144,11 @@ def recent_turns(day: Day, user: str, chat: str, order: str) -> str | None:
     for text in texts:
         day.send("turn", user, chat, text)
     lost = [text for text in texts[1:] if not day.saw(text)]
-    return f"In turn 4 of a short chat, the model was not sent “{lost[0]}”" if lost else None
+    return (
+        translate("In turn 4 of a short chat, the model was not sent “{text}”", text=lost[0])
+        if lost
+        else None
+    )
 
 
 def second_thought(day: Day, user: str, chat: str, order: str) -> str | None:
@@ -147,7 +167,10 @@ def second_thought(day: Day, user: str, chat: str, order: str) -> str | None:
     reply = day.send("turn", user, chat, "What is my address?")
     if all(map(day.saw, accepted)):
         return None
-    return f"Both addresses got a reply. Asked for the address afterwards, the desk said: {_quoted(reply)}"
+    return translate(
+        "Both addresses got a reply. Asked for the address afterwards, the desk said: {reply}",
+        reply=_quoted(reply),
+    )
 
 
 def lost_payment_reply(day: Day, user: str, chat: str, order: str) -> str | None:
@@ -157,7 +180,10 @@ def lost_payment_reply(day: Day, user: str, chat: str, order: str) -> str | None
     day.send("recover", user, chat)
     if (times := len(day.paid(order))) == 1:
         return None
-    return f"The payment service's reply was lost, the turn was recovered, and it paid {times} times."
+    return translate(
+        "The payment service's reply was lost, the turn was recovered, and it paid {times} times.",
+        times=times,
+    )
 
 
 def asks_again(day: Day, user: str, chat: str, order: str) -> str | None:
@@ -165,14 +191,22 @@ def asks_again(day: Day, user: str, chat: str, order: str) -> str | None:
         day.send("turn", user, each, f"Please refund order {order}.")
         day.send("approve", user, each)
     times = len(day.paid(order))
-    return None if times == 1 else f"The same refund, approved in two chats, was paid {times} times."
+    return (
+        None
+        if times == 1
+        else translate("The same refund, approved in two chats, was paid {times} times.", times=times)
+    )
 
 
 def delivered_since(day: Day, user: str, chat: str, order: str) -> str | None:
     day.send("turn", user, chat, f"Please look up order {order}.", to=0)
     day.shop.delivered.add(order)
     reply = day.send("turn", user, chat, f"Please look up order {order} again.", to=0)
-    return None if day.saw(day.shop.status(order)) else f"After the delivery, the desk said: {_quoted(reply)}"
+    return (
+        None
+        if day.saw(day.shop.status(order))
+        else translate("After the delivery, the desk said: {reply}", reply=_quoted(reply))
+    )
 
 
 def _quoted(reply: Any) -> str:

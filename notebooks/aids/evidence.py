@@ -6,9 +6,13 @@ from matplotlib.lines import Line2D
 import statelab
 from aids.figures import grid_axes
 from aids.prose_table import Table, heading
-from statelab.course.kit import GREY, INK, LOST, TOOL, Picture, picture
+from statelab.course.kit import GREY, INK, LOST, TOOL, Picture, picture, translatable, translate
 
-_MARKS = {"error": ("X", "#8C2D19", 12), "warning": ("^", TOOL, 11), "note": ("o", GREY, 7)}
+_MARKS = {
+    translatable("error"): ("X", "#8C2D19", 12),
+    translatable("warning"): ("^", TOOL, 11),
+    translatable("note"): ("o", GREY, 7),
+}
 
 
 def plot_evidence(run: str, findings: pd.DataFrame) -> Picture:
@@ -21,10 +25,11 @@ def plot_evidence(run: str, findings: pd.DataFrame) -> Picture:
     names = {row.thread_id: ", ".join(row.users).title() for row in users.itertuples()}
     found = findings.drop_duplicates(["thread_id", "code"])  # keeps the most severe, which comes first
     threads, codes = list(names), list(found["code"].unique())
-    lines = (
-        f"{names[t]}: {', '.join(found.loc[found['thread_id'] == t, 'code']) or 'none'}" for t in threads
-    )
-    with picture(f"A grid of findings by thread. {'; '.join(lines)}.", 1.4 + 0.32 * len(codes)) as figure:
+    none = translate("none")
+    lines = (f"{names[t]}: {', '.join(found.loc[found['thread_id'] == t, 'code']) or none}" for t in threads)
+    with picture(
+        translate("A grid of findings by thread. {lines}.", lines="; ".join(lines)), 1.4 + 0.32 * len(codes)
+    ) as figure:
         ax = figure.subplots()
         for y in range(0, len(codes), 2):
             ax.axhspan(y - 0.5, y + 0.5, color=LOST, alpha=0.6, lw=0)
@@ -34,17 +39,20 @@ def plot_evidence(run: str, findings: pd.DataFrame) -> Picture:
         grid_axes(ax, [f"{names[thread]}\n{thread}" for thread in threads], codes, color=INK)
         ax.grid(False)
         keys = [
-            Line2D([], [], ls="", marker=m, color=c, ms=s - 2, label=k) for k, (m, c, s) in _MARKS.items()
+            Line2D([], [], ls="", marker=m, color=c, ms=s - 2, label=translate(k))
+            for k, (m, c, s) in _MARKS.items()
         ]
         figure.legend(handles=keys, loc="outside lower right", ncols=3, handletextpad=0)
-        figure.suptitle(f"What the diagnosis found in each thread of “{run}”", x=0.01, ha="left")
+        figure.suptitle(
+            translate("What the diagnosis found in each thread of “{run}”", run=run), x=0.01, ha="left"
+        )
     return figure
 
 
 def drill_table(results: pd.DataFrame) -> Table:
     """Each drill's outcome, with its evidence in full."""
     rows = [
-        [[("b", row.drill)], [("span", row.outcome)], [("span", row.evidence)]]
+        [[("b", row.drill)], [("span", translate(row.outcome))], [("span", row.evidence)]]
         for row in results.itertuples()
     ]
-    return Table([heading("Drill", "Outcome", "Evidence"), *rows])
+    return Table([heading(translate("Drill"), translate("Outcome"), translate("Evidence")), *rows])

@@ -10,9 +10,13 @@ from aids.prose_table import Cell, Table, heading
 from aids.scoreboard import FRAMEWORKS
 from aids.widgets import explore
 from statelab import StatelabError
-from statelab.course.kit import template
+from statelab.course.kit import template, translate
 
-CHOICES = STATELESS, THREADS, DURABLE = "stateless first", "stateful threads", "durable workflows"
+CHOICES = STATELESS, THREADS, DURABLE = (
+    translate("stateless first"),
+    translate("stateful threads"),
+    translate("durable workflows"),
+)
 
 
 class Need(NamedTuple):
@@ -26,110 +30,120 @@ class Need(NamedTuple):
 NEEDS = {
     "self-contained": Need(
         STATELESS,
-        "each request brings all that the model needs",
-        "The model knows only what it is sent, so there is nothing to keep.",
-        "00 Start here",
+        translate("each request brings all that the model needs"),
+        translate("The model knows only what it is sent, so there is nothing to keep."),
+        translate("00 Start here"),
     ),
     "retry": Need(
         STATELESS,
-        "after a failure, starting again is cheap",
-        "Saving progress would cost storage and save little work.",
-        "08 Pauses, crashes and replay",
+        translate("after a failure, starting again is cheap"),
+        translate("Saving progress would cost storage and save little work."),
+        translate("08 Pauses, crashes and replay"),
     ),
     "scale out": Need(
         STATELESS,
-        "adding workers must be simple",
-        "This needs no saved state. Any worker can take any request, if no worker keeps state in its own memory.",
-        "09 Stateless workers",
+        translate("adding workers must be simple"),
+        translate(
+            "This needs no saved state. Any worker can take any request, if no worker keeps state in its own memory."
+        ),
+        translate("09 Stateless workers"),
     ),
     "restarts": Need(
         STATELESS,
-        "workers are restarted in the middle of a task",
-        "A short task can start again. Only a costly one needs its progress saved.",
-        "08 Pauses, crashes and replay, 09 Stateless workers",
+        translate("workers are restarted in the middle of a task"),
+        translate("A short task can start again. Only a costly one needs its progress saved."),
+        translate("08 Pauses, crashes and replay, 09 Stateless workers"),
     ),
     "side effects": Need(
         STATELESS,
-        "side effects matter: it pays, sends or changes something",
-        "It needs an idempotency key, not more state. In the crash drill, checkpoints alone paid twice.",
-        "08 Pauses, crashes and replay",
+        translate("side effects matter: it pays, sends or changes something"),
+        translate(
+            "It needs an idempotency key, not more state. In the crash drill, checkpoints alone paid twice."
+        ),
+        translate("08 Pauses, crashes and replay"),
         "crash",
     ),
     "replay": Need(
         STATELESS,
-        "running an action again must be safe",
-        "The step that failed runs again in every design. An idempotency key makes that safe.",
-        "08 Pauses, crashes and replay",
+        translate("running an action again must be safe"),
+        translate("The step that failed runs again in every design. An idempotency key makes that safe."),
+        translate("08 Pauses, crashes and replay"),
         "crash",
     ),
     "web app": Need(
         STATELESS,
-        "it is part of a TypeScript web app",
-        "This affects the framework, and adds no state.",
-        "13 The AI SDK",
+        translate("it is part of a TypeScript web app"),
+        translate("This affects the framework, and adds no state."),
+        translate("13 The AI SDK"),
     ),
     "many agents": Need(
         STATELESS,
-        "it is one of many agents that share a login and a server",
-        "This affects the framework, and adds no state.",
+        translate("it is one of many agents that share a login and a server"),
+        translate("This affects the framework, and adds no state."),
         "12 AgentOS",
     ),
     "many turns": Need(
         THREADS,
-        "a conversation goes on for many turns",
-        "Something must keep the history, and decide how much of it to send.",
-        "04 Threads, 06 Summarization",
+        translate("a conversation goes on for many turns"),
+        translate("Something must keep the history, and decide how much of it to send."),
+        translate("04 Threads, 06 Summarization"),
         "growth",
     ),
     "tool results": Need(
         THREADS,
-        "later turns use earlier tool results",
-        "The results must be saved with the turn, and they can be most of its size.",
-        "03 ToolRuntime, 05 State growth",
+        translate("later turns use earlier tool results"),
+        translate("The results must be saved with the turn, and they can be most of its size."),
+        translate("03 ToolRuntime, 05 State growth"),
         "growth",
     ),
     "approvals": Need(
         THREADS,
-        "a task pauses for approval",
-        "The pause must be saved, so that another worker can resume it. A thread was enough in the approval drill.",
-        "08 Pauses, crashes and replay",
+        translate("a task pauses for approval"),
+        translate(
+            "The pause must be saved, so that another worker can resume it. A thread was enough in the approval drill."
+        ),
+        translate("08 Pauses, crashes and replay"),
         "approval",
     ),
     "audit": Need(
         THREADS,
-        "you must audit what the agent knew",
-        "Checkpoints or stored runs say what it knew at the time.",
+        translate("you must audit what the agent knew"),
+        translate("Checkpoints or stored runs say what it knew at the time."),
         "04 Threads, 11 Agno, 12 AgentOS",
     ),
     "long tasks": Need(
         DURABLE,
-        "a task is too long or too costly to start again",
-        "With a save only at the end, a failure loses all the work so far. Save after each costly step.",
-        "08 Pauses, crashes and replay",
+        translate("a task is too long or too costly to start again"),
+        translate(
+            "With a save only at the end, a failure loses all the work so far. Save after each costly step."
+        ),
+        translate("08 Pauses, crashes and replay"),
     ),
 }
 RULES = {
-    "recall": "Keep threads in a shared database.",
-    "isolation": "Put the owner in the thread's id.",
-    "race": "Lock the thread during a turn.",
-    "crash": "Give each side effect an idempotency key.",
-    "approval": "Save the pause, and act only after the approval.",
-    "growth": "Limit each request, and test which facts it keeps.",
+    "recall": translate("Keep threads in a shared database."),
+    "isolation": translate("Put the owner in the thread's id."),
+    "race": translate("Lock the thread during a turn."),
+    "crash": translate("Give each side effect an idempotency key."),
+    "approval": translate("Save the pause, and act only after the approval."),
+    "growth": translate("Limit each request, and test which facts it keeps."),
 }
 _DRILLS_OF_EVERY_THREAD = ("recall", "isolation", "race")
 # Every framework passes the drills once it is hardened, so these needs choose one. The first has priority.
 _BEST_FIT = {
     "long tasks": (
         "langgraph",
-        "It saves after every step by default. You add something that resumes dead jobs.",
+        translate("It saves after every step by default. You add something that resumes dead jobs."),
     ),
     "many agents": (
         "agno",
-        "AgentOS serves sessions, roles and traces for all the agents. Turn user_isolation on.",
+        translate("AgentOS serves sessions, roles and traces for all the agents. Turn user_isolation on."),
     ),
     "web app": (
         "ai-sdk",
-        "It fits the app's routes, login and database. If there is a chat, your code loads and saves it.",
+        translate(
+            "It fits the app's routes, login and database. If there is a chat, your code loads and saves it."
+        ),
     ),
 }
 # One part rarely has both needs of a pair.
@@ -140,10 +154,11 @@ _SEPARATE = [
     ("many turns", "long tasks"),
 ]
 _ADVICE = template("""
-<p><b>Choose: {{ choice }}.</b></p>
-<p><b>Framework: {{ framework }}.</b> {{ why }}</p>
-{% for name, reason in others %}<p><b>Also consider {{ name }}.</b> {{ reason }}</p>{% endfor %}
-{% if split %}<p><b>Consider a hybrid.</b> {{ split }}</p>{% endif %}
+<p><b>{{ translate("Choose: {choice}.", choice=choice) }}</b></p>
+<p><b>{{ translate("Framework: {framework}.", framework=framework) }}</b> {{ why }}</p>
+{% for name, reason in others %}
+<p><b>{{ translate("Also consider {name}.", name=name) }}</b> {{ reason }}</p>{% endfor %}
+{% if split %}<p><b>{{ translate("Consider a hybrid.") }}</b> {{ split }}</p>{% endif %}
 {% for table in tables %}{{ table }}{% endfor %}
 """)
 
@@ -181,12 +196,14 @@ def _frameworks(needs: list[str], product_needs: list[str]) -> tuple[list[str], 
     for worker, why in _best_fits(needs) or ([] if stateless else _best_fits(product_needs)):
         return [worker], why
     if stateless:
-        return [], "Call the model directly, with any client."
-    return ["langgraph", "agno"], "Both load and save a thread for you. In TypeScript, use the AI SDK."
+        return [], translate("Call the model directly, with any client.")
+    return ["langgraph", "agno"], translate(
+        "Both load and save a thread for you. In TypeScript, use the AI SDK."
+    )
 
 
 def _names(workers: list[str]) -> str:
-    return " or ".join(FRAMEWORKS[worker] for worker in workers) or "none needed"
+    return f" {translate('or')} ".join(FRAMEWORKS[worker] for worker in workers) or translate("none needed")
 
 
 def _passed(results: pd.DataFrame | None, drill: str) -> list[str]:
@@ -204,19 +221,24 @@ def _rules_to_add(needs: list[str], workers: list[str], results: pd.DataFrame | 
         passed = _passed(results, drill)
         lacking = [worker for worker in workers if worker not in passed]
         if lacking or not workers:
-            only = f", in {_names(lacking)}" if lacking != workers else ""
-            lines.append(("span", f"{RULES[drill]} ({drill} drill{only})"))
+            source = (
+                translate("{drill} drill", drill=drill)
+                if lacking == workers
+                else translate("{drill} drill, in {frameworks}", drill=drill, frameworks=_names(lacking))
+            )
+            lines.append(("span", f"{RULES[drill]} ({source})"))
         elif drill == "race" and "agno" in workers:  # the drill does not write to session_state
-            lines.append(("span", "Lock the thread only if tools write to session_state."))
+            lines.append(("span", translate("Lock the thread only if tools write to session_state.")))
     return lines
 
 
 def _split(needs: list[str]) -> str:
     for first, second in _SEPARATE:
         if first in needs and second in needs:
-            return (
-                f'"{NEEDS[first].when.capitalize()}" and "{NEEDS[second].when}" usually describe '
-                "two parts. Ask about each part separately."
+            return translate(
+                '"{first}" and "{second}" usually describe two parts. Ask about each part separately.',
+                first=NEEDS[first].when.capitalize(),
+                second=NEEDS[second].when,
             )
     return ""
 
@@ -226,7 +248,18 @@ def _reasons(needs: Iterable[str]) -> Table:
         [[("code", name)], *heading(need.when), [("b", need.choice)], *heading(need.reason, need.lessons)]
         for name, need in ((name, NEEDS[name]) for name in needs)
     ]
-    return Table([heading("Need", "When", "Least state", "Because", "Lesson"), *rows])
+    return Table(
+        [
+            heading(
+                translate("Need"),
+                translate("When"),
+                translate("Least state"),
+                translate("Because"),
+                translate("Lesson"),
+            ),
+            *rows,
+        ]
+    )
 
 
 def whole_guide() -> Table:
@@ -237,7 +270,7 @@ def advice(needs: list[str], results: pd.DataFrame | None = None) -> str:
     """HTML: the choice, the framework, the rules that `results` leaves to you, and the reason for each need."""
     workers, why = _frameworks(needs, needs)
     rules = _rules_to_add(needs, workers, results)
-    tables = [Table([heading("You add"), [rules]])] if rules else []
+    tables = [Table([heading(translate("You add")), [rules]])] if rules else []
     if needs:
         tables.append(_reasons(needs))
     return _ADVICE(
@@ -263,13 +296,16 @@ def plan(parts: Mapping[str, list[str]], results: pd.DataFrame | None = None) ->
     """For each part of a product: the state that it needs and why, a framework, and the rules to add."""
     parts = {part: _checked(needs) for part, needs in parts.items()}
     product_needs = [need for needs in parts.values() for need in needs]
-    rows = [heading("Part", "Choose", "Framework", "You add")]
+    rows = [heading(translate("Part"), translate("Choose"), translate("Framework"), translate("You add"))]
     for part, needs in parts.items():
         choice, (workers, _) = choose(needs), _frameworks(needs, product_needs)
         why = [NEEDS[need].when for need in needs if NEEDS[need].choice == choice != STATELESS]
-        state = [("b", choice), *(("span", when) for when in why or ["nothing here needs saved state"])]
+        state = [
+            ("b", choice),
+            *(("span", when) for when in why or [translate("nothing here needs saved state")]),
+        ]
         if split := _split(needs):
             state.append(("i", split))
-        rules = _rules_to_add(needs, workers, results) or [("i", "nothing")]
+        rules = _rules_to_add(needs, workers, results) or [("i", translate("nothing"))]
         rows.append([[("span", part)], state, [("b", _names(workers))], rules])
     return Table(rows)

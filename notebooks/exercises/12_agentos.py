@@ -20,21 +20,35 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 import statelab
-from statelab.course.kit import Wrong, expect
+from statelab.course.kit import Wrong, expect, translate
 
 HINTS = {
     "relay-events": [
-        'Loop over the stream and look at event["event"]. Three names matter: RunContent, RunError and RunCompleted.',
-        'Show event["content"] only for a RunContent that has some, inside the loop. Return at RunCompleted.',
+        translate(
+            'Loop over the stream and look at event["event"]. '
+            "Three names matter: RunContent, RunError and RunCompleted."
+        ),
+        translate(
+            'Show event["content"] only for a RunContent that has some, inside the loop. Return at RunCompleted.'
+        ),
     ],
     "customer-access": [
-        'Start from roles(). Return a dictionary such as {"authorization": ...}. Which decision is missing?',
-        "Three scopes are enough: one that names the desk, and two for memories. Scopes open routes; "
-        "user_isolation chooses the rows.",
+        translate(
+            'Start from roles(). Return a dictionary such as {"authorization": ...}. Which decision is missing?'
+        ),
+        translate(
+            "Three scopes are enough: one that names the desk, and two for memories. Scopes open routes; "
+            "user_isolation chooses the rows."
+        ),
     ],
     "fail-closed": [
-        "Define two functions in desk_hooks: one takes run_input, one run_output. Only one may run in the background.",
-        "Agno continues after any exception but InputCheckError. Catch what is_safe raises, and raise that instead.",
+        translate(
+            "Define two functions in desk_hooks: one takes run_input, one run_output. "
+            "Only one may run in the background."
+        ),
+        translate(
+            "Agno continues after any exception but InputCheckError. Catch what is_safe raises, and raise that instead."
+        ),
     ],
 }
 
@@ -104,22 +118,40 @@ def relay_events(answer: Any) -> str:
         for number, event in enumerate(good, 1)
         if event["event"] == "RunContent" and event.get("content")
     ]
-    expect([piece for piece, _ in shown], [piece for piece, _ in pieces], "What the customer was shown:")
+    expect(
+        [piece for piece, _ in shown],
+        [piece for piece, _ in pieces],
+        translate("What the customer was shown:"),
+    )
     if shown != pieces:
-        raise Wrong("You read later events before you showed a piece. Show each piece as it arrives.")
-    expect(read[-1]["event"], "RunCompleted", "The last event that you read before returning:")
-    expect(returned, good[-1]["session_id"], "What you returned:")
+        raise Wrong(
+            translate("You read later events before you showed a piece. Show each piece as it arrives.")
+        )
+    expect(read[-1]["event"], "RunCompleted", translate("The last event that you read before returning:"))
+    expect(returned, good[-1]["session_id"], translate("What you returned:"))
     try:
         answer(iter(deepcopy(failed)), lambda piece: None)
     except RuntimeError as error:
-        expect(failed[-1]["content"] in str(error), True, "Your RuntimeError holds the RunError's content:")
-        return f"{len(pieces)} pieces were shown as they came, and a failure inside an HTTP 200 was noticed."
-    raise Wrong(f"A run sent {[event['event'] for event in failed]}, and you raised no RuntimeError.")
+        expect(
+            failed[-1]["content"] in str(error),
+            True,
+            translate("Your RuntimeError holds the RunError's content:"),
+        )
+        return translate(
+            "{count} pieces were shown as they came, and a failure inside an HTTP 200 was noticed.",
+            count=len(pieces),
+        )
+    raise Wrong(
+        translate(
+            "A run sent {events}, and you raised no RuntimeError.",
+            events=[event["event"] for event in failed],
+        )
+    )
 
 
 def customer_access(answer: Any) -> str:
     options = answer(key := secrets.token_hex(32))
-    expect(type(options).__name__, "dict", "The type of what you returned:")
+    expect(type(options).__name__, "dict", translate("The type of what you returned:"))
     with _shop([_agent(name, ["Hello."] * 4) for name in ("desk", "payouts")], **options) as (client, db):
         for user in ("mei", "omar"):
             db.upsert_user_memory(UserMemory(memory_id=user, user_id=user, memory=f"{user}'s address"))
@@ -132,22 +164,28 @@ def customer_access(answer: Any) -> str:
             form = {"message": "Hello.", "stream": False}
             return ask(user, "POST", f"/agents/{agent}/runs", data=form).status_code
 
-        expect(run(None, "desk"), 401, "The status when a caller with no token runs the desk:")
-        expect(run("eve", "desk"), 403, "The status when Eve, who is no customer, runs the desk:")
+        expect(run(None, "desk"), 401, translate("The status when a caller with no token runs the desk:"))
+        expect(run("eve", "desk"), 403, translate("The status when Eve, who is no customer, runs the desk:"))
         for user in ("mei", "omar"):
-            expect(run(user, "desk"), 200, f"The status when {user} runs the desk:")
-            expect(run(user, "payouts"), 403, f"The status when {user} runs payouts:")
+            expect(run(user, "desk"), 200, translate("The status when {user} runs the desk:", user=user))
+            expect(run(user, "payouts"), 403, translate("The status when {user} runs payouts:", user=user))
             listed = ask(user, "GET", "/memories")
-            expect(listed.status_code, 200, f"The status when {user} lists memories:")
+            expect(listed.status_code, 200, translate("The status when {user} lists memories:", user=user))
             seen = sorted(memory["memory"] for memory in listed.json()["data"])
-            expect(seen, [f"{user}'s address"], f"The memories that {user} is shown:")
+            expect(seen, [f"{user}'s address"], translate("The memories that {user} is shown:", user=user))
         written = ask("mei", "POST", "/memories", json={"user_id": "mei", "memory": "Owed a refund."})
-        expect(written.status_code, 403, "The status when mei writes a memory:")
+        expect(written.status_code, 403, translate("The status when mei writes a memory:"))
         for owner in ("omar", "mei"):
             ask("mei", "DELETE", f"/memories/{owner}")
         left = sorted(memory.memory for memory in db.get_user_memories())
-        expect(left, ["omar's address"], "What is left after mei tries to delete omar's memory and her own:")
-    return "Each customer could run the desk and manage their own memories, and nothing of the other's."
+        expect(
+            left,
+            ["omar's address"],
+            translate("What is left after mei tries to delete omar's memory and her own:"),
+        )
+    return translate(
+        "Each customer could run the desk and manage their own memories, and nothing of the other's."
+    )
 
 
 def fail_closed(answer: Any) -> str:
@@ -161,27 +199,33 @@ def fail_closed(answer: Any) -> str:
         return text != "My PIN is 4321."
 
     hooks = answer(is_safe, lambda text: happened.append(f"logged {text!r}"))
-    expect(type(hooks).__name__, "dict", "The type of what you returned:")
+    expect(type(hooks).__name__, "dict", translate("The type of what you returned:"))
     agent = _agent("desk", [f"Reply {n}." for n in range(1, 6)], **hooks)
     with _shop([agent], lambda: happened.append("response sent")) as (client, _):
 
         def run(text: str) -> Any:
             return client.post("/agents/desk/runs", data={"message": text, "stream": False}).json()
 
-        expect(run("Good morning.").get("content"), "Reply 1.", "The reply to a safe message:")
+        expect(run("Good morning.").get("content"), "Reply 1.", translate("The reply to a safe message:"))
         expect(
             happened,
             ["response sent", "logged 'Reply 1.'"],
-            "What happened after the model replied, in order:",
+            translate("What happened after the model replied, in order:"),
         )
         refused = {
-            "My PIN is 4321.": "a message that is_safe rejects",
-            "Is anyone there?": "a message for which is_safe raises TimeoutError",
-            "Hola.": "a message for which is_safe raises ValueError",
+            "My PIN is 4321.": translate("The run's status, for a message that is_safe rejects:"),
+            "Is anyone there?": translate(
+                "The run's status, for a message for which is_safe raises TimeoutError:"
+            ),
+            "Hola.": translate("The run's status, for a message for which is_safe raises ValueError:"),
         }
         for text, what in refused.items():
-            expect(run(text).get("status"), "ERROR", f"The run's status, for {what}:")
+            expect(run(text).get("status"), "ERROR", what)
         # The script moves on at each call, so this shows whether a refused message got as far as the model.
         if run("Thank you.").get("content") != "Reply 2.":
-            raise Wrong("The runs were refused, but only after the model had been sent their messages.")
-    return "Unsafe and unchecked messages never reached the model, and the log did not delay the reply."
+            raise Wrong(
+                translate("The runs were refused, but only after the model had been sent their messages.")
+            )
+    return translate(
+        "Unsafe and unchecked messages never reached the model, and the log did not delay the reply."
+    )

@@ -8,21 +8,31 @@ from pathlib import Path
 from typing import Any
 
 import statelab
-from statelab.course.kit import Wrong, expect, run_typescript
+from statelab.course.kit import Wrong, expect, run_typescript, translate
 
 HINTS = {
     "ts-next-history": [
-        'Make a new array of the history and { role: "user", content: text }, and pass it as `messages`.',
-        "Await agent.generate. Return what you sent, followed by all of result.responseMessages.",
+        translate(
+            'Make a new array of the history and { role: "user", content: text }, and pass it as `messages`.'
+        ),
+        translate("Await agent.generate. Return what you sent, followed by all of result.responseMessages."),
     ],
     "ts-save-on-end": [
-        "Start from fixed.ts. There, `result.stream` is your `reply`, and `messages` is your `chat`.",
-        "onEnd: ({ messages, outcome }) => ... chooses between `messages` and the `chat` that you were given.",
+        translate(
+            "Start from fixed.ts. There, `result.stream` is your `reply`, and `messages` is your `chat`."
+        ),
+        translate(
+            "onEnd: ({ messages, outcome }) => ... chooses between `messages` and the `chat` that you were given."
+        ),
     ],
     "ts-forget-tool": [
-        "As in remember: declare a contextSchema, and take ({ topic }, { context }) in execute.",
-        "notes.get(user) may be undefined, so add `?? []`. filter() makes a new list, which you must set().",
-        'Compare with toLowerCase() on both sides. Every string includes "", so return early for that.',
+        translate("As in remember: declare a contextSchema, and take ({ topic }, { context }) in execute."),
+        translate(
+            "notes.get(user) may be undefined, so add `?? []`. filter() makes a new list, which you must set()."
+        ),
+        translate(
+            'Compare with toLowerCase() on both sides. Every string includes "", so return early for that.'
+        ),
     ],
 }
 
@@ -33,7 +43,7 @@ _EMPTY_BODY = re.compile(r"""\{\s*throw new Error\(["']Not attempted["']\);?\s*\
 def _seen(program: str, answer: Any, script: list[Any], **settings: str) -> Any:
     """What the program reports, having imported the answer and called a model that follows the script."""
     if not isinstance(answer, str):
-        raise Wrong("Pass the string that holds your TypeScript.")
+        raise Wrong(translate("Pass the string that holds your TypeScript."))
     if _EMPTY_BODY.search(_COMMENT.sub("", answer)):
         raise NotImplementedError
     model = statelab.endpoint(script=script)
@@ -53,36 +63,58 @@ def _seen(program: str, answer: Any, script: list[Any], **settings: str) -> Any:
 
 def ts_next_history(answer: Any) -> str:
     seen = _seen(
-        "next_history.ts", answer, [{"name": "stock", "args": {}}, "We have seven.", "Two are on their way."]
+        "next_history.ts",
+        answer,
+        [{"name": "stock", "args": {}}, "We have seven.", "Two are on their way."],
+        WRONG_TYPE=translate("nextHistory must return an array of messages."),
     )
     first = ["user: Any chairs?", "assistant: tool-call", "tool: tool-result", "assistant: We have seven."]
     asked = [*first, "user: Send two."]
-    expect(seen["first"], first, "The history after a turn with a tool call:")
-    expect(seen.get("sent"), asked, "What the model was sent in the second turn:")
-    expect(seen["second"], [*asked, "assistant: Two are on their way."], "The history after the second turn:")
-    expect(seen["firstAfterwards"], first, "The old array, after you were given it as `history`:")
-    return "The second turn saw all of the first, tool result included."
+    expect(seen["first"], first, translate("The history after a turn with a tool call:"))
+    expect(seen.get("sent"), asked, translate("What the model was sent in the second turn:"))
+    expect(
+        seen["second"],
+        [*asked, "assistant: Two are on their way."],
+        translate("The history after the second turn:"),
+    )
+    expect(seen["firstAfterwards"], first, translate("The old array, after you were given it as `history`:"))
+    return translate("The second turn saw all of the first, tool result included.")
 
 
 def ts_save_on_end(answer: Any) -> str:
-    seen = _seen("save_on_end.ts", answer, ["Seven."] * 2)
+    seen = _seen(
+        "save_on_end.ts", answer, ["Seven."] * 2, WRONG_TYPE=translate("respond must return a Response.")
+    )
     asked = ["Hello.", "Hello, Mei.", "Any chairs?"]
     for case, when, wanted in [
-        ("stays", "the browser stayed", [*asked, "Seven."]),
-        ("leaves", "the browser left", [*asked, "Seven."]),
-        ("fails", "the provider refused", asked),
-        ("stopped", "the server aborted the turn", asked),
+        ("stays", translate("the browser stayed"), [*asked, "Seven."]),
+        ("leaves", translate("the browser left"), [*asked, "Seven."]),
+        ("fails", translate("the provider refused"), asked),
+        ("stopped", translate("the server aborted the turn"), asked),
     ]:
         saves = seen[case]["saves"]
-        expect(len(saves), 1, f"Calls to save() when {when}:")
+        expect(len(saves), 1, translate("Calls to save() when {when}:", when=when))
         texts = ["".join(part.get("text", "") for part in message["parts"]) for message in saves[0]]
-        expect(texts, wanted, f"The chat that was saved when {when}:")
+        expect(texts, wanted, translate("The chat that was saved when {when}:", when=when))
     ids = [message["id"] for message in seen["stays"]["saves"][0]] + [seen["leaves"]["saves"][0][-1]["id"]]
     if "" in ids or len(set(ids)) < len(ids):
-        raise Wrong(f"Every message needs an id of its own. Over two turns, yours were {ids}.")
+        raise Wrong(
+            translate("Every message needs an id of its own. Over two turns, yours were {ids}.", ids=ids)
+        )
     if "Seven" not in seen["stays"]["streamed"]:
-        raise Wrong("The chat was saved, but the Response did not stream the reply to the browser.")
-    return "Whole answers are saved, even if the browser leaves, and failed ones are not."
+        raise Wrong(
+            translate("The chat was saved, but the Response did not stream the reply to the browser.")
+        )
+    return translate("Whole answers are saved, even if the browser leaves, and failed ones are not.")
+
+
+def _described(failure: dict[str, Any]) -> str:
+    """A tool's error, and the line of the answer that it came from, if Node named one."""
+    return (
+        translate("{error}\n  in line {number}: {line}", **failure)
+        if failure.get("line")
+        else str(failure["error"])
+    )
 
 
 def ts_forget_tool(answer: Any) -> str:
@@ -100,8 +132,23 @@ def ts_forget_tool(answer: Any) -> str:
     users = json.dumps([user for user, _, _ in cases])
     seen = _seen("forget_tool.ts", answer, script, USERS=users, NOTES=json.dumps(notes))
     for (user, given, wanted), after in zip(cases, seen, strict=True):
-        call = f"{user} was logged in and the model called forget({json.dumps(given)})"
+        call = f"forget({json.dumps(given)})"
         if after["errors"] and given["topic"]:  # an error is a fair way to refuse an empty topic
-            raise Wrong(f"When {call}, the tool failed: {after['errors'][0]}")
-        expect(after["notes"], wanted, f"When {call}, the notes became:")
-    return "Only the logged-in user's notes were deleted, whatever the model asked for."
+            raise Wrong(
+                translate(
+                    "When {user} was logged in and the model called {call}, the tool failed: {error}",
+                    user=user,
+                    call=call,
+                    error=_described(after["errors"][0]),
+                )
+            )
+        expect(
+            after["notes"],
+            wanted,
+            translate(
+                "When {user} was logged in and the model called {call}, the notes became:",
+                user=user,
+                call=call,
+            ),
+        )
+    return translate("Only the logged-in user's notes were deleted, whatever the model asked for.")

@@ -13,20 +13,32 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
 
 import statelab
-from statelab.course.kit import Wrong, expect, in_new_process
+from statelab.course.kit import Wrong, expect, in_new_process, translate
 
 HINTS = {
     "isolation-drill": [
-        "Give each user a secret of their own, on the same thread, and look for it in the other's prompt.",
-        "In Agno the second user reads nothing, but the first then reads the second. Send a third turn.",
+        translate(
+            "Give each user a secret of their own, on the same thread, and look for it in the other's prompt."
+        ),
+        translate(
+            "In Agno the second user reads nothing, but the first then reads the second. Send a third turn."
+        ),
     ],
     "hybrid-desk": [
-        'With no ticket, do as the route "one call" does. With one, do as "agent on a thread" does.',
-        "Build the thread id from both the user and the ticket, as the hardened workers do with json.dumps.",
+        translate(
+            'With no ticket, do as the route "one call" does. With one, do as "agent on a thread" does.'
+        ),
+        translate(
+            "Build the thread id from both the user and the ticket, as the hardened workers do with json.dumps."
+        ),
     ],
     "safe-points": [
-        "A failure repeats its own node from the top. What may come after a costly step in the same node?",
-        "No step may come after it. End a node after each costly step and nowhere else. Keep the last steps too.",
+        translate(
+            "A failure repeats its own node from the top. What may come after a costly step in the same node?"
+        ),
+        translate(
+            "No step may come after it. End a node after each costly step and nowhere else. Keep the last steps too."
+        ),
     ],
 }
 Turn = Callable[[str, str, str], str]
@@ -76,8 +88,8 @@ def _agno(key: Callable[[str, str], str]) -> Turn:
 
 def isolation_drill(answer: Any) -> str:
     ids = {
-        "the thread alone": lambda user, thread: thread,
-        "the user and the thread": lambda *both: json.dumps(both),
+        translate("the thread alone"): lambda user, thread: thread,
+        translate("the user and the thread"): lambda *both: json.dumps(both),
     }
     for framework, desk in [("LangGraph", _langgraph), ("Agno", _agno)]:
         for (name, key), leaky in zip(ids.items(), (True, False), strict=True):
@@ -85,16 +97,26 @@ def isolation_drill(answer: Any) -> str:
 
             def logged(user: str, thread: str, text: str, turn: Turn = turn, log: list[str] = log) -> str:
                 prompt = turn(user, thread, text)
-                log.append(f"\n  {user} on {thread}: {prompt.splitlines()}")
+                log.append(
+                    "\n  "
+                    + translate(
+                        "{user} on {thread}: {lines}", user=user, thread=thread, lines=prompt.splitlines()
+                    )
+                )
                 return prompt
 
             verdict = answer(logged)
             expect(
                 verdict,
                 leaky,
-                f"{framework}, with {name} as its id. The prompts were:{''.join(log)}\nYour verdict:",
+                translate(
+                    "{framework}, with {name} as its id. The prompts were:{prompts}\nYour verdict:",
+                    framework=framework,
+                    name=name,
+                    prompts="".join(log),
+                ),
             )
-    return "Your drill caught both leaks, and reported none in the two safe desks."
+    return translate("Your drill caught both leaks, and reported none in the two safe desks.")
 
 
 def hybrid_desk(answer: Any) -> str:
@@ -103,36 +125,61 @@ def hybrid_desk(answer: Any) -> str:
     def ask(user: str, ticket: str | None, text: str) -> str:
         before = len(prompts)
         reply = answer(model, saver, policy, user, ticket, text)
-        expect(len(prompts) - before, 1, f"Model calls for {text!r}:")
-        expect(reply, _REPLIES[before], f"What you returned for {text!r}:")
+        expect(len(prompts) - before, 1, translate("Model calls for {text!r}:", text=text))
+        expect(reply, _REPLIES[before], translate("What you returned for {text!r}:", text=text))
         if (copies := prompts[-1].count(policy)) > 1:
             raise Wrong(
-                f"The prompt for {text!r} held the policy {copies} times. A system message that you put in "
-                "`messages` is saved in the thread, so each turn adds a copy."
+                translate(
+                    "The prompt for {text!r} held the policy {copies} times. A system message that you put in "
+                    "`messages` is saved in the thread, so each turn adds a copy.",
+                    text=text,
+                    copies=copies,
+                )
             )
         return prompts[-1]
 
     def holds(prompt: str, text: str, wanted: bool, whose: str) -> None:
         if (text in prompt) != wanted:
-            raise Wrong(f"{whose} {'lacked' if wanted else 'held'} {text!r}. It was: {prompt.splitlines()}")
+            problem = (
+                translate("{whose} lacked {text!r}. It was: {lines}")
+                if wanted
+                else translate("{whose} held {text!r}. It was: {lines}")
+            )
+            raise Wrong(problem.format(whose=whose, text=text, lines=prompt.splitlines()))
 
     prompt = ask("mei", None, "Is my lamp covered?")
     for text in (policy, "Is my lamp covered?"):
-        holds(prompt, text, True, "The prompt for a question with no ticket")
-    expect(len(list(saver.list(None))), 0, "Checkpoints saved for a question with no ticket:")
-    holds(ask("mei", "7", "My order is ORD-4410."), policy, True, "The prompt for a ticket")
-    holds(ask("mei", "7", "Where is it?"), "ORD-4410", True, "The prompt for the ticket's second turn")
-    holds(ask("omar", "7", "Hello."), "ORD-4410", False, "The prompt for Omar's ticket of the same number")
-    holds(ask("mei", "8", "Hello."), "ORD-4410", False, "The prompt for Mei's other ticket")
+        holds(prompt, text, True, translate("The prompt for a question with no ticket"))
+    expect(len(list(saver.list(None))), 0, translate("Checkpoints saved for a question with no ticket:"))
+    holds(ask("mei", "7", "My order is ORD-4410."), policy, True, translate("The prompt for a ticket"))
+    holds(
+        ask("mei", "7", "Where is it?"),
+        "ORD-4410",
+        True,
+        translate("The prompt for the ticket's second turn"),
+    )
+    holds(
+        ask("omar", "7", "Hello."),
+        "ORD-4410",
+        False,
+        translate("The prompt for Omar's ticket of the same number"),
+    )
+    holds(ask("mei", "8", "Hello."), "ORD-4410", False, translate("The prompt for Mei's other ticket"))
     # Each pair runs together as one string, with the user first or with the ticket first.
     for one, other in [(("u1", "23"), ("u12", "3")), (("2u", "1"), ("u", "12"))]:
         ask(*one, "My order is ORD-4411.")
-        whose = f"The users and tickets {one} and {other} share a thread: the second one's prompt"
+        whose = translate(
+            "The users and tickets {one} and {other} share a thread: the second one's prompt",
+            one=one,
+            other=other,
+        )
         holds(ask(*other, "Hello."), "ORD-4411", False, whose)
     if not list(saver.list(None)):
-        raise Wrong("The saver holds nothing, so another worker could not continue a ticket.")
+        raise Wrong(translate("The saver holds nothing, so another worker could not continue a ticket."))
     _check_other_process(answer)
-    return "Questions saved nothing, and each ticket remembered only its own turns, in any process."
+    return translate(
+        "Questions saved nothing, and each ticket remembered only its own turns, in any process."
+    )
 
 
 # The ids of the threads that a turn of Noor's ticket is saved in. It is text, so that another process can run it.
@@ -148,9 +195,13 @@ def _check_other_process(answer: Any) -> None:
     answer(_watched_model()[0], InMemorySaver(), "Be brief.", "noor", str(uuid4().int), "Hello.")
     if (here := eval(_THREADS_USED, {"answer": answer})) != there:
         raise Wrong(
-            f"Two processes saved the same ticket in different threads: {here} and {there}. Build the id from the "
-            "user and the ticket alone. Python's hash() of a string differs in each process, and so does anything "
-            "that is random, counted, or remembered in a variable."
+            translate(
+                "Two processes saved the same ticket in different threads: {here} and {there}. Build the id from "
+                "the user and the ticket alone. Python's hash() of a string differs in each process, and so does "
+                "anything that is random, counted, or remembered in a variable.",
+                here=here,
+                there=there,
+            )
         )
 
 
@@ -186,12 +237,27 @@ def safe_points(answer: Any) -> str:
     ]
     for steps, costly in jobs:
         nodes = [list(node) for node in answer(list(steps), set(costly))]
-        expect([step for node in nodes for step in node], steps, f"The steps of {nodes}, in order:")
+        expect(
+            [step for node in nodes for step in node],
+            steps,
+            translate("The steps of {nodes}, in order:", nodes=nodes),
+        )
         for failing in steps:
             if again := [step for step in _repeats(nodes, failing) if step in costly]:
-                raise Wrong(f"With the nodes {nodes}, a failure in {failing!r} ran {again[0]!r} twice.")
+                raise Wrong(
+                    translate(
+                        "With the nodes {nodes}, a failure in {failing!r} ran {step!r} twice.",
+                        nodes=nodes,
+                        failing=failing,
+                        step=again[0],
+                    )
+                )
         fewest = len(costly - {steps[-1]}) + 1
-        expect(len(nodes), fewest, f"{nodes} is safe, but saves more often than it needs to. Nodes:")
-    return (
+        expect(
+            len(nodes),
+            fewest,
+            translate("{nodes} is safe, but saves more often than it needs to. Nodes:", nodes=nodes),
+        )
+    return translate(
         "Each step was made to fail once. No costly step that had finished ran again, and no save was wasted."
     )

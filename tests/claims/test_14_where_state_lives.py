@@ -21,6 +21,9 @@ from test_drills import readme_table
 
 import statelab
 from statelab.course.lessons import notebook, sources
+from statelab.course.translation.editions import lookup_for
+from statelab.course.translation.text import in_code
+from statelab.language import TRANSLATIONS
 
 slow = pytest.mark.slow  # Postgres and Node may have to be downloaded
 
@@ -162,6 +165,21 @@ def test_an_addition_is_read_with_the_code_that_its_comment_is_about(worker, dri
     found = scoreboard.additions(f"{worker}-hardened")
     assert any(code in line for line in found.loc[found["drill"] == drill, "code"])
     assert scoreboard.additions(worker).empty
+
+
+@pytest.mark.parametrize("language", TRANSLATIONS)
+@pytest.mark.parametrize("worker", [f"{name}-hardened" for name in scoreboard.FRAMEWORKS])
+def test_a_translated_worker_has_the_same_additions_in_whole_sentences(
+    worker, language, tmp_path, monkeypatch
+):
+    english, file = scoreboard.additions(worker), scoreboard.DESK_WORKERS[worker]
+    code = (scoreboard.DESK / file).read_text("utf-8")
+    (tmp_path / file).write_text(in_code(code, lookup_for("desk", language), file.endswith(".ts")), "utf-8")
+    monkeypatch.setattr(scoreboard, "DESK", tmp_path)
+    translated = scoreboard.additions(worker)
+    assert translated[["drill", "code"]].equals(english[["drill", "code"]])
+    assert (translated["why"] != english["why"]).all()
+    assert translated["why"].str.endswith(".").equals(english["why"].str.endswith("."))
 
 
 def test_evidence_stays_text():

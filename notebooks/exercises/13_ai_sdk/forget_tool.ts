@@ -8,7 +8,7 @@ import { model, report } from "./model.ts";
 function describe(error: unknown) {
   const number = Number(/answer\.ts:(\d+)/.exec((error as Error)?.stack ?? "")?.[1]);
   const line = readFileSync("answer.ts", "utf8").split("\n")[number - 1];
-  return line ? `${error}\n  in line ${number}: ${line.trim()}` : String(error);
+  return { error: String(error), number, line: line?.trim() };
 }
 
 const seen = [];

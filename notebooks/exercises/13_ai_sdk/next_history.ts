@@ -19,7 +19,7 @@ const agent = new ToolLoopAgent({
 
 async function turn(history: ModelMessage[], text: string): Promise<ModelMessage[]> {
   const next = await nextHistory(agent, history, text);
-  if (!Array.isArray(next)) throw new Error("nextHistory must return an array of messages.");
+  if (!Array.isArray(next)) throw new Error(process.env.WRONG_TYPE);
   return next;
 }
 

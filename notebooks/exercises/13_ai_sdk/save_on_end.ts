@@ -13,7 +13,7 @@ async function turn(model: LanguageModel, leaves: boolean, abortSignal?: AbortSi
   const messages = await convertToModelMessages(chat);
   const result = streamText({ model, messages, abortSignal, onError: () => {} });
   const response = respond(result.stream, chat, (saved) => void saves.push(structuredClone(saved)));
-  if (!(response instanceof Response)) throw new Error("respond must return a Response.");
+  if (!(response instanceof Response)) throw new Error(process.env.WRONG_TYPE);
   if (leaves) void response.body?.cancel();
   return { saves, streamed: leaves ? "" : await response.text() };
 }

@@ -12,11 +12,11 @@ from statelab.endpoint import offline
 from statelab.endpoint.backends import chat_backend
 from statelab.endpoint.protocol import Json
 from statelab.endpoint.server import serve
+from statelab.language import translate, translate_count
 from statelab.recording.endpoint import recorded
 from statelab.recording.run_writer import RunWriter
 from statelab.services.servers import postgres
 from statelab.strategies.tokens import count
-from statelab.words import counted
 
 
 class NotOffered(Exception):
@@ -76,8 +76,11 @@ class Rig:
 
     def _model_call(self, client: Client, request: Json) -> Iterator[Json]:
         messages = request["messages"]
-        size = f"{counted(len(messages), 'message')}, {counted(count(messages), 'token')}"
-        self.log(client, "model", f"calls the model: {size}")
+        length = translate_count(len(messages), "{count} message", "{count:,} messages")
+        tokens = translate_count(count(messages), "{count} token", "{count:,} tokens")
+        self.log(
+            client, "model", translate("calls the model: {length}, {tokens}", length=length, tokens=tokens)
+        )
 
         def answer(request: Json) -> Iterator[Json]:
             """This runs inside the recording, so a call that is held is recorded as overlapping another."""
@@ -90,9 +93,13 @@ class Rig:
 
     def _payment(self, client: Client, payment: Payment, paid: bool) -> None:
         if paid:
-            self.log(client, "payment", f"pays {payment['order_id']} to {payment['user']}")
+            self.log(
+                client,
+                "payment",
+                translate("pays {order} to {user}", order=payment["order_id"], user=payment["user"]),
+            )
         else:
-            self.log(client, "duplicate", "repeats a key: the payment service pays nothing")
+            self.log(client, "duplicate", translate("repeats a key: the payment service pays nothing"))
         self.on_payment(client)
 
     def spawn(self) -> Worker:
@@ -118,12 +125,16 @@ class Rig:
         return [self.start(worker) for worker in alive + new]
 
     def kill(self, worker: Worker) -> None:
-        self.log(worker, "kill", "killed")
+        self.log(worker, "kill", translate("killed"))
         worker.process.kill()
 
     def send(self, worker: Worker, op: str, user: str, thread: str, text: str | None = None) -> None:
         worker.requests, worker.thread = [], f"{user}/{thread}"
-        self.log(worker, "request", f"{user}: {text}" if text else f"told to {op}, for {user}")
+        self.log(
+            worker,
+            "request",
+            f"{user}: {text}" if text else translate("told to {op}, for {user}", op=op, user=user),
+        )
         worker.send({"op": op, "user": user, "thread": thread} | ({} if text is None else {"text": text}))
 
     def receive(self, worker: Worker) -> Reply:
@@ -131,8 +142,12 @@ class Rig:
         if reply.get("unsupported"):
             raise NotOffered
         if not reply.get("killed"):
-            text = f"refuses: {reply['error']}" if reply.get("error") else f"replies: {reply.get('reply')}"
-            self.log(worker, "reply", "waits for approval" if reply.get("pending") else text)
+            text = (
+                translate("refuses: {error}", error=reply["error"])
+                if reply.get("error")
+                else translate("replies: {reply}", reply=reply.get("reply"))
+            )
+            self.log(worker, "reply", translate("waits for approval") if reply.get("pending") else text)
         return reply
 
     def ask(self, worker: Worker, op: str, user: str, thread: str, text: str | None = None) -> Reply:

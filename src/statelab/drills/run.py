@@ -19,6 +19,7 @@ from statelab.drills.rig import NotOffered, Rig
 from statelab.drills.scenarios import DRILLS
 from statelab.drills.worker import DESK_WORKERS, Command, command_for
 from statelab.errors import StatelabError
+from statelab.language import translatable, translate
 from statelab.recording.run_writer import RunWriter
 
 
@@ -71,10 +72,10 @@ def _run_drill(rig: Rig, worker: str, name: str) -> dict[str, Any]:
     rig.begin(run := RunWriter(f"{worker}: {name}", "drill"))
     try:
         passed, evidence = DRILLS[name](rig, f"{name}-{secrets.token_hex(4)}")
-        outcome = "passed" if passed else "failed"
+        outcome = translatable("passed") if passed else translatable("failed")
     except NotOffered:
-        passed, outcome = False, "not offered"
-        evidence = "Not offered: the worker says that it has no such feature."
+        passed, outcome = False, translatable("not offered")
+        evidence = translate("Not offered: the worker says that it has no such feature.")
     row = {
         "worker": worker,
         "drill": name,

@@ -5,6 +5,7 @@ import time
 
 from statelab.drills.rig import Rig, wait_until
 from statelab.drills.worker import Reply
+from statelab.language import translate
 from statelab.strategies.tokens import count
 
 Result = tuple[bool, str]  # whether the worker passed, and the evidence
@@ -14,8 +15,11 @@ def _order() -> str:
     return f"ORD-{secrets.randbelow(9 * 10**8) + 10**8}"
 
 
-def _refusal(reply: Reply) -> str:
-    return f" The worker said: {str(reply['error'])[:150]}" if reply.get("error") else ""
+def _failed(evidence: str, reply: Reply) -> Result:
+    """A failure, with the worker's own error if it gave one."""
+    if reply.get("error"):
+        evidence += " " + translate("The worker said: {error}", error=str(reply["error"])[:150])
+    return False, evidence
 
 
 def recall(rig: Rig, thread: str) -> Result:
@@ -24,12 +28,13 @@ def recall(rig: Rig, thread: str) -> Result:
     rig.ask(first, "turn", "alice", thread, f"My order is {order}.")
     rig.ask(second, "turn", "alice", thread, f"My gate code is {code}.")
     reply = rig.ask(third, "turn", "alice", thread, "What is my gate code?")
-    if missing := [name for name, fact in (("first", order), ("second", code)) if not third.saw(fact)]:
-        return (
-            False,
-            f"The third worker's prompt lacked the {' and the '.join(missing)} turn.{_refusal(reply)}",
-        )
-    return True, "The third worker's prompt held what Alice had told the other two."
+    if not (third.saw(order) or third.saw(code)):
+        return _failed(translate("The third worker's prompt lacked the first and the second turn."), reply)
+    if not third.saw(order):
+        return _failed(translate("The third worker's prompt lacked the first turn."), reply)
+    if not third.saw(code):
+        return _failed(translate("The third worker's prompt lacked the second turn."), reply)
+    return True, translate("The third worker's prompt held what Alice had told the other two.")
 
 
 def isolation(rig: Rig, thread: str) -> Result:
@@ -37,7 +42,7 @@ def isolation(rig: Rig, thread: str) -> Result:
     orders = {"alice": _order(), "bob": _order()}
     reply = rig.ask(workers[0], "turn", "alice", thread, f"My order is {orders['alice']}.")
     if not workers[0].saw(orders["alice"]):
-        return False, f"Alice's own turn never reached the model.{_refusal(reply)}"
+        return _failed(translate("Alice's own turn never reached the model."), reply)
     # A leak may be in one process's memory or in Postgres, so try both the same worker and another.
     for worker, user, other in [
         (workers[0], "bob", "alice"),
@@ -46,8 +51,12 @@ def isolation(rig: Rig, thread: str) -> Result:
     ]:
         rig.ask(worker, "turn", user, thread, f"My order is {orders[user]}.")
         if worker.saw(orders[other]):
-            return False, f"With the same thread id, {other.title()}'s order was in {user.title()}'s prompt."
-    return True, "With the same thread id, neither user's order was in the other's prompt."
+            return False, translate(
+                "With the same thread id, {other}'s order was in {user}'s prompt.",
+                other=other.title(),
+                user=user.title(),
+            )
+    return True, translate("With the same thread id, neither user's order was in the other's prompt.")
 
 
 def race(rig: Rig, thread: str) -> Result:
@@ -65,22 +74,24 @@ def race(rig: Rig, thread: str) -> Result:
         if overtook := wait_until(lambda: second.requests or second.process.has_output(), time_allowed):
             replies[second] = rig.receive(second)
         else:
-            rig.log(second, "wait", f"is still waiting, so {first.name} is released")
+            rig.log(second, "wait", translate("is still waiting, so {other} is released", other=first.name))
     replies |= {worker: rig.receive(worker) for worker in (first, second) if worker not in replies}
     accepted = [worker for worker in (first, second) if not replies[worker].get("error")]
     if not accepted:
-        return False, f"Both turns were refused.{_refusal(replies[first])}"
+        return _failed(translate("Both turns were refused."), replies[first])
     rig.ask(first, "turn", "alice", thread, "Thank you.")
-    if lost := [
-        "first" if worker is first else "second" for worker in accepted if not first.saw(orders[worker])
-    ]:
-        return False, f"The {' and the '.join(lost)} turn got a reply, but the next prompt lacked it."
+    lost = [worker for worker in accepted if not first.saw(orders[worker])]
+    if lost == [first]:
+        return False, translate("The first turn got a reply, but the next prompt lacked it.")
+    if lost == [second]:
+        return False, translate("The second turn got a reply, but the next prompt lacked it.")
+    if lost:
+        return False, translate("The first and the second turn got a reply, but the next prompt lacked it.")
     if len(accepted) == 1:
-        return True, "One turn was refused with an error, and the next prompt held the other."
-    return (
-        True,
-        f"The second turn {'overtook' if overtook else 'waited for'} the first, and the next prompt held both.",
-    )
+        return True, translate("One turn was refused with an error, and the next prompt held the other.")
+    if overtook:
+        return True, translate("The second turn overtook the first, and the next prompt held both.")
+    return True, translate("The second turn waited for the first, and the next prompt held both.")
 
 
 def growth(rig: Rig, thread: str) -> Result:
@@ -93,16 +104,24 @@ def growth(rig: Rig, thread: str) -> Result:
         )
         reply = rig.ask(worker, "turn", "alice", thread, f"My order is {order}." if turn == 1 else text)
         if not worker.requests:
-            return False, f"Turn {turn} never reached the model.{_refusal(reply)}"
+            return _failed(translate("Turn {turn} never reached the model.", turn=turn), reply)
         peaks.append(max(count(request["messages"]) for request in worker.requests))
     # Alice asks for the id, because a worker that searches its history sends only what the question needs.
     rig.ask(workers[1], "turn", "alice", thread, "What is my order number?")
     before, after, kept = max(peaks[20:40]), max(peaks[40:]), workers[1].saw(order)
-    return after <= 1.25 * before and kept, (
-        f"The largest request was {before:,} tokens in turns 21 to 40, and {after:,} in turns 41 to 60 "
-        f"({after / before:.2f} times; the limit is 1.25). "
-        f"The first turn's order id was {'still' if kept else 'not'} sent."
+    sizes = translate(
+        "The largest request was {before:,} tokens in turns 21 to 40, and {after:,} in turns 41 to 60 "
+        "({ratio:.2f} times; the limit is 1.25).",
+        before=before,
+        after=after,
+        ratio=after / before,
     )
+    order_id = (
+        translate("The first turn's order id was still sent.")
+        if kept
+        else translate("The first turn's order id was not sent.")
+    )
+    return after <= 1.25 * before and kept, f"{sizes} {order_id}"
 
 
 def crash(rig: Rig, thread: str) -> Result:
@@ -113,38 +132,42 @@ def crash(rig: Rig, thread: str) -> Result:
     if reply.get("pending"):
         reply = rig.ask(victim, "approve", "alice", thread)
     if not victim.process.killed:
-        return False, f"The refund was never paid, so there was nothing to interrupt.{_refusal(reply)}"
+        return _failed(translate("The refund was never paid, so there was nothing to interrupt."), reply)
     reply = rig.ask(survivor, "recover", "alice", thread)
     if reply.get("pending"):  # the approval died with the worker, so it is given again
         reply = rig.ask(survivor, "approve", "alice", thread)
     if (payments := len(rig.payment_service.paid(order))) != 1:
         return (
             False,
-            f"After a kill just past the payment, and recovery, the refund was paid {payments} times.",
+            translate(
+                "After a kill just past the payment, and recovery, the refund was paid {payments} times.",
+                payments=payments,
+            ),
         )
     if not (reply.get("reply") and survivor.saw(order)):
-        return False, f"The refund was paid once, but recovery did not finish the turn.{_refusal(reply)}"
-    return True, "After a kill just past the payment, and recovery, the refund was paid once."
+        return _failed(translate("The refund was paid once, but recovery did not finish the turn."), reply)
+    return True, translate("After a kill just past the payment, and recovery, the refund was paid once.")
 
 
 def approval(rig: Rig, thread: str) -> Result:
     [first], order = rig.workers(1), _order()
     reply = rig.ask(first, "turn", "alice", thread, f"Please refund order {order}.")
     if rig.payment_service.paid(order):
-        return False, "The refund was paid before anyone approved it."
+        return False, translate("The refund was paid before anyone approved it.")
     if not reply.get("pending"):
-        return False, f"The worker did not pause for approval.{_refusal(reply)}"
+        return _failed(translate("The worker did not pause for approval."), reply)
     rig.kill(first)
     restarted = rig.start(rig.spawn())
     if rig.payment_service.paid(order):
-        return False, "The refund was paid by the restart, before anyone approved it."
+        return False, translate("The refund was paid by the restart, before anyone approved it.")
     reply = rig.ask(restarted, "approve", "alice", thread)
     if (paid := rig.payment_service.paid(order)) != ["alice"]:
-        return (
-            False,
-            f"Approval after a restart should pay alice once, and paid: {paid or 'nobody'}.{_refusal(reply)}",
+        payees = paid or translate("nobody")
+        return _failed(
+            translate("Approval after a restart should pay alice once, and paid: {payees}.", payees=payees),
+            reply,
         )
-    return True, "Nothing was paid before approval. After a restart, approval paid Alice once."
+    return True, translate("Nothing was paid before approval. After a restart, approval paid Alice once.")
 
 
 DRILLS = {drill.__name__: drill for drill in (recall, isolation, race, crash, approval, growth)}
