@@ -60,9 +60,9 @@ def test_an_update_keeps_an_old_translation_until_its_replacement_is_written(tmp
 
 
 def test_only_prose_and_comments_are_replaced():
-    markdown = "## one\n\n- two\n  lines\n\n| ab |\n|---|\n\n```sh\nls # as typed\n```\n\n```python\nab = 1  # note\n```"
+    markdown = "## one\n\n- two\n  lines\n\n| ab |\n|---|\n\n```sh\nls # typed\n```\n\n```python\nab = 1  # note\n```"
     assert in_markdown(markdown, str.upper) == (
-        "## ONE\n\n- TWO LINES\n\n| AB |\n|---|\n\n```sh\nls # as typed\n```\n\n```python\nab = 1  # NOTE\n```"
+        "## ONE\n\n- TWO LINES\n\n| AB |\n|---|\n\n```sh\nls # typed\n```\n\n```python\nab = 1  # NOTE\n```"
     )
     python = '# two\n# lines\ndef say():\n    """doc"""\n    return "# text"  # noqa'
     assert in_code(python, str.upper) == '# TWO LINES\ndef say():\n    """DOC"""\n    return "# text"  # noqa'
