@@ -24,7 +24,7 @@ _MARKS = ("translate", "translate_count", "translatable", "translated_html")
 _SAME_IN_BOTH = {
     "numbers": r"\d+(?:[.,]\d+)*",
     "links": r"\]\([^)]*\)|https?://[^\s)]+",
-    "code spans": r"`[^`\n]+`",
+    "code spans": r"``.+?``|`[^`\n]+`",
     "fields": r"\{[^{}\s]*\}",
     "table bars, tags and dollar signs": r"\||</?[a-z]+>|\\?\$",
 }
