@@ -132,7 +132,7 @@ def crash(
     with _worker([{**job, "crash": None} for job in jobs]) as recovered:
         rows = pd.DataFrame(jobs).drop(columns="request")
     rows["payments"] = [len(payments(thread)) for thread in rows["thread_id"]]
-    for name, events in [(translate("killed"), killed), ("recovered", recovered)]:
+    for name, events in [("killed", killed), ("recovered", recovered)]:
         rows[name] = [[e for e in events if e["thread_id"] == thread] for thread in rows["thread_id"]]
     return rows
 
