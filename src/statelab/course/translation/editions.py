@@ -43,6 +43,8 @@ def with_moved_links(markdown: str, old_folder: Path, language: str) -> str:
             return link[0]
         if target in translated or (target.parent, target.suffix) == (notebooks, ".ipynb"):
             target = edition_folder(language) / target.name
+        elif target.name == "README.md" and (own := target.with_name(f"README.{language}.md")).exists():
+            target = own
         return f"]({Path(os.path.relpath(target, edition_folder(language))).as_posix()}{link[2] or ''})"
 
     return _RELATIVE_LINK.sub(moved, markdown)

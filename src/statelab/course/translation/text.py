@@ -42,6 +42,8 @@ def _blocks(markdown: str, lookup: Lookup) -> Iterator[tuple[int, int, str]]:
                 0
             ]  # such as "## " or "- "
             yield start, end, marker + lookup(_one_line(token.content))
+        elif token.type == "html_block" and _WORD.search(re.sub("<.*?>", "", token.content)):
+            yield start, end, lookup(token.content.removesuffix("\n"))
         elif token.type == "fence" and token.info in ("mermaid", "python"):
             code = token.content.removesuffix("\n")
             new = lookup(code) if token.info == "mermaid" else in_python(code, lookup)
