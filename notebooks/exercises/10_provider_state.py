@@ -27,7 +27,7 @@ HINTS = {
             "Try the chain first. In the `except`, raise again unless error.code is 'previous_response_not_found'."
         ),
         translate("To recover, send the copy and the new message as input, with no id."),
-        translate("Change the ticket last, once you have a response: its id, Alice's message and the reply."),
+        translate("Change the ticket last, once you have a response: its id, the message and the reply."),
     ],
 }
 
