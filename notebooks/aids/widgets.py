@@ -44,9 +44,10 @@ def slider(label: str, options: Any, value: Any = None) -> ipywidgets.SelectionS
 def explore(draw: Callable[..., Any], **controls: Any) -> ipywidgets.VBox:
     """Show what `draw` returns for the controls' values: a statelab figure, or HTML that it has escaped."""
     image = ipywidgets.Image(format="png", layout={"max_width": "100%", "width": "840px"})
-    text = ipywidgets.HTML()
+    text, alt = ipywidgets.HTML(), ""
 
     def redraw(_: Any = None) -> None:
+        nonlocal alt
         text.value = _WORKING()
         try:
             drawn = draw(**{name: control.value for name, control in controls.items()})
@@ -56,7 +57,7 @@ def explore(draw: Callable[..., Any], **controls: Any) -> ipywidgets.VBox:
         if isinstance(drawn, str):
             text.value = drawn
         else:
-            image.value, image.tooltip, text.value = drawn.png(), drawn.alt, _CAPTION(alt=drawn.alt)
+            image.value, alt, text.value = drawn.png(), drawn.alt, _CAPTION(alt=drawn.alt)
 
     for control in controls.values():
         control.description = translate(control.description)
@@ -69,6 +70,6 @@ def explore(draw: Callable[..., Any], **controls: Any) -> ipywidgets.VBox:
     class Explorer(WidgetWithStill):
         def still(self) -> Any:
             png = "" if image.layout.display == "none" else b64encode(image.value).decode()
-            return _STILL(controls=controls.values(), png=png, alt=image.tooltip, text=text.value)
+            return _STILL(controls=controls.values(), png=png, alt=alt, text=text.value)
 
     return Explorer(parts)

@@ -86,7 +86,7 @@ def race(rig: Rig, thread: str) -> Result:
     if lost == [second]:
         return False, translate("The second turn got a reply, but the next prompt lacked it.")
     if lost:
-        return False, translate("The first and the second turn got a reply, but the next prompt lacked it.")
+        return False, translate("Both turns got a reply, but the next prompt lacked them.")
     if len(accepted) == 1:
         return True, translate("One turn was refused with an error, and the next prompt held the other.")
     if overtook:
