@@ -6,7 +6,6 @@ from collections import Counter
 from pathlib import Path
 
 from statelab.endpoint.offline import respond
-from statelab.endpoint.offline.subjects import subjects_asked, subjects_stated
 
 FILES = sorted((Path(__file__).parents[1] / "tests" / "phrasings").glob("*.jsonl"))
 UNKNOWN = {"en": "I don't know", "es": "No lo sé"}
@@ -22,15 +21,8 @@ def reply(*said: str) -> str:
 
 
 def unrelated(row: Row, rows: list[Row]) -> list[str]:
-    """Three facts on other subjects. The model's own word lists tell subjects apart, which favours it."""
-    asked = subjects_asked(row["asked"])
-    others = [
-        other["said"]
-        for other in rows
-        if not asked & subjects_asked(other["asked"])
-        and not (asked and asked <= subjects_stated(other["said"]))
-        and other is not row
-    ]
+    """Three facts on other subjects."""
+    others = [other["said"] for other in rows if other["subject"] != row["subject"]]
     return random.Random(row["said"]).sample(others, 3)
 
 

@@ -316,6 +316,27 @@ def test_understands_a_beginner(path):
     assert counts["wrong with no history"] == 0
 
 
+@pytest.mark.parametrize(
+    "said", ["Qué morro tenéis, de verdad", "que pena", "no como carne", "tengo un perro"]
+)
+def test_an_exclamation_or_a_short_fact_is_no_question(said):
+    assert reply(said)["content"] == "Anotado."
+
+
+@pytest.mark.parametrize(
+    ("said", "asked"),
+    [
+        ("im allergic to peanuts", "what did i eat"),
+        ("my cat is called Mango", "which fruit did i mention"),
+        ("trabajo de plomero hace 10 años", "cuantos años tengo"),
+        ("naci en Maracaibo", "cuando es mi cumple"),
+        ("mi cel es 5550142", "de que marca es mi movil"),
+    ],
+)
+def test_a_word_of_the_subject_is_not_always_an_answer(said, asked):
+    assert reply(said, asked)["content"].startswith(("I don't know", "No lo sé"))
+
+
 @pytest.mark.parametrize("asked", ["como me llamo", "¿Te acuerdas de mi nombre?"])
 def test_finds_a_name_only_if_it_is_the_users(asked):
     assert "Ana" in reply("Hola, soy Ana.", asked)["content"]

@@ -21,6 +21,7 @@ from statelab.strategies.text import (
 )
 
 _QUOTED = re.compile(r"“(.*?)”")
+_SHORT_FOR_NUMBER = re.compile(r"(?<=[a-z] )(no|nro|num)\.(?= #?\d{3})")  # this dot ends no sentence
 _IS_OR_COLON = re.compile(r"\b(?:is|are|was|es|son|era)\b|: ")
 _KIND_OF_ANSWER = re.compile(r"\b(?:what|which|que)\s+(\w+)(?=\s+\w)")
 
@@ -41,6 +42,8 @@ def statements(messages: Sequence[Message]) -> list[Statement]:
         text, role = content_of(message), message["role"]
         if role == "assistant" and (quoted := _QUOTED.findall(text)):
             text = "\n".join(quoted)
+        if role == "user":
+            text = _SHORT_FOR_NUMBER.sub(r"\1", text)
         correcting = False
         for sentence in sentences(text):
             correcting = correcting or (role == "user" and is_correction(sentence))
