@@ -507,7 +507,7 @@ statelab.record(desk, name="leaky").invoke(says("Please refund my lamp."), leaky
 desk.get_state({"configurable": {"thread_id": "ticket-3"}}).metadata["api_key"]
 
 # %% [markdown]
-# In production that key would now be in your database and its backups, in plain text. Passed as
+# In production that key would now be in your database and its backups, in plain text, so you would have to replace it. Passed as
 # `context=Caller("Alice", api_key=...)`, it would have reached the same tools and no checkpoint.
 #
 # Nothing warned us. `statelab.diagnose` searches a recording for faults like this one, and later lessons name
