@@ -142,6 +142,7 @@ def test_awkward_text_survives():
     assert contents("it's; -- 名前") == [["lone ? half", "nul \0 and \n and 🙂", "'); drop table x; --"]]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="an open file cannot be deleted there")
 def test_recording_goes_on_after_the_folder_is_deleted(home):
     say(run := RunWriter("x", "test"), "one")
     statelab.runs()

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
 
+import duckdb
 import pytest
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
@@ -51,6 +52,26 @@ def test_a_journal_that_another_program_has_open_is_removed_later(home, monkeypa
             assert journal.path.exists()
     with database.opened(home):
         assert not journal.path.exists()
+
+
+@pytest.mark.parametrize(("in_use", "says"), [(True, "held open by another program"), (False, "is damaged")])
+def test_a_database_in_use_is_not_called_damaged_in_any_language(home, monkeypatch, in_use, says):
+    statelab.runs()
+    open_file = Path.open
+
+    def connect(*args, **options):
+        raise duckdb.IOException("Cannot open file: lo utiliza otro proceso" if in_use else "Not a database")
+
+    def refuse(path, *args, **options):
+        if in_use and path.name == "runs.duckdb":
+            raise PermissionError(13, "Permission denied")
+        return open_file(path, *args, **options)
+
+    monkeypatch.setattr(database, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(duckdb, "connect", connect)
+    monkeypatch.setattr(Path, "open", refuse)
+    with pytest.raises(statelab.StatelabError, match=says):
+        statelab.runs()
 
 
 def test_a_windows_command_line_keeps_its_backslashes_and_loses_its_quotes(monkeypatch):

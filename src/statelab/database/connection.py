@@ -1,7 +1,9 @@
 """Opening runs.duckdb: lock it, create or check it, migrate it, and merge the journals into it."""
 
+import os
 import re
 import stat
+import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -107,11 +109,21 @@ def _connect(path: Path, read_only: bool = False) -> Connection:
     except duckdb.ConnectionException:
         holder = "a duckdb.connect() in this program"
     except (duckdb.Error, UnicodeDecodeError) as error:  # DuckDB's message may quote the damaged bytes
-        if not _LOCKED.search(str(error)):
+        if not (_LOCKED.search(str(error)) or _in_use_on_windows(path)):
             raise _damaged(path, error) from None
         holder = f"another program ({error})"
     fix = "Close that connection and try again. Recording continues meanwhile, and nothing is lost."
     raise StatelabError(f"{path} is held open by {holder}.", fix)
+
+
+def _in_use_on_windows(path: Path) -> bool:
+    """Windows words its errors in the user's language, so ask it: it refuses to open a file that is in use."""
+    if sys.platform == "win32" and os.access(path, os.W_OK):
+        try:
+            path.open("r+b").close()
+        except OSError as error:
+            return isinstance(error, PermissionError)
+    return False
 
 
 def _create(path: Path) -> None:
