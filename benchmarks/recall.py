@@ -8,7 +8,7 @@ from pathlib import Path
 from statelab.endpoint.offline import respond
 
 FILES = sorted((Path(__file__).parents[1] / "tests" / "phrasings").glob("*.jsonl"))
-UNKNOWN = {"en": "I don't know", "es": "No lo sé"}
+NO_ANSWER = {"en": ("I don't know", "Noted."), "es": ("No lo sé", "Anotado.")}
 Row = dict[str, str]
 
 
@@ -27,16 +27,17 @@ def unrelated(row: Row, rows: list[Row]) -> list[str]:
 
 
 def score(path: Path) -> Counter[str]:
-    """Counts of rows. With no fact, any reply but "I don't know" in the file's language is wrong."""
+    """Counts of rows. The last three are mistakes."""
     rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
-    unknown, counts = UNKNOWN[path.name[:2]], Counter(rows=len(rows))
+    (unknown, noted), counts = NO_ANSWER[path.name[:2]], Counter(rows=len(rows))
     for row in rows:
         said, asked, answer = row["said"], row["asked"], row["answer"].casefold()
         first, *rest = unrelated(row, rows)
         counts["answered alone"] += answer in reply(said, asked).casefold()
         counts["answered among others"] += answer in reply(first, said, *rest, asked).casefold()
-        counts["wrong with no history"] += not reply(asked).startswith(unknown)
-        counts["wrong with unrelated facts"] += not reply(first, *rest, asked).startswith(unknown)
+        counts["taken for a statement"] += reply(asked) == noted
+        counts["answered with no history"] += not reply(asked).startswith((unknown, noted))
+        counts["answered from other facts"] += not reply(first, *rest, asked).startswith((unknown, noted))
     return counts
 
 

@@ -313,7 +313,8 @@ RECALL = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "recall.p
 def test_understands_a_beginner(path):
     counts = RECALL["score"](path)
     assert counts["answered alone"] >= 0.9 * counts["rows"] > 0
-    assert counts["wrong with no history"] == 0
+    assert counts["answered with no history"] == 0
+    assert counts["taken for a statement"] <= 0.05 * counts["rows"]
 
 
 @pytest.mark.parametrize(

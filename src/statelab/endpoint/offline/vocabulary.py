@@ -115,6 +115,7 @@ SPANISH = _words("""
 el la los las de del que mi mis es era por y hola soy en un una cual cuales como donde cuando quien cuanto
 cuanta cuantos cuantas te tu se le lo al con para tengo tenia tiene dije dime di decime dices sabes sabe
 acuerdas acordas recuerdas recuerdame repite puedes estoy ahora yo porfa adivina saludame dame das tienes oye
+gracias adios buenas buenos
 """)
 ENGLISH = _words("""
 the my is i what and to of you hi it im am do did where when who how which was tell say please
