@@ -1,5 +1,6 @@
 """The figures of lesson 12: a trace, and who may do what."""
 
+import textwrap
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
@@ -82,7 +83,8 @@ def plot_access(tables: dict[str, pd.DataFrame]) -> Picture:
                     fill, ink = ("#44546A", "white") if status < 300 else ("#EEEEEE", INK)
                     ax.add_patch(Rectangle((x - 0.47, y - 0.45), 0.94, 0.9, color=fill, lw=0))
                     word = translate("allowed") if status < 300 else words.get(status, translate("error"))
-                    ax.text(x, y, f"{status}\n{word}", ha="center", va="center", fontsize=9, color=ink)
+                    label = f"{status}\n{textwrap.fill(word, 10)}"
+                    ax.text(x, y, label, ha="center", va="center", fontsize=9, color=ink)
             grid_axes(ax, table.columns, table.index)
             ax.set_title(title, fontweight="bold", fontsize=10)
     return figure
