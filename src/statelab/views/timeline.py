@@ -52,7 +52,7 @@ def plot_drill(run: str) -> Figure:
     """The events of one drill from top to bottom. `run` comes from the table that drill() returns."""
     table = events(run)
     first = table.iloc[0]
-    title = f"{short(first['worker'], 50)}, {first['drill']}: {first['outcome']}"
+    title = f"{short(first['worker'], 50)}, {first['drill']}: {translate(first['outcome'])}"
     kind = translate("A timeline with a column for each worker.")
     with picture(f"{kind} {title}. {first['evidence']}", 1.2 + 0.25 * len(table)) as figure:
         draw_timeline(table, ax := figure.subplots())
