@@ -16,7 +16,7 @@ from sphinx.util.logging import getLogger
 
 from book.contents import LANGUAGES, ROOT, pages, words
 
-_HTML_LINK = re.compile(r'(<a\s[^>]*?href=")([^"]+)')
+_HTML_LINK = re.compile(r'(<(?:a|img)\s[^>]*?(?:href|src)=")([^"]+)')
 
 
 def _relative(address: str, language: str, page: str) -> str:

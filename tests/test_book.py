@@ -135,7 +135,19 @@ def test_a_lesson_has_its_figures_stills_and_folded_solutions(pages, language):
         assert len(page.select(".output > img")) == sum("image/png" in data for data in saved)
         assert all(image["alt"] for image in page.select("img"))
         assert len(page.select(".sl-still")) == sum("sl-still" in data.get("text/html", "") for data in saved)
+        # A still has more than its first line, which says that it is one.
+        assert all(each.text.strip() != each.p.text for each in page.select(".sl-still")), source.name
         assert not any("widget" in each.text for each in page.select(".output > pre")), source.name
+
+
+def test_the_hints_and_the_words_around_a_lesson_are_translated(pages):
+    around = ".clue > *, .skip-to-content, .back-to-top, .context, .toc-title, .caption-text"
+    for source in sources():
+        english, spanish = (
+            {tag.text.strip() for tag in pages[f"{language}/notebooks/{source.stem}.html"].select(around)}
+            for language in ("en", "es")
+        )
+        assert "Next" in english and english & spanish == set()
 
 
 def test_dollars_are_not_mathematics(pages):
@@ -197,7 +209,10 @@ def test_in_chromium_diagrams_are_drawn_and_no_page_scrolls_sideways(phone, addr
 
 @pytest.mark.parametrize(
     ("language", "query", "found"),
-    [("en", "idempotent refunds", "notebooks/08_crashes_and_replay"), ("es", "lección", "index")],
+    [
+        ("en", "idempotent refunds", "notebooks/08_crashes_and_replay"),
+        ("es", "reembolsó caida", "notebooks/08_crashes_and_replay"),
+    ],
 )
 def test_in_chromium_search_finds_other_forms_of_a_word(phone, address, language, query, found):
     phone.goto(f"{address}/index.html")
