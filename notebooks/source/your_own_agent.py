@@ -16,7 +16,7 @@
 #
 # The sample is the checkpoint file of a support desk whose summaries are too vague. Its conversation is model-written.
 
-# %%
+# %% tags=["varies"]
 from aids.incident import sample_database
 
 import statelab

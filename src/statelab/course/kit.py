@@ -21,7 +21,6 @@ Text
     template            a Jinja template that escapes its values, for all HTML
     short, byte_size    a value cut to one short line, and a size such as "1.3 MB"
     translate           a label or message in the course folder's language: translate("Turn {turn}", turn=3)
-    translate_count     the same, with a singular and a plural: translate_count(3, "{count} turn", "{count} turns")
     translatable        marks a text for the catalogues, which `translate` is given later
 Messages, in the Chat Completions format
     text_of, count_tokens, turn_numbers, SYSTEM_ROLES
@@ -53,7 +52,7 @@ _LOCATIONS = {
     "add_key": "views.facts:add_key",
     "WidgetWithStill": "views.widgets:WidgetWithStill",
     "template": "markup:template",
-    **{name: f"language:{name}" for name in ("translate", "translate_count", "translatable")},
+    **{name: f"language:{name}" for name in ("translate", "translatable")},
     "short": "words:short",
     "byte_size": "words:byte_size",
     "text_of": "strategies.messages:text_of",
