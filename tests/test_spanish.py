@@ -105,11 +105,13 @@ def test_both_editions_print_the_same_numbers(source):
         text = "".join(
             each.get("text") or each.get("data", {}).get("text/plain", "") for each in cell.outputs
         )
-        return sorted(re.findall(r"\d+(?:[.,]\d+)*", NEW_EACH_TIME.sub("", text)))
+        found = re.findall(r"\d+(?:,\d{3})*(?:\.\d+)?", NEW_EACH_TIME.sub("", text))
+        return sorted(float(each.replace(",", "")) for each in found)
 
     for english, spanish in zip(built(source).cells, built(source, "es").cells, strict=True):
         if english.cell_type == "code" and "varies" not in english.metadata.get("tags", ()):
-            assert numbers(spanish) == numbers(english), english.source
+            # A count of stored bytes changes a little with random ids.
+            assert numbers(spanish) == pytest.approx(numbers(english), rel=0.0005), english.source
 
 
 @pytest.mark.parametrize("page", pages(), ids=lambda page: page.name)
