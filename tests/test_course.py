@@ -1,6 +1,7 @@
 """The learner's copy of the course, the exercise runner, and importing the package and its command."""
 
 import json
+import os
 import re
 import runpy
 import shutil
@@ -108,7 +109,7 @@ def test_bad_arguments_give_one_line_of_plain_text(arguments, code, capsys):
     assert main(arguments) == code
     out, error = capsys.readouterr()
     assert out == "" and re.fullmatch(r"statelab: [^\x1b\n]+\n", error)
-    assert ("[/b]" in error) == bool(arguments)
+    assert ("[/b]" in error.replace(os.sep, "/")) == bool(arguments)
 
 
 def test_a_closed_pipe_is_not_an_error():

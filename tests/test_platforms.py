@@ -1,5 +1,6 @@
 """What Windows and a shared hub do differently, simulated on whichever system runs the tests."""
 
+import errno
 import re
 import sys
 from datetime import UTC, datetime
@@ -12,6 +13,7 @@ from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 
 import statelab
+from statelab import cli
 from statelab.course.lessons import notebook, sources
 from statelab.database import connection as database
 from statelab.database import writer
@@ -72,6 +74,16 @@ def test_a_database_in_use_is_not_called_damaged_in_any_language(home, monkeypat
     monkeypatch.setattr(Path, "open", refuse)
     with pytest.raises(statelab.StatelabError, match=says):
         statelab.runs()
+
+
+def test_an_invalid_argument_is_a_closed_pipe_only_on_windows_and_with_no_file_named(monkeypatch):
+    closed, bad_name = (
+        OSError(errno.EINVAL, "Invalid argument"),
+        OSError(errno.EINVAL, "Invalid argument", "a?"),
+    )
+    for platform, expected in {"win32": [True, False], "linux": [False, False]}.items():
+        monkeypatch.setattr(cli, "sys", SimpleNamespace(platform=platform))
+        assert [cli._is_closed_pipe(error) for error in (closed, bad_name)] == expected
 
 
 def test_a_windows_command_line_keeps_its_backslashes_and_loses_its_quotes(monkeypatch):

@@ -238,9 +238,7 @@ def test_the_grid_shows_who_is_stuck_on_what(tmp_path, capsys):
     before = set(tmp_path.rglob("*"))
     assert main(["grade", str(tmp_path)]) == 0
     grid, problems = capsys.readouterr().out.split("\n\n")
-    assert f"```text\n{grid}\n```" in (paths.bundled("notebooks").parent / "docs/teaching.md").read_text(
-        "utf-8"
-    )
+    assert f"```text\n{grid}\n```" in (Path(__file__).parents[1] / "docs/teaching.md").read_text("utf-8")
     assert [line.split(": ")[:2] for line in problems.splitlines()] == [
         ["ana/mine.ipynb", "error"],
         ["ben/00_start_here.ipynb", "error"],

@@ -1,5 +1,6 @@
 """The statelab command. Each command imports what it needs when it runs, so that --help stays quick."""
 
+import errno
 import os
 import sys
 import warnings
@@ -33,6 +34,12 @@ def _options(
     """A course on where an AI agent's state lives."""
 
 
+def _is_closed_pipe(error: OSError) -> bool:
+    """Whether the reader, such as `head`, has closed the pipe. Windows reports that as an invalid argument."""
+    on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or on_windows
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code."""
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
@@ -53,6 +60,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # the reader, such as `head`, has closed the pipe
+    except OSError as error:
+        if not _is_closed_pipe(error):
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

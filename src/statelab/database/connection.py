@@ -111,7 +111,7 @@ def _connect(path: Path, read_only: bool = False) -> Connection:
     except (duckdb.Error, UnicodeDecodeError) as error:  # DuckDB's message may quote the damaged bytes
         if not (_LOCKED.search(str(error)) or _in_use_on_windows(path)):
             raise _damaged(path, error) from None
-        holder = f"another program ({error})"
+        holder = f"another program ({' '.join(str(error).split())})"
     fix = "Close that connection and try again. Recording continues meanwhile, and nothing is lost."
     raise StatelabError(f"{path} is held open by {holder}.", fix)
 
