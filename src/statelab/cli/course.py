@@ -6,6 +6,7 @@ Each imports its own code, so that the doctor still starts when a dependency of 
 import json
 import re
 import sys
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -95,6 +96,7 @@ def grade(
         f"Running the code in {sum(not path.is_dir() for path, *_ in found)} notebooks, with your rights and "
         "no sandbox. Grade only work that you trust, or use a container."
     )
+    warnings.filterwarnings("ignore", "Proactor event loop")  # on Windows, pyzmq warns and then works
     grades = []
     try:
         with sigterm_as_interrupt():
