@@ -12,8 +12,10 @@ from statelab.course.kit import WidgetWithStill, template, translate
 _WORKING = template('<i>{{ translate("Working…") }}</i>')
 _ERROR = template("{{ error }}")
 _STILL = template("""
-<p>{% for control in controls %}
-{{ control.description }}: <b>{{ control.label | default(control.value) }}</b>.
+<p>{% for control in controls if control.value is not none %}
+{% if control.value is boolean %}{{ "☑" if control.value else "☐" }} {{ control.description }}<br>
+{% else %}{{ control.description }}: <b>{{ control.label | default(control.value) }}</b>.
+{% endif %}
 {% endfor %}</p>
 {% if png %}<img alt="{{ alt }}" src="data:image/png;base64,{{ png }}" style="max-width:100%">{% endif %}
 {{ text | safe }}
