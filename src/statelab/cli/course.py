@@ -15,7 +15,6 @@ from typer import Argument, Option, Typer
 
 from statelab.cli.common import AsJson, check_port, printable, show_on_stderr, sigterm_as_interrupt
 from statelab.errors import StatelabError
-from statelab.language import ENGLISH, TRANSLATIONS
 
 app = Typer()
 _CourseFolder = Annotated[
@@ -36,6 +35,7 @@ def lab(
 ) -> None:
     """Copy the lessons into a folder and open JupyterLab. Your edits there are kept."""
     from statelab.course import copying, launch
+    from statelab.language import ENGLISH, TRANSLATIONS
 
     check_port(port)
     language = lang and re.split("[-_.]", lang.strip().lower())[0]  # "es-MX" and "ES" are Spanish too
