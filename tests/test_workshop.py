@@ -256,7 +256,7 @@ def test_an_endless_answer_is_wrong_but_a_slow_lesson_or_drill_is_not_the_learne
         "import statelab, time\nstatelab.exercise('chat')\ntime.sleep(2.5)",
         'statelab.exercise("chat").check(chat)',
     )
-    monkeypatch.setattr("statelab.course.steps._code_of", lambda lesson: (own, check))
+    monkeypatch.setattr("statelab.course.steps._code_of", lambda lesson, language="en": (own, check))
     drill = (
         "import subprocess, sys\n"
         "for _ in range(6): subprocess.Popen([sys.executable, '-Sc', '']); time.sleep(0.4)"
