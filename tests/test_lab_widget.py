@@ -3,6 +3,7 @@
 import datetime
 import html
 import json
+import os
 import re
 from dataclasses import replace
 
@@ -178,8 +179,9 @@ def test_an_upload_is_shown_as_text_and_a_bad_one_leaves_no_results():
     upload(lab, "mine.json", json.dumps([{"role": "user", "content": content}, HELLO[1]]))
     assert "&lt;img src=x&gt;" in lab.request.value
     assert text_of(lab.status).startswith("mine.json: ") and "image (1)" in lab.status.value
-    upload(lab, "<b>.csv", "nothing here")
-    assert "&lt;b&gt;.csv: " in lab.status.value
+    name = "&lt.csv" if os.name == "nt" else "<b>.csv"  # no file on Windows has < in its name
+    upload(lab, name, "nothing here")
+    assert f"{html.escape(name)}: " in lab.status.value
     assert (lab.transcript.value, lab.scores.value, lab.request.value) == (None, "", "")
     lab.transcript.index = 1
     assert "Hello there." in lab.request.value and not lab.status.value
