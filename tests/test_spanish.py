@@ -22,8 +22,13 @@ from statelab.course.translation.text import in_code, in_markdown
 from statelab.language import catalogue_folder, read_catalogue
 
 each_lesson = pytest.mark.parametrize("source", sources(), ids=lambda source: source.stem)
+in_a_checkout = pytest.mark.skipif(
+    "site-packages" in catalogue_folder("es").parts,
+    reason="translating needs a checkout, and this is a wheel",
+)
 
 
+@in_a_checkout
 def test_every_text_has_a_translation_with_the_same_numbers_links_and_code():
     wanted = catalogues.english_texts("es")
     assert list(catalogues.problems(wanted)) == [], "run: python -m statelab.course.translation.catalogues"
@@ -114,6 +119,7 @@ def test_both_editions_print_the_same_numbers(source):
             assert numbers(spanish) == pytest.approx(numbers(english), rel=0.0005), english.source
 
 
+@in_a_checkout
 @pytest.mark.parametrize("page", pages(), ids=lambda page: page.name)
 def test_a_built_page_matches_its_catalogue(page):
     saved = (edition_folder("es") / page.name).read_text("utf-8")
