@@ -41,7 +41,6 @@ def notebook(source: Path, solved: bool = False, language: str = ENGLISH) -> "No
         cell.metadata = from_dict(
             {k: v for k, v in cell.metadata.items() if k in ("exercise", "solution", "tags")}
         )
-        if language != ENGLISH:
-            cell.source = translated_cell(cell.source, cell.cell_type, source.stem, language)
+        cell.source = translated_cell(cell.source, cell.cell_type, source.stem, language)
     lesson: NotebookNode = new_notebook(cells=cells, metadata=from_dict(_METADATA))
     return lesson

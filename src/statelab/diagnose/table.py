@@ -62,7 +62,10 @@ class Findings(pd.DataFrame):  # type: ignore[misc]
         return str(_CARDS(groups=self._groups(), examined=self.attrs.get("examined", "")))
 
     def _groups(self) -> list[list[Any]]:
-        """The rows of each card: those of one severity and code that have the same advice. Like cards are together."""
+        """The rows of each card: those of one severity and code that have the same advice.
+
+        Cards with the same severity and code are next to each other.
+        """
         table = self if "fix_code" in self.columns else self.assign(fix_code="")
         groups = table.groupby(["severity", "code", "fix", "fix_code"], sort=False)
         cards = [list(rows.itertuples()) for _, rows in groups]

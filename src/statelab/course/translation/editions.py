@@ -51,6 +51,8 @@ def with_moved_links(markdown: str, old_folder: Path, language: str) -> str:
 
 
 def translated_cell(text: str, cell_type: str, lesson: str, language: str) -> str:
+    if language == ENGLISH:
+        return text
     lookup = lookup_for(lesson, language)
     if cell_type == "code":
         return in_code(text, lookup)

@@ -133,7 +133,7 @@ _BY_SOUND = {_sound(word): word for word in _OFTEN_MISSPELT}
 
 
 @lru_cache(maxsize=16384)
-def _spelt(word: str) -> str:
+def _corrected(word: str) -> str:
     """The known word that this is a short form, a plural or a misspelling of, or else the word itself."""
     if word in SHORT_FORMS:
         return SHORT_FORMS[word]
@@ -153,13 +153,13 @@ def _spelt(word: str) -> str:
 
 
 @lru_cache(maxsize=16384)
-def _plain(text: str) -> str:
-    """The text's words, spelt properly, without punctuation or a greeting that looks like a question."""
+def _normalized(text: str) -> str:
+    """The text's words, corrected properly, without punctuation or a greeting that looks like a question."""
     words = re.findall(r"[^\W_]+", re.sub(r"['’´](?:d\b)?", "", fold(EMAIL.sub("email 0", text))))
     words = [part for word in words for part in re.split(r"(?<=\d)(?=(?:ft|cm|kg|lbs)$)", word)]
     english = not ENGLISH.isdisjoint(words)  # then "save" is not a misspelt "sabe"
-    spelt = (word if english and _spelt(word) in SPANISH else _spelt(word) for word in words)
-    return " ".join(_GREETING.sub("", " ".join(spelt)).split())
+    corrected = (word if english and _corrected(word) in SPANISH else _corrected(word) for word in words)
+    return " ".join(_GREETING.sub("", " ".join(corrected)).split())
 
 
 def _terms(plain: str) -> list[str]:
@@ -172,7 +172,7 @@ def _subjects(plain: str) -> set[str]:
 
 
 def is_spanish(text: str) -> bool:
-    words = re.findall(r"\w+", _plain(CODE.sub("", text[:2000])))
+    words = re.findall(r"\w+", _normalized(CODE.sub("", text[:2000])))
     return "¿" in text or sum(word in SPANISH for word in words) > sum(word in ENGLISH for word in words)
 
 
@@ -181,7 +181,7 @@ def asks_for_fact(sentence: str) -> bool:
     """Is it a question, perhaps an indirect one ("see if you remember my name") or only its subject?"""
     if is_question(sentence) or len(sentence.split()) > _LONGEST_QUESTION:
         return asks(sentence)
-    plain = _plain(sentence)
+    plain = _normalized(sentence)
     if _GREETING.search(fold(sentence)) and _introduces(sentence):
         return False
     if asks(sentence):
@@ -228,7 +228,7 @@ def _asks_only_for_subject(plain: str) -> bool:
 def _introduces(sentence: str) -> bool:
     """Does the user give their own name? After "I am", a name is a word that the model does not know."""
     joined = re.sub(r"(?i)\b(s me|soy yo|mucho gusto|me presento),(?= \w+\W*$)", r"\1", sentence)
-    for clause in map(_plain, _CLAUSE.split(joined)):
+    for clause in map(_normalized, _CLAUSE.split(joined)):
         if _OWN_NAME.search(clause):
             return True
         for found in _MAYBE_NAME.finditer(clause):
@@ -241,14 +241,16 @@ def _introduces(sentence: str) -> bool:
                 continue
             if following not in ("to", "of", "a", "about", "with", "at", "in", "on", "for", "al", "en"):
                 return True
-    capitalised = (_plain(sentence[m.end() :]).partition(" ")[0] for m in INTRODUCTION.finditer(sentence))
+    capitalised = (
+        _normalized(sentence[m.end() :]).partition(" ")[0] for m in INTRODUCTION.finditer(sentence)
+    )
     return any(not IMPLIED.get(word, set()) & {"live", "language", "work", "sign"} for word in capitalised)
 
 
 @lru_cache(maxsize=16384)
 def subjects_asked(question: str) -> frozenset[str]:
     """What a question is about. The user's own name is "own name"."""
-    plain = _plain(question)
+    plain = _normalized(question)
     found = _subjects(_VAGUE.sub("", plain)) or _subjects(plain)
     if found <= {stem("desde"), stem("escribo")} and _WHERE_AM_I.search(plain):
         return frozenset({"live"})
@@ -262,12 +264,12 @@ def subjects_asked(question: str) -> frozenset[str]:
 @lru_cache(maxsize=16384)
 def subjects_stated(sentence: str) -> frozenset[str]:
     """What a statement names or implies: "I'm a nurse" is about work."""
-    plain = _plain(sentence)
+    plain = _normalized(sentence)
     named = _subjects(_ASIDE.sub("", plain))
     found = named.union(*(IMPLIED.get(term, ()) for term in _terms(_ASIDE.sub("", plain))))
     found = found.union(*(IMPLIED.get(subject, ()) for subject in found & _SUBJECTS))  # a beagle is a pet
     found |= _subjects(plain) - _SUBJECTS
-    if "number" not in found and any(_AGE.search(_plain(clause)) for clause in _CLAUSE.split(sentence)):
+    if "number" not in found and any(_AGE.search(_normalized(clause)) for clause in _CLAUSE.split(sentence)):
         found.add("age")
     if _JOB.search(plain):
         found.add("work")
@@ -288,16 +290,16 @@ def subjects_stated(sentence: str) -> frozenset[str]:
 
 def contradicts(question: str, sentence: str) -> bool:
     """Do they share only common words, or are they about different people, as "my age" and "my son is 7" are?"""
-    asked, stated, plain = subjects_asked(question), subjects_stated(sentence), _plain(sentence)
+    asked, stated, plain = subjects_asked(question), subjects_stated(sentence), _normalized(sentence)
     if asked == {"own name"}:
         return "own name" not in stated and bool(stated & _OTHERS or _ANOTHER_NAME.search(plain))
     if (asked & _OTHERS) - stated:
         return True
     if asked <= _PERSONAL:
-        about = [_plain(part) for part in _CLAUSE.split(sentence) if subjects_stated(part) & asked]
+        about = [_normalized(part) for part in _CLAUSE.split(sentence) if subjects_stated(part) & asked]
         if about and all(_subjects(" ".join(part.split()[:3])) & _OTHERS for part in about):
             return True
-    if "like" in _subjects(_plain(question)) and "like" not in stated and not asked & _subjects(plain):
+    if "like" in _subjects(_normalized(question)) and "like" not in stated and not asked & _subjects(plain):
         return True  # to have a cat is not to have a favourite animal
     return bool(asked) and not asked & stated
 
@@ -305,23 +307,23 @@ def contradicts(question: str, sentence: str) -> bool:
 def fit(question: str, sentence: str) -> int:
     """How many of the question's subjects the statement has, or 0 if it lacks half or more of them."""
     asked, stated = subjects_asked(question), subjects_stated(sentence)
-    needed = asked - _subjects(" ".join(_KIND.findall(_plain(question)))) or asked
+    needed = asked - _subjects(" ".join(_KIND.findall(_normalized(question)))) or asked
     if contradicts(question, sentence) or len(question.split()) > _LONGEST_QUESTION:
         return 0
-    if "number" in _subjects(_plain(question)) and "number" not in stated and not CODE.search(sentence):
+    if "number" in _subjects(_normalized(question)) and "number" not in stated and not CODE.search(sentence):
         return 0
-    if asked == {"phone"} and "number" in stated and _MAKE.search(_plain(question)):
+    if asked == {"phone"} and "number" in stated and _MAKE.search(_normalized(question)):
         return 0  # a phone's number is not its make
     if (
         asked == {"color"}
-        and "color" not in _subjects(_plain(sentence))
+        and "color" not in _subjects(_normalized(sentence))
         and len(stated & _SUBJECTS - _COMMON) > 1
     ):
         return 0  # it is the colour of something else
     if 2 * len(needed & stated) > len(needed) or 2 * len(asked & stated) > len(asked):
         return len(asked & stated)
     # If the user asks what they said, on a subject that the model does not know, one word of two is enough.
-    if len(asked) == 2 and not asked & _SUBJECTS and _SAID_BEFORE.search(_plain(question)):
+    if len(asked) == 2 and not asked & _SUBJECTS and _SAID_BEFORE.search(_normalized(question)):
         return len(asked & stated)
     return 0
 
